@@ -1,0 +1,32 @@
+"""Fast clustering for NumPy, CuPy and any Array API array."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._backends import show_backends
+    from ._estimators.fuzzy_cmeans import FuzzyCMeans
+    from ._estimators.isodata import ISODATA
+    from ._estimators.kmeans import KMeans
+
+__version__ = "0.1.0"
+__all__ = ["ISODATA", "FuzzyCMeans", "KMeans", "show_backends"]
+
+# Names load on first use, so that importing the package costs nothing.
+_HOMES = {
+    "FuzzyCMeans": "._estimators.fuzzy_cmeans",
+    "ISODATA": "._estimators.isodata",
+    "KMeans": "._estimators.kmeans",
+    "show_backends": "._backends",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xpcluster' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,104 @@
+"""ISODATA (Ball and Hall), in Tou and Gonzalez's form, with root-mean-square spreads."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from .._rows.rows import Rows
+from .._rows.statistics import Clusters, assign, between
+from .._xp import Array, take_rows
+from .lloyd import next_centers
+from .records import Event, Solution, Stopping
+from .reshaping import cheapest_pairs, events, merge, split
+from .stopping import HardTest
+
+
+class Rule(NamedTuple):
+    """The limits and thresholds, in working units."""
+
+    hint: int
+    min_clusters: int
+    max_clusters: int
+    min_size: float
+    row_size: float  # what one row counts for in a size: 1, unless the weights are smaller
+    max_std: float
+    min_distance: float
+    max_merges: int
+
+
+def isodata(rows: Rows, centers: Array, rule: Rule, stopping: Stopping) -> Solution:
+    """Iterate as k-means does, while dropping small clusters, splitting wide ones and merging close ones."""
+    clusters = assign(rows, centers, by_feature=True)
+    settled, cycle = HardTest(rows, stopping), _CycleWatch()
+    history: list[float] = []
+    log: list[Event] = []
+    for iteration in range(1, stopping.max_iter + 1):
+        n_events, k = len(log), len(clusters.mass)
+        if len(small := _too_small(clusters, rule)):
+            log += events(iteration, "drop", clusters.mass[small], k)
+            clusters = assign(rows, take_rows(clusters.centers, np.delete(np.arange(k), small)), by_feature=True)
+            k -= len(small)
+
+        may_reshape = iteration < stopping.max_iter and not cycle.found
+        turn_to_split = 2 * k <= rule.hint or (iteration % 2 == 1 and k < 2 * rule.hint)
+        if may_reshape and turn_to_split and len(wide := _too_wide(clusters, rule)):
+            log += events(iteration, "split", clusters.mass[wide], k)
+            centers = split(rows, clusters, wide)
+        elif may_reshape and _any_too_close(clusters, rule):
+            most = min(rule.max_merges, k - rule.min_clusters)
+            pairs = cheapest_pairs(between(rows, clusters.means), rule.min_distance * (1 + 1e-6), most)
+            log += events(iteration, "merge", clusters.mass[pairs].sum(axis=1), k)
+            centers = merge(rows, clusters, pairs)
+        else:
+            centers = next_centers(rows, clusters)
+
+        before, clusters = clusters, assign(rows, centers, by_feature=True)
+        history.append(clusters.objective)
+        stopping.report(history[-1])
+        if len(log) > n_events:
+            cycle.see(log[-1], clusters.objective)
+        elif settled(before, clusters) and not len(_too_small(clusters, rule)):
+            may_split = k < 2 * rule.hint and len(_too_wide(clusters, rule))
+            if cycle.found or not (may_split or _any_too_close(clusters, rule)):
+                return Solution(clusters, history, converged=True, events=tuple(log))
+    return Solution(clusters, history, converged=False, events=tuple(log))
+
+
+def _too_small(clusters: Clusters, rule: Rule) -> np.ndarray:
+    """The clusters to drop, smallest first."""
+    count = np.count_nonzero((clusters.mass < rule.min_size) | (clusters.mass == 0))
+    return np.argsort(clusters.mass, kind="stable")[: min(count, len(clusters.mass) - rule.min_clusters)]
+
+
+def _too_wide(clusters: Clusters, rule: Rule) -> np.ndarray:
+    """The clusters to split, widest first."""
+    mass, k = clusters.mass, len(clusters.mass)
+    wide = np.sqrt(clusters.widest) > rule.max_std
+    if 2 * k > rule.hint:
+        spreads = np.sqrt(np.abs(clusters.scatter / np.where(mass > 0, mass, 1) - clusters.shift))
+        wide &= (spreads > np.sum(mass / mass.sum() * spreads)) & (mass > 2 * (rule.min_size + rule.row_size))
+    chosen = np.flatnonzero(wide)
+    return chosen[np.argsort(-clusters.widest[chosen], kind="stable")][: rule.max_clusters - k]
+
+
+def _any_too_close(clusters: Clusters, rule: Rule) -> bool:
+    may_merge = len(clusters.mass) > rule.min_clusters and rule.max_merges > 0
+    return may_merge and bool(np.sqrt(clusters.spacing.min()) < rule.min_distance)
+
+
+class _CycleWatch:
+    """Notices when the same kind of change keeps leading to the same k without a better objective."""
+
+    def __init__(self) -> None:
+        self.found = False
+        self._best: dict[tuple[str, int], float] = {}
+        self._repeats: Counter[tuple[str, int]] = Counter()
+
+    def see(self, event: Event, objective: float) -> None:
+        key = event.kind, event.n_clusters
+        if objective < self._best.get(key, np.inf) * 0.999:
+            self._best[key] = objective
+        else:
+            self._repeats[key] += 1
+            self.found |= self._repeats[key] >= 3

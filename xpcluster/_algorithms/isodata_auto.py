@@ -1,0 +1,1 @@
+isodata_auto = merit = None

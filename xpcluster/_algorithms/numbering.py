@@ -1,0 +1,29 @@
+"""A numbering of clusters that depends on the solution alone."""
+
+import numpy as np
+
+from .._xp import Array, namespace, to_host, widen
+
+
+def stable_order(centers: Array) -> np.ndarray:
+    """Order centres by the sum of their coordinates, and sums equal within rounding by each coordinate."""
+    xp, wide = namespace(centers), widen(centers) / centers.shape[1]
+    rounding = 4 * float(xp.finfo(centers.dtype).eps)
+    sums, sizes = to_host(xp.stack([xp.sum(wide, axis=1), xp.sum(xp.abs(wide), axis=1)]))
+    groups = _refine(np.zeros(len(sums), int), sums, rounding * sizes)
+    if groups.max() + 1 < len(groups):
+        for coordinates in to_host(wide).T:
+            groups = _refine(groups, coordinates, rounding * np.abs(coordinates))
+            if groups.max() + 1 == len(groups):
+                break
+    return np.argsort(groups, kind="stable")
+
+
+def _refine(groups: np.ndarray, keys: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+    """Split each numbered group where its sorted keys step by more than their tolerance."""
+    order = np.lexsort((keys, groups))
+    tolerances = tolerances[order]
+    steps = np.diff(keys[order]) > np.maximum(tolerances[1:], tolerances[:-1])
+    refined = np.zeros_like(groups)
+    refined[order[1:]] = np.cumsum(steps | (np.diff(groups[order]) > 0))
+    return refined

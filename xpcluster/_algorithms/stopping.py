@@ -1,0 +1,87 @@
+"""When an iteration has converged. Each test is called with the clusters before and after a step."""
+
+import numpy as np
+
+from .._rows.rows import Rows
+from .._rows.statistics import Clusters, mean_variance, membership_change
+from .records import Stopping
+
+
+class HardTest:
+    """No label changes, or the step is small by `stop_on`; and no cluster was emptied or refilled."""
+
+    def __init__(self, rows: Rows, stopping: Stopping) -> None:
+        self.rows, self.stopping = rows, stopping
+
+    def __call__(self, before: Clusters, after: Clusters) -> bool:
+        if np.count_nonzero(before.mass) != np.count_nonzero(after.mass):
+            return False
+        if not after.mass.all() and not after.is_exact(self.rows):
+            return False
+        _, tol, stop_on, _ = self.stopping
+        if before.moved == 0 and after.moved == 0:
+            return True
+        if stop_on == "objective":
+            return abs(before.objective - after.objective) < tol
+        if stop_on == "membership":
+            return bool(after.moved <= tol * after.mass.sum())
+        return tol > 0 and bool(before.shift.sum() <= tol * mean_variance(self.rows, before))
+
+
+class FuzzyTest:
+    """The steps are small by `stop_on` and shrinking, and no two centres are still parting or closing.
+
+    Small steps alone prove nothing: centres that start together part slowly at first.
+    """
+
+    def __init__(self, rows: Rows, stopping: Stopping, m: float, start: Clusters) -> None:
+        self.rows, self.stopping, self.m = rows, stopping, m
+        self.crowded = bool(self._coinciding(start).any())
+        # Centres that start together may draw closer for a while before they part.
+        self._patience = 20 if self.crowded else 3
+        self._closing_for = 0
+        self.closing = False  # whether some centres are approaching each other at a steady rate
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether some centres coincide and show no sign of parting."""
+        return self._closing_for >= self._patience
+
+    def __call__(self, before: Clusters, after: Clusters) -> bool:
+        coinciding = self._coinciding(after)
+        parting = after.spacing > before.spacing * np.where(coinciding, 1.002, 1.02)
+        self.closing = bool(np.any(after.spacing < before.spacing * 0.998))
+        self.crowded = bool(coinciding.any())
+        self._closing_for = self._closing_for + 1 if np.any(coinciding & ~parting) else 0
+        if not after.shift.any():
+            self._closing_for = self._patience * self.crowded
+            return True
+        if after.shift.sum() > before.shift.sum() or not self._small(before, after):
+            return False
+        unsteady = parting | (after.spacing < before.spacing * 0.98)
+        # Rounding jostles centres that have met, so they need no longer hold still.
+        met = after.spacing <= 1e-8 * _radii(after)
+        return not np.any(parting & ~met | unsteady & ~coinciding) and (self.collapsed or not self.crowded)
+
+    def _small(self, before: Clusters, after: Clusters) -> bool:
+        _, tol, stop_on, _ = self.stopping
+        if stop_on == "objective":
+            return abs(before.objective - after.objective) < tol
+        if stop_on == "membership":
+            return membership_change(self.rows, before.centers, after.centers, self.m) <= tol
+        # The variance can dwarf tight clusters, so the step's gain must be small beside the objective too.
+        gain = float(before.mass @ before.shift)
+        return gain <= tol * before.objective and bool(before.shift.sum() <= tol * mean_variance(self.rows))
+
+    def _coinciding(self, clusters: Clusters) -> np.ndarray:
+        """Which centres have a neighbour whose memberships are nearly their own.
+
+        Centres a distance s apart give a row at distance r memberships whose logarithms differ by at most
+        about 2 s / ((m - 1) r).
+        """
+        return clusters.spacing <= (0.05 * min(self.m - 1, 1)) ** 2 * _radii(clusters)
+
+
+def _radii(clusters: Clusters) -> np.ndarray:
+    """Each cluster's mean squared distance to its centre."""
+    return clusters.scatter / np.where(clusters.mass > 0, clusters.mass, 1)

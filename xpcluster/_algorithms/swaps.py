@@ -1,0 +1,1 @@
+from .seeding import kmeans_plus_plus as best_start

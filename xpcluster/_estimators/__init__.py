@@ -1,0 +1,1 @@
+"""Parameters, validation and fitted attributes. The only layer that imports scikit-learn."""

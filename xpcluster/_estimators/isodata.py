@@ -1,0 +1,133 @@
+"""The ISODATA estimator."""
+
+from typing import Any
+
+import numpy as np
+
+from .._algorithms.isodata import Rule, isodata
+from .._algorithms.isodata_auto import isodata_auto, merit
+from .._algorithms.records import Solution, Stopping
+from .._rows.rows import Rows
+from .._xp import Array
+from .base import CenterEstimator
+from .parameters import check_integer, check_number
+
+
+class ISODATA(CenterEstimator):
+    """ISODATA: k-means that also splits, merges and drops clusters, and so finds their number.
+
+    Takes the parameters of `KMeans`, and these.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters to start from, and a hint of the number to end with.
+    min_clusters : int, optional
+        A hard lower limit. The default is 2, or 1 if `n_clusters` is 1.
+    max_clusters : int, optional
+        A hard upper limit. The default is twice `n_clusters`.
+    min_size : float, default=0
+        Drop clusters with fewer rows, counted by weight. Empty clusters are always dropped.
+    max_std : float or "auto", default="auto"
+        Split a cluster whose deviation along some feature is larger.
+    min_distance : float or "auto", default="auto"
+        Merge clusters whose centres are closer. Both thresholds are in the units that `scale` and
+        `metric` leave. If both are ``"auto"``, a scale-free criterion judges each change; if one is, it
+        takes the other's value.
+    max_merges : int, default=2
+        The most pairs to merge in one iteration.
+
+    Attributes
+    ----------
+    n_clusters_ : int
+        The number of clusters found.
+    events_ : list of named tuples (iteration, kind, size, n_clusters)
+        Each ``"split"``, ``"merge"`` and ``"drop"``, with the weight of the rows involved and the number
+        of clusters after it.
+
+    Examples
+    --------
+    >>> import numpy as np, xpcluster as xc
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(600, 2)) + 12 * rng.integers(3, size=(600, 1))
+    >>> xc.ISODATA(6, random_state=0).fit(X).n_clusters_
+    3
+    """
+
+    min_clusters: int | None
+    max_clusters: int | None
+    min_size: float
+    max_std: float | str
+    min_distance: float | str
+    max_merges: int
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        min_clusters: int | None = None,
+        max_clusters: int | None = None,
+        min_size: float = 0,
+        max_std: float | str = "auto",
+        min_distance: float | str = "auto",
+        max_merges: int = 2,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        stop_on: str = "centers",
+        metric: str = "euclidean",
+        scale: str | None = None,
+        max_samples: int | None = None,
+        nan_policy: str = "raise",
+        device: str | None = None,
+        engine: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _check_parameters(self) -> None:
+        check_integer("max_clusters", self.max_clusters, 1, None)
+        super()._check_parameters()
+        check_integer("min_clusters", self.min_clusters, 1, None)
+        if not (self.min_clusters or 1) <= self.n_clusters <= self._most_clusters():
+            raise ValueError(
+                f"n_clusters={self.n_clusters} must lie between min_clusters={self.min_clusters} and "
+                f"max_clusters={self.max_clusters}."
+            )
+        check_number("min_size", self.min_size, 0)
+        check_number("max_std", self.max_std, 0, "auto")
+        check_number("min_distance", self.min_distance, 0, "auto")
+        check_integer("max_merges", self.max_merges, 0)
+
+    def _most_clusters(self) -> int:
+        return int(self.max_clusters or 2 * self.n_clusters)
+
+    def _thresholds(self) -> list[float]:
+        return [float(each) for each in (self.max_std, self.min_distance) if not isinstance(each, str)]
+
+    def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
+        mean_weight = rows.mass / rows.n_present
+        thresholds = [each / rows.space.length for each in self._thresholds()] or [np.inf, 0.0]
+        rule = Rule(
+            hint=self.n_clusters,
+            min_clusters=self.min_clusters or min(2, self.n_clusters),
+            max_clusters=min(self._most_clusters(), rows.n_present),
+            min_size=self.min_size / rows.weight_unit * rows.fraction,
+            row_size=min(1 / rows.weight_unit, mean_weight),
+            max_std=thresholds[0],
+            min_distance=thresholds[-1],
+            max_merges=self.max_merges,
+        )
+        if self._thresholds():
+            return isodata(rows, start, rule, stopping)
+        return isodata_auto(rows, start, rule, stopping, rng)
+
+    def _rank(self, solution: Solution, rows: Rows) -> Any:
+        return -merit(rows, solution.clusters)  # the objective alone would always favour more clusters
+
+    def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
+        super()._store(solution, objective, rows)
+        self.n_clusters_ = len(solution.clusters.mass)
+        self.events_ = [event._replace(size=event.size * rows.weight_unit) for event in solution.events]

@@ -1,0 +1,97 @@
+"""The k-means estimator."""
+
+from typing import Any
+
+import numpy as np
+
+from .._algorithms.lloyd import lloyd
+from .._algorithms.records import Solution, Stopping
+from .._rows.rows import Rows
+from .._xp import Array
+from .base import CenterEstimator
+
+
+class KMeans(CenterEstimator):
+    """K-means: k centres that minimise the weighted sum of squared distances to the nearest one.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters.
+    init : str, array of shape (n_clusters, n_features) or callable, default="auto"
+        ``"auto"`` seeds and then searches for a better solution. The others are ``"k-means++"``,
+        ``"k-means||"``, ``"random"``, ``"uniform"`` and ``"maximin"``; centres in the data's units; or
+        ``init(X, n_clusters, random_state)``, which returns such centres.
+    n_init : int or "auto", default="auto"
+        Restarts, of which the best is kept. ``"auto"`` is 10 for ``"random"`` and ``"uniform"``, else 1.
+    max_iter : int, default=300
+        The most iterations of one run.
+    tol : float, default=1e-4
+        The threshold of `stop_on`. A run also stops when no label changes.
+    stop_on : {"centers", "objective", "membership"}, default="centers"
+        Stop when the summed squared shift of the centres is at most `tol` times the mean feature
+        variance; when the objective changes by less than `tol`; or when at most a share `tol` of the
+        labels change.
+    metric : {"euclidean", "cosine", "correlation"}, default="euclidean"
+        ``"cosine"`` clusters unit rows around unit centres; ``"correlation"`` centres each row first.
+    scale : {None, "standard", "minmax", "whiten"}, default=None
+        Scale the features first. Centres are still reported in the data's units.
+    max_samples : int, optional
+        Fit on at most this many rows, then label and score all of them.
+    nan_policy : {"raise", "omit"}, default="raise"
+        ``"omit"`` gives rows with NaN or infinity the label -1. Masked rows are always omitted.
+    device : {None, "cpu", "cuda", "cuda:N", "auto"}, default=None
+        Where to compute; None is where X is. Results always come back to where X is.
+    engine : {"auto", "array-api"}, default="auto"
+        ``"array-api"`` uses no fused kernels.
+    random_state : int, Generator or RandomState, optional
+        One seed gives the same bits at any thread count.
+    verbose : bool, default=False
+        Show a progress bar with the objective.
+
+    Attributes
+    ----------
+    cluster_centers_ : array of shape (n_clusters, n_features)
+    labels_ : int32 array of shape (n_samples,)
+    inertia_ : float
+        The objective of `cluster_centers_` over all rows, after `scale` and `metric`.
+    objective_history_ : list of float
+        The objective after each iteration, on the rows that were fitted.
+    n_iter_ : int
+    converged_ : bool
+    engine_ : str
+        Which passes ran: ``"numba"`` or ``"array-api"``.
+    n_features_in_ : int
+    feature_names_in_ : array of str
+        Only after a fit on a frame whose column names are strings.
+
+    Examples
+    --------
+    >>> import xpcluster as xc
+    >>> model = xc.KMeans(2).fit([[0.0, 0.0], [0.0, 2.0], [9.0, 0.0], [9.0, 2.0]])
+    >>> model.labels_.tolist(), model.inertia_
+    ([0, 0, 1, 1], 4.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        stop_on: str = "centers",
+        metric: str = "euclidean",
+        scale: str | None = None,
+        max_samples: int | None = None,
+        nan_policy: str = "raise",
+        device: str | None = None,
+        engine: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
+        return lloyd(rows, start, stopping)

@@ -1,0 +1,134 @@
+"""The distance tile: one row in each SIMD lane, measured against centres by direct differences.
+
+A lane tile holds ``width(x)`` rows feature by feature. Every kernel that uses it is `transpose`, then
+`measure`, then an ending of its own.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import inline
+from .lanes import Emitter, Lanes, Vector, fill, load, multiply_add, operation, peek, store, width
+
+
+def padded(centers: np.ndarray) -> np.ndarray:
+    """The centres, filled up to a multiple of four with ones at infinity."""
+    k, d = centers.shape
+    if k % 4 == 0:
+        return np.ascontiguousarray(centers)
+    result = np.empty((k + -k % 4, d), centers.dtype)
+    result[:k], result[k:] = centers, np.inf
+    return result
+
+
+def _read_rows(e: Emitter, kinds: tuple[Any, Any], values: tuple[Any, ...], count: int) -> list[Any]:
+    """For each lane, `count` features of the row that the index array names for it."""
+    x, rows, at, feature = values
+    b = e.builder
+    d = b.extract_value(e.context.make_array(kinds[0])(e.context, b, x).shape, 1)
+    pieces = []
+    for lane in range(Lanes(kinds[0].dtype).count):
+        row = b.extract_element(e.load(kinds[1], rows, b.add(at, at.type(lane)), 1), cgutils.int32_t(0))
+        pieces.append(e.load(kinds[0], x, b.add(b.mul(b.sext(row, d.type), d), feature), count))
+    return pieces
+
+
+def _join(e: Emitter, pieces: list[Any]) -> Any:
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [e.shuffle(a, b, range(2 * a.type.count)) for a, b in pairs]
+    return pieces[0]
+
+
+@intrinsic
+def _one_feature(_: Any, x: Any, rows: Any, at: Any, feature: Any) -> Any:
+    signature = Lanes(x.dtype)(x, rows, types.intp, types.intp)
+    return operation(signature, lambda e, *values: _join(e, _read_rows(e, (x, rows), values, 1)))
+
+
+@intrinsic
+def _four_features(_: Any, x: Any, rows: Any, at: Any, feature: Any) -> Any:
+    """Four features of a lane tile, by 4 x 4 transposes in every group of four lanes."""
+    lanes = Lanes(x.dtype)
+    result, n = types.UniTuple(lanes, 4), lanes.count
+
+    def emit(e: Emitter, *values: Any) -> Any:
+        def mix(first: Any, second: Any, *picks: int) -> Any:
+            return e.shuffle(first, second, [group + pick for group in range(0, n, 4) for pick in picks])
+
+        pieces = _read_rows(e, (x, rows), values, 4)
+        a, b, c, d = (_join(e, pieces[start::4]) for start in range(4))
+        halves = [(mix(a, b, i, n + i, i + 1, n + i + 1), mix(c, d, i, n + i, i + 1, n + i + 1)) for i in (0, 2)]
+        features = [mix(*half, i, i + 1, n + i, n + i + 1) for half in halves for i in (0, 2)]
+        return e.context.make_tuple(e.builder, result, features)
+
+    return operation(result(x, rows, types.intp, types.intp), emit)
+
+
+@inline
+def transpose(x: np.ndarray, rows: np.ndarray, at: int, tile: np.ndarray, offset: int) -> None:
+    """Copy the rows named by ``rows[at : at + width(x)]`` into the lane tile at ``tile[offset:]``."""
+    d, w = x.shape[1], width(x)
+    if d < 4:
+        for f in range(d):
+            store(tile, offset + f * w, _one_feature(x, rows, at, f))
+        return
+    for group in range((d + 3) // 4):
+        f = min(4 * group, d - 4)  # the last group overlaps the one before it
+        first, second, third, fourth = _four_features(x, rows, at, f)
+        store(tile, offset + f * w, first)
+        store(tile, offset + (f + 1) * w, second)
+        store(tile, offset + (f + 2) * w, third)
+        store(tile, offset + (f + 3) * w, fourth)
+
+
+@inline
+def transpose_from(x: np.ndarray, start: int, rows: np.ndarray, tile: np.ndarray, offset: int) -> None:
+    """`transpose` for consecutive rows. Lanes past the end repeat the last row; `rows` is scratch."""
+    for lane in range(width(x)):
+        rows[lane] = min(start + lane, x.shape[0] - 1)
+    transpose(x, rows, 0, tile, offset)
+
+
+@inline
+def measure(tile: np.ndarray, offset: int, centers: np.ndarray, j: int) -> tuple[Vector, Vector, Vector, Vector]:
+    """Squared distances from a lane tile to the padded centres j to j + 3."""
+    d = centers.shape[1]
+    first = second = third = fourth = fill(tile, 0.0)
+    for f in range(d):
+        x = load(tile, offset + f * width(tile))
+        gap = x - peek(centers, j * d + f)
+        first = multiply_add(gap, gap, first)
+        gap = x - peek(centers, (j + 1) * d + f)
+        second = multiply_add(gap, gap, second)
+        gap = x - peek(centers, (j + 2) * d + f)
+        third = multiply_add(gap, gap, third)
+        gap = x - peek(centers, (j + 3) * d + f)
+        fourth = multiply_add(gap, gap, fourth)
+    return first, second, third, fourth
+
+
+@inline
+def measure_all(tile: np.ndarray, offset: int, centers: np.ndarray, table: np.ndarray, at: int) -> None:
+    """Squared distances from a lane tile to every padded centre, one vector each, at ``table[at:]``."""
+    w = width(tile)
+    for group in range(centers.shape[0] // 4):
+        first, second, third, fourth = measure(tile, offset, centers, 4 * group)
+        store(table, at + 4 * group * w, first)
+        store(table, at + (4 * group + 1) * w, second)
+        store(table, at + (4 * group + 2) * w, third)
+        store(table, at + (4 * group + 3) * w, fourth)
+
+
+@inline
+def write_rows(table: np.ndarray, out: np.ndarray, start: int) -> None:
+    """Copy a table of one vector a centre to the rows of `out` from `start`, as far as they go."""
+    w = width(table)
+    for lane in range(min(w, out.shape[0] - start)):
+        row = out[start + lane]
+        for j in range(out.shape[1]):
+            row[j] = peek(table, j * w + lane)

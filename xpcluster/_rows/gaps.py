@@ -1,0 +1,60 @@
+"""Each row's squared distance to the nearest centre chosen so far: what seeding and repairs draw on."""
+
+import operator
+
+import numpy as np
+from array_api_compat import device
+
+from .._xp import Array, like, merge_pairwise, to_host
+from .blocks import RowBlock
+from .rows import Rows
+
+
+class Gaps:
+    """The gaps between the rows and a growing set of centres. Only `farthest` waits for the device."""
+
+    def __init__(self, rows: Rows, centers: Array) -> None:
+        self.rows = rows
+        self.values = self._to(centers)
+
+    def _to(self, centers: Array) -> Array:
+        rows = self.rows
+        return rows.map(rows.engine.nearest(centers), rows.empty("int32"), rows.empty(rows.space.dtype))[1]
+
+    def add_all(self, centers: Array) -> None:
+        self.values = self.rows.xp.minimum(self.values, self._to(centers))
+
+    def draw(self, quantiles: Array) -> Array:
+        """One row for each of the ascending `quantiles`, with a chance in proportion to weight times gap."""
+        return self.rows.take(self.rows.engine.pick(self.values, self.rows.weight, quantiles))
+
+    def farthest(self) -> tuple[Array, float]:
+        """The present row with the largest gap, shape (1, d), and that gap."""
+        rows, xp = self.rows, self.rows.xp
+        gaps = self.values if rows.weight is None else xp.where(rows.weight > 0, self.values, -1.0)
+        return rows.take(xp.argmax(gaps, keepdims=True)), float(to_host(xp.max(gaps)))
+
+    def add_best(self, candidates: Array) -> Array:
+        """Add the candidate that leaves the least weighted sum of gaps, and return it, shape (1, d)."""
+        rows, xp = self.rows, self.rows.xp
+        width = rows.engine.temporaries * sum(candidates.shape)
+
+        def sweep(block: RowBlock) -> list[tuple[Array, Array]]:
+            gaps = self.values[block.start : block.start + block.size]
+            return [rows.engine.trial(tile, candidates, gaps[tile.span]) for tile in block.tiles(width)]
+
+        trials = rows.reduce(sweep, operator.add)
+        best = xp.argmin(merge_pairwise((sums for _, sums in trials), operator.add), keepdims=True)
+        self.values = xp.concat([xp.take(table, best, axis=0)[0, :] for table, _ in trials])
+        return xp.take(candidates, best, axis=0)
+
+
+def quantiles(rows: Rows, rng: np.random.Generator, *shape: int) -> Array:
+    """Uniform draws in (0, 1], ascending along the last axis, on the device of the rows."""
+    return like(np.sort(1 - rng.random(shape)), rows.values)
+
+
+def draw_by_weight(rows: Rows, rng: np.random.Generator) -> Array:
+    """One row, with a chance in proportion to its weight, shape (1, d)."""
+    ones = rows.xp.ones(rows.shape[0], dtype=getattr(rows.xp, rows.space.dtype), device=device(rows.values))
+    return rows.take(rows.engine.pick(ones, rows.weight, quantiles(rows, rng, 1)))

@@ -1,0 +1,147 @@
+"""What an iteration learns from the rows: one pass, and one small transfer to the host."""
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._passes.contract import Block, Step, Sums, Tile, over_tiles
+from .._xp import Array, like, segment_sums, to_host, widen
+from .rows import Rows
+
+
+class Clusters(NamedTuple):
+    """How the rows fall among some centres. The k-by-d tables stay on the device; the rest is on the host."""
+
+    centers: Array
+    means: Array  # where each centre moves next; an empty cluster's stays
+    mass: np.ndarray  # (k,) weight
+    scatter: np.ndarray  # (k,) weighted squared distances to `centers`
+    shift: np.ndarray  # (k,) squared distance from `centers` to `means`
+    moved: float  # weight of the rows whose label changed since the previous hard pass
+    spacing: np.ndarray  # (k,) squared distance from each mean to the nearest other; empty in a plain hard pass
+    widest: np.ndarray  # (k,) the largest of each cluster's `variances`; empty without them
+    variances: Array | None  # (k, d) about the means, if asked for by feature
+
+    @property
+    def objective(self) -> float:
+        return float(self.scatter.sum())
+
+    def is_exact(self, rows: Rows) -> bool:
+        """Whether every row lies on a centre."""
+        return bool(self.objective <= self.mass.sum() * rows.space.resolution)
+
+
+def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
+    """Give each row to its nearest centre."""
+    rows.memo.pop("assigned", None)
+    clusters = _gather(rows, centers, lambda step: rows.engine.hard_step(centers, step), by_feature, by_feature)
+    rows.memo["assigned"] = clusters
+    return clusters
+
+
+def share(rows: Rows, centers: Array, m: float, by_feature: bool = False) -> Clusters:
+    """Share each row among the centres by its memberships to the power `m`."""
+    return _gather(rows, centers, lambda step: rows.engine.fuzzy_step(centers, m, step), by_feature, True)
+
+
+def _gather(
+    rows: Rows, centers: Array, make_pass: Callable[[Step], Callable[[Block], Sums]], by_feature: bool, spaced: bool
+) -> Clusters:
+    xp, k, variances = rows.xp, centers.shape[0], None
+    # Checking doubtful rows makes a device wait, and most data has none. So a pass only counts them,
+    # unless the one before met some; if it meets any after all, it is made again with care.
+    for careful in (rows.memo.get("doubts", True), True):
+        sums = rows.reduce(make_pass(Step(by_feature, careful)), Sums.plus)
+        means, summary = rows.engine.summarize(centers, sums, rows.space.spherical)
+        if spaced:
+            summary = xp.concat([summary, widen(rows.engine.spacing(means))])
+        if by_feature:
+            divisor = xp.where(sums.mass > 0, sums.mass, 1.0)[:, None]
+            variances = xp.abs(sums.squares / divisor - (sums.offsets / divisor) ** 2)
+            summary = xp.concat([summary, xp.max(variances, axis=1)])
+        summary = to_host(summary).astype(np.float64, copy=False)
+        moved, doubts = summary[3 * k : 3 * k + 2].tolist()
+        rows.memo["doubts"] = doubts > 0
+        if careful or not doubts:
+            break
+    mass, scatter, shift, extra = summary[:k], summary[k : 2 * k], summary[2 * k : 3 * k], summary[3 * k + 2 :]
+    return Clusters(centers, means, mass, scatter, shift, moved, extra[:k], extra[k:], variances)
+
+
+def utilities(rows: Rows, centers: Array) -> np.ndarray:
+    """For each centre, how far the objective would rise if its rows went to their runners-up."""
+    search = rows.engine.two_nearest(centers)
+
+    def losses(tile: Tile) -> Array:
+        labels, best, second = search.run(tile.x)
+        loss = widen(second - best)
+        return segment_sums(loss if tile.weight is None else loss * tile.weight, labels, centers.shape[0])
+
+    return to_host(rows.reduce(over_tiles(losses, operator.add, search.width), operator.add))
+
+
+def between(rows: Rows, centers: Array) -> np.ndarray:
+    """The distances between centres, shape (k, k), on the host."""
+    return to_host(rows.engine.distances(centers).run(centers)[0]).astype(np.float64)
+
+
+class Moments(NamedTuple):
+    mean: Array  # (d,) in the widest float
+    variances: Array  # (d,)
+
+
+def moments(rows: Rows) -> Moments:
+    """The weighted mean and variance of each feature."""
+    if "moments" not in rows.memo:
+        xp, origin = rows.xp, rows.take(rows.present(np.zeros(1, int)))
+        # With one centre every membership is 1, so the fuzzy step sums all rows and keeps no state.
+        # The first round finds the mean, about which the second can sum squares without cancellation.
+        for by_feature in (False, True):
+            sums = rows.reduce(rows.engine.fuzzy_step(origin, 2.0, Step(by_feature)), Sums.plus)
+            if not by_feature:
+                origin = xp.astype(widen(origin) + sums.offsets / sums.mass, origin.dtype)
+        offset = sums.offsets[0, :] / sums.mass
+        variances = sums.squares[0, :] / sums.mass - offset * offset
+        rows.memo["moments"] = Moments(widen(origin[0, :]) + offset, xp.where(variances > 0, variances, 0.0))
+    return rows.memo["moments"]
+
+
+def mean_variance(rows: Rows, clusters: Clusters | None = None) -> float:
+    """The variance of a feature, averaged over the features. Hard `clusters` save a pass."""
+    if "variance" in rows.memo:
+        return float(rows.memo["variance"])
+    xp = rows.xp
+    if clusters is None or rows.space.spherical:
+        summed = float(to_host(xp.sum(moments(rows).variances)))
+    else:
+        means, shares = widen(clusters.means), clusters.mass / clusters.mass.sum()
+        weights = like(shares, means)[:, None]
+        among = xp.sum(weights * (means - xp.sum(weights * means, axis=0)) ** 2)
+        within = max(clusters.objective / clusters.mass.sum() - float(np.sum(shares * clusters.shift)), 0.0)
+        summed = within + float(to_host(among))
+    rows.memo["variance"] = summed / rows.shape[1]
+    return summed / rows.shape[1]
+
+
+def extent(rows: Rows) -> tuple[Array, Array]:
+    """Each feature's least and greatest value."""
+    xp = rows.xp
+
+    def merge(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        return xp.minimum(a[0], b[0]), xp.maximum(a[1], b[1])
+
+    width = rows.engine.temporaries * rows.shape[1]
+    return rows.reduce(over_tiles(rows.engine.extent, merge, width), merge)
+
+
+def membership_change(rows: Rows, before: Array, after: Array, m: float) -> float:
+    """The largest change in any membership of a present row between two sets of centres."""
+    xp, old, new = rows.xp, rows.engine.memberships(before, m), rows.engine.memberships(after, m)
+
+    def largest(tile: Tile) -> Array:
+        change = xp.abs(new.run(tile.x)[0] - old.run(tile.x)[0])
+        return xp.max(change if tile.weight is None else xp.where(tile.weight[:, None] > 0, change, 0.0))
+
+    return float(to_host(rows.reduce(over_tiles(largest, xp.maximum, 3 * new.width), xp.maximum)))

@@ -1,0 +1,110 @@
+"""The threads that sweep blocks. Results never depend on how many there are."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Cancelled(Exception):
+    """Ends a task because another one failed or the user pressed Ctrl-C."""
+
+
+class _Shared:
+    """What the fits of one process share. A forked child starts afresh, as it has none of the threads."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="xpcluster")
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+        self.usual_count = 1  # the thread count from before BLAS was held
+
+
+_shared = _Shared()
+_task = threading.local()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
+
+
+@cache
+def _native_pools() -> Any:
+    return ThreadpoolController()
+
+
+def _allowed() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limits = [cores, *(pool.num_threads for pool in _native_pools().lib_controllers)]
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if requested.isdigit():
+        limits.append(int(requested))
+    return min(limit for limit in limits if limit)
+
+
+def thread_count() -> int:
+    """The least of the usable cores, ``OMP_NUM_THREADS`` and the limits that threadpoolctl reports."""
+    with _shared.lock:
+        return _shared.usual_count if _shared.blas_users else _allowed()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that it neither competes with ours nor rounds by thread count."""
+    with _shared.lock:
+        if not _shared.blas_users:
+            _shared.usual_count = _allowed()
+            _shared.blas_limit = _native_pools().limit(limits=1, user_api="blas")
+        _shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.blas_users -= 1
+            if not _shared.blas_users:
+                _shared.blas_limit.restore_original_limits()
+
+
+def checkpoint() -> None:
+    """Called between tiles: ends the current task if its sweep has been abandoned."""
+    if getattr(_task, "failures", None):
+        raise Cancelled
+
+
+def run_all(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
+    """``[function(item) for item in items]``, shared between the calling thread and the pool."""
+    if min(n_threads, len(items)) == 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))
+    failures: list[BaseException] = []
+
+    def work() -> None:
+        _task.failures = failures
+        try:
+            for index in pending:
+                results[index] = function(items[index])
+        except BaseException as error:
+            failures.append(error)
+        finally:
+            _task.failures = None
+
+    helpers = [_shared.pool.submit(work) for _ in range(min(n_threads, len(items)) - 1)]
+    try:
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException as error:
+        failures.append(error)
+    if failures:
+        raise failures[0]
+    return results
