@@ -37,6 +37,17 @@ def has_float64(x: Array) -> bool:
     return bool(namespace(x).finfo(widest_float(x)).bits == 64)
 
 
+def natural_dtype(x: Array) -> str:
+    """float32 for floats of up to 32 bits and integers of up to 16, else float64."""
+    if isinstance(x, np.ndarray):
+        narrow = x.itemsize <= (4 if x.dtype.kind == "f" else 2)
+    elif (xp := namespace(x)).isdtype(x.dtype, "real floating"):
+        narrow = xp.finfo(x.dtype).bits <= 32
+    else:
+        narrow = x.dtype == xp.bool or xp.iinfo(x.dtype).bits <= 16
+    return "float32" if narrow else "float64"
+
+
 def widen(x: Array) -> Array:
     """`x` in the widest float of its device."""
     return namespace(x).astype(x, widest_float(x), copy=False)
@@ -96,13 +107,16 @@ def running_sum(x: Array) -> Array:
     return namespace(x).cumulative_sum(x[None, :], axis=1)[0, :]
 
 
-def segment_sums(values: Array, labels: Array, n_segments: int) -> Array:
+def one_hot(labels: Array, count: int) -> Array:
+    """A boolean table of shape (count, rows), true at each row's label."""
+    return namespace(labels).arange(count, dtype=labels.dtype, device=device(labels))[:, None] == labels
+
+
+def segment_sums(values: Array, labels: Array, count: int) -> Array:
     """Sum the rows of `values` by label, as a product: a scatter-add on a GPU is not repeatable."""
-    xp = namespace(values)
     if isinstance(values, np.ndarray) and values.ndim == 1:
-        return np.bincount(labels, values, n_segments)
-    segments = xp.arange(n_segments, dtype=labels.dtype, device=device(values))
-    return xp.astype(segments[:, None] == labels, values.dtype) @ values
+        return np.bincount(labels, values, count)
+    return namespace(values).astype(one_hot(labels, count), values.dtype) @ values
 
 
 def true_first(mask: Array, count: int) -> Array:

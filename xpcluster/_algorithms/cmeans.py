@@ -24,11 +24,15 @@ def cmeans(
     history: list[float] = []
     converged = False
     while len(history) < stopping.max_iter and not converged and not (probe and settled.collapsed):
+        if clusters.is_exact(rows) and clusters.mass.all():  # a step could only add rounding
+            history.append(clusters.objective)
+            repeated = bool(clusters.spacing.min() <= rows.space.resolution + clusters.shift.sum() * 4)
+            return Solution(clusters, history, True, m, collapsed=repeated)
         # Among crowded centres the nearest fixed point may be a saddle, which a leap would land on.
         leap = anderson.leap(clusters) if accelerate and not settled.crowded and clusters.mass.all() else None
         trial = share(rows, next_centers(rows, clusters) if leap is None else rows.as_centers(leap), m)
         if leap is None or trial.objective <= clusters.objective:
-            converged = settled(clusters, trial)
+            converged = settled(clusters, trial) and bool(trial.mass.all())
             clusters = trial
         else:
             anderson.reject()

@@ -37,7 +37,9 @@ def isodata(rows: Rows, centers: Array, rule: Rule, stopping: Stopping) -> Solut
         n_events, k = len(log), len(clusters.mass)
         if len(small := _too_small(clusters, rule)):
             log += events(iteration, "drop", clusters.mass[small], k)
-            clusters = assign(rows, take_rows(clusters.centers, np.delete(np.arange(k), small)), by_feature=True)
+            clusters = assign(
+                rows, take_rows(clusters.centers, np.delete(np.arange(k), small)), by_feature=True
+            )
             k -= len(small)
 
         may_reshape = iteration < stopping.max_iter and not cycle.found

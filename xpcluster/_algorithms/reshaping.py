@@ -44,4 +44,6 @@ def cheapest_pairs(costs: np.ndarray, below: float, most: int) -> np.ndarray:
 def events(iteration: int, kind: str, sizes: np.ndarray, k: int) -> list[Event]:
     """One event for each of `sizes`, starting from k clusters."""
     step = 1 if kind == "split" else -1
-    return [Event(iteration, kind, float(size), k + step * count) for count, size in enumerate(sizes, start=1)]
+    return [
+        Event(iteration, kind, float(size), k + step * count) for count, size in enumerate(sizes, start=1)
+    ]

@@ -1,1 +1,5 @@
-from .seeding import kmeans_plus_plus as best_start
+"""The "auto" start."""
+
+from .seeding import kmeans_plus_plus
+
+best_start = kmeans_plus_plus

@@ -18,7 +18,7 @@ from .._algorithms.records import Solution, Stopping
 from .._algorithms.swaps import best_start
 from .._passes.space import Space
 from .._rows import opening, results
-from .._rows.engines import choose_engine, place
+from .._rows.engines import open_rows
 from .._rows.rows import Rows
 from .._rows.sampling import random_indices, uniform_sample
 from .._xp import Array, has_float64, like, namespace, on_device_of, take_rows
@@ -72,7 +72,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """
         self._check_parameters()
         rng, table, names = make_generator(self.random_state), read_table(X), _feature_names(X)
-        with self._open(table, sample_weight, opening.natural_dtype(table.values)) as rows:
+        with self._open(table, sample_weight, self._most_clusters()) as rows:
             rows = self._prepare(rows, names)
             training = uniform_sample(rows, self.max_samples or rows.shape[0], rng)
             solution = self._best_of_restarts(training, rng)
@@ -129,7 +129,9 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
         self.inertia_ = objective
 
-    def _label(self, rows: Rows, centers: Array, solution: Solution, known: float | None) -> tuple[Array, float]:
+    def _label(
+        self, rows: Rows, centers: Array, solution: Solution, known: float | None
+    ) -> tuple[Array, float]:
         """The labels of all rows and the objective over them, which may be `known` already."""
         if known is None:
             return results.labels_and_inertia(rows, centers)
@@ -176,19 +178,18 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     # The steps of a fit
 
     @contextmanager
-    def _open(self, table: Table, sample_weight: Any, dtype: str) -> Iterator[Rows]:
-        """The rows as they are given, on the device where they will be swept."""
-        values = place(table.values, self.device, self.engine)
-        with on_device_of(values):
-            dtype = self._working_dtype(dtype)
-            if dtype == "float64" and not has_float64(values):
+    def _open(self, table: Table, sample_weight: Any, k: int, dtype: str = "float32") -> Iterator[Rows]:
+        """The rows as they are given, on the device where they will be swept, in at least `dtype`."""
+        rows = open_rows(table.values, self.device, self.engine)
+        with on_device_of(rows.home):
+            dtype = self._working_dtype(max(dtype, rows.natural_dtype))
+            if dtype == "float64" and not has_float64(rows.home):
                 message = "This needs float64, which the device of X lacks; computing in float32."
                 warnings.warn(message, UserWarning, stacklevel=4)
                 dtype = "float32"
-            weight, unit = read_weight(sample_weight, values)
-            engine = choose_engine(values, self.engine)
-            rows = Rows(values, Space(dtype), engine, weight, n_clusters=self._most_clusters(), weight_unit=unit)
-            yield rows if table.masked is None else opening.omit(rows, like(table.masked, values))
+            weight, unit = read_weight(sample_weight, rows.shape[0], rows.home)
+            rows = replace(rows, space=Space(dtype), weight=weight, weight_unit=unit, n_clusters=k)
+            yield rows if table.masked is None else opening.omit(rows, like(table.masked, rows.home))
 
     def _prepare(self, rows: Rows, names: np.ndarray | None) -> Rows:
         """The rows in the working space, which is fitted to them."""
@@ -223,9 +224,13 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         def run(number: int) -> Solution:
             title = type(self).__name__ + (f" {number + 1}/{n_init}" if n_init > 1 else "")
             with progress(self.verbose, title, self.max_iter, unit) as report:
-                return self._solve(rows, self._start(rows, rng), Stopping(self.max_iter, tol, self.stop_on, report), rng)
+                return self._solve(
+                    rows, self._start(rows, rng), Stopping(self.max_iter, tol, self.stop_on, report), rng
+                )
 
-        return run(0) if n_init == 1 else min(map(run, range(n_init)), key=lambda each: self._rank(each, rows))
+        return (
+            run(0) if n_init == 1 else min(map(run, range(n_init)), key=lambda each: self._rank(each, rows))
+        )
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> Array:
         k = int(self.n_clusters)
@@ -236,14 +241,14 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             values = rows.values
             if rows.n_present < rows.shape[0]:  # hiding absent rows takes a copy, so it is kept small
                 count = min(rows.n_present, max(k, 2**23 // rows.shape[1]))
-                values = take_rows(values, random_indices(rows, count, rng))
+                values = rows.raw(random_indices(rows, count, rng))
             given = given(values, k, random_state=np.random.RandomState(rng.integers(2**32)))
         return rows.enter(read_centers(given, (k, rows.shape[1])))
 
     def _number(self, rows: Rows, centers: Array) -> tuple[Array, Array]:
         """The centres in their final order: as reported, and as `predict` will see them."""
         xp, space = rows.xp, rows.space
-        dtype = opening.natural_dtype(rows.values) if has_float64(centers) else "float32"
+        dtype = rows.natural_dtype if has_float64(centers) else "float32"
         reported = xp.astype(centers if space.plain else rows.leave(centers), getattr(xp, dtype))
         order = stable_order(reported) if isinstance(self.init, str) else np.arange(centers.shape[0])
         if space.plain and dtype == space.dtype and np.all(np.diff(order) > 0):
@@ -264,8 +269,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     @contextmanager
     def _reopen(self, table: Table, sample_weight: Any = None) -> Iterator[tuple[Rows, Array]]:
         """New rows and the fitted centres, in the fitted space at a precision that suits both."""
-        with self._open(table, sample_weight, max(self._space.dtype, opening.natural_dtype(table.values))) as rows:
-            rows = replace(rows, n_clusters=int(self.cluster_centers_.shape[0]))
+        with self._open(table, sample_weight, self._n_features_out, self._space.dtype) as rows:
             rows, largest, _ = opening.vet(rows, self.nan_policy, getattr(self, "feature_names_in_", None))
             rows = opening.omit_directionless(opening.adopt(rows, self._space, largest))
             yield rows, rows.enter(self.cluster_centers_)
@@ -276,7 +280,7 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         with self._reopen(table) as (rows, centers):
             xp = namespace(self.cluster_centers_)
             fitted = f"float{xp.finfo(self.cluster_centers_.dtype).bits}"
-            dtype = min(rows.space.dtype, max(fitted, opening.natural_dtype(table.values)))
+            dtype = min(rows.space.dtype, max(fitted, rows.natural_dtype))
             return like(result(rows, centers, dtype), table.values)
 
     def __sklearn_tags__(self) -> Any:

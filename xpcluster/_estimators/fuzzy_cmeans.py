@@ -119,9 +119,13 @@ class FuzzyCMeans(CenterEstimator):
         # Objectives compare only at one m, and "auto" wants the highest m that works.
         return solution.collapsed and self.m == "auto", -(solution.m or 0), solution.clusters.objective
 
-    def _label(self, rows: Rows, centers: Array, solution: Solution, known: float | None) -> tuple[Array, float]:
+    def _label(
+        self, rows: Rows, centers: Array, solution: Solution, known: float | None
+    ) -> tuple[Array, float]:
         assert solution.m is not None
-        return results.labels(rows, centers), share(rows, centers, solution.m).objective if known is None else known
+        return results.labels(rows, centers), share(
+            rows, centers, solution.m
+        ).objective if known is None else known
 
     def _objective(self, rows: Rows, centers: Array) -> float:
         return share(rows, centers, self.m_).objective

@@ -23,7 +23,7 @@ def read_table(X: Any) -> Table:
     """X as a real two-dimensional array of its own library. Only a frame or a list is copied."""
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
         raise TypeError("Sparse input is not supported. Pass X.toarray() if that fits in memory.")
-    mask = np.ma.getmask(X) if isinstance(X, np.ma.MaskedArray) else np.ma.nomask
+    mask: Any = np.ma.getmask(X) if isinstance(X, np.ma.MaskedArray) else np.ma.nomask
     values = _from_frame(X) if is_frame(X) else _as_real(X, "X")
     if values.ndim != 2:
         mend = (
@@ -31,22 +31,28 @@ def read_table(X: Any) -> Table:
             if values.ndim < 2
             else "X.reshape(-1, X.shape[-1]) if the last axis holds the features"
         )
-        raise ValueError(f"X must be 2-D, rows by features; got {values.ndim}-D. Reshape your data with {mend}.")
+        raise ValueError(
+            f"X must be 2-D, rows by features; got {values.ndim}-D. Reshape your data with {mend}."
+        )
     for size, what in zip(values.shape, ("sample", "feature"), strict=True):
         if size == 0:
-            raise ValueError(f"X has 0 {what}(s) (shape={tuple(values.shape)}) while a minimum of 1 is required.")
+            raise ValueError(
+                f"X has 0 {what}(s) (shape={tuple(values.shape)}) while a minimum of 1 is required."
+            )
     return Table(values, np.asarray(mask.any(axis=1)) if mask.any() else None)
 
 
-def read_weight(sample_weight: Any, values: Array) -> tuple[Array | None, float]:
-    """The weights beside `values`, divided by a power of two that brings the largest near 1; and that power."""
+def read_weight(sample_weight: Any, n: int, home: Array) -> tuple[Array | None, float]:
+    """The weights beside `home`, divided by a power of two that brings the largest near 1; and that power."""
     if sample_weight is None:
         return None, 1.0
-    weight, n = _as_real(np.ma.filled(sample_weight, 0) if np.ma.isMA(sample_weight) else sample_weight, "sample_weight"), values.shape[0]
+    if np.ma.isMA(sample_weight):
+        sample_weight = sample_weight.filled(0)
+    weight = _as_real(sample_weight, "sample_weight")
     if tuple(weight.shape) not in ((), (n,)):
         raise ValueError(f"sample_weight must have one value a row, shape ({n},); got {tuple(weight.shape)}.")
-    xp = namespace(values)
-    weight = xp.broadcast_to(like(weight, values, widest_float(values)), (n,))
+    xp = namespace(home)
+    weight = xp.broadcast_to(like(weight, home, widest_float(home)), (n,))
     least, largest = to_host(xp.stack([xp.min(weight), xp.max(weight)])).tolist()
     if not (least >= 0 and largest < math.inf):
         raise ValueError(f"sample_weight must be finite and not negative; it spans {least} to {largest}.")
@@ -60,7 +66,9 @@ def read_centers(init: Any, shape: tuple[int, int]) -> Array:
     """Starting centres, checked against the shape (n_clusters, n_features)."""
     centers = _from_frame(init) if is_frame(init) else _as_real(init, "init")
     if tuple(centers.shape) != shape:
-        raise ValueError(f"init must have shape (n_clusters, n_features) = {shape}; got {tuple(centers.shape)}.")
+        raise ValueError(
+            f"init must have shape (n_clusters, n_features) = {shape}; got {tuple(centers.shape)}."
+        )
     xp = namespace(centers)
     if not to_host(xp.all(xp.isfinite(centers))):
         raise ValueError("init has NaN or infinity. Every starting centre must be finite.")
@@ -75,7 +83,9 @@ def _as_real(data: Any, name: str) -> Array:
         values = np.asarray(data)
         kind = values.dtype.kind
     if kind == "c":
-        raise ValueError(f"Complex data not supported. Pass the real and imaginary parts of {name} as columns.")
+        raise ValueError(
+            f"Complex data not supported. Pass the real and imaginary parts of {name} as columns."
+        )
     if kind in "biuf":
         return values
     if kind != "O" or any(isinstance(cell, str | bytes) for cell in values.flat):

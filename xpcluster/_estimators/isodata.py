@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._algorithms.isodata import Rule, isodata
-from .._algorithms.isodata_auto import isodata_auto, merit
+from .._algorithms.isodata_auto import isodata_auto
+from .._algorithms.merit import merit
 from .._algorithms.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._xp import Array
@@ -33,7 +34,7 @@ class ISODATA(CenterEstimator):
     min_distance : float or "auto", default="auto"
         Merge clusters whose centres are closer. Both thresholds are in the units that `scale` and
         `metric` leave. If both are ``"auto"``, a scale-free criterion judges each change; if one is, it
-        takes the other's value.
+        follows from ``min_distance = 1.5 * max_std``.
     max_merges : int, default=2
         The most pairs to merge in one iteration.
 
@@ -104,20 +105,25 @@ class ISODATA(CenterEstimator):
     def _most_clusters(self) -> int:
         return int(self.max_clusters or 2 * self.n_clusters)
 
-    def _thresholds(self) -> list[float]:
-        return [float(each) for each in (self.max_std, self.min_distance) if not isinstance(each, str)]
+    def _thresholds(self) -> tuple[float, float] | None:
+        """`max_std` and `min_distance`, or None if both are "auto"."""
+        max_std, min_distance = self.max_std, self.min_distance
+        # Past a ratio of about 1.6, the halves of a split cluster would merge again.
+        if isinstance(max_std, str):
+            return None if isinstance(min_distance, str) else (min_distance / 1.5, min_distance)
+        return max_std, 1.5 * max_std if isinstance(min_distance, str) else min_distance
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
         mean_weight = rows.mass / rows.n_present
-        thresholds = [each / rows.space.length for each in self._thresholds()] or [np.inf, 0.0]
+        max_std, min_distance = self._thresholds() or (np.inf, 0.0)
         rule = Rule(
             hint=self.n_clusters,
             min_clusters=self.min_clusters or min(2, self.n_clusters),
             max_clusters=min(self._most_clusters(), rows.n_present),
             min_size=self.min_size / rows.weight_unit * rows.fraction,
             row_size=min(1 / rows.weight_unit, mean_weight),
-            max_std=thresholds[0],
-            min_distance=thresholds[-1],
+            max_std=max_std / rows.space.length,
+            min_distance=min_distance / rows.space.length,
             max_merges=self.max_merges,
         )
         if self._thresholds():

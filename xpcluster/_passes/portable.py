@@ -11,6 +11,7 @@ from array_api_compat import device
 from .._xp import (
     Array,
     namespace,
+    one_hot,
     put_rows,
     row_sums,
     running_sum,
@@ -70,8 +71,12 @@ def two_nearest(centers: Array) -> Mapper:
     def run(x: Array) -> tuple[Array, ...]:
         table = ruler.table(x)[0]
         labels = xp.argmin(table, axis=0)
-        own = xp.arange(table.shape[0], dtype=labels.dtype, device=device(x))[:, None] == labels
-        return xp.astype(labels, xp.int32), xp.min(table, axis=0), xp.min(xp.where(own, xp.inf, table), axis=0)
+        own = one_hot(labels, centers.shape[0])
+        return (
+            xp.astype(labels, xp.int32),
+            xp.min(table, axis=0),
+            xp.min(xp.where(own, xp.inf, table), axis=0),
+        )
 
     return Mapper(run, _width(centers))
 
@@ -149,7 +154,12 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
         if tile.weight is not None:
             shares = shares * tile.weight
         mass, x = xp.sum(shares, axis=1), widen(tile.x)
-        offsets = shares @ (x - ruler.origin) - mass[:, None] * ruler.centered
+        # A row's largest share is summed as a difference from that centre, so that it cannot cancel.
+        labels = xp.argmin(table, axis=0)
+        own = one_hot(labels, centers.shape[0])
+        others = xp.where(own, 0.0, shares)
+        offsets = others @ x - xp.sum(others, axis=1, keepdims=True) * ruler.wide
+        offsets = offsets + xp.where(own, shares, 0.0) @ (x - xp.take(ruler.wide, labels, axis=0))
         if step.by_feature:
             gaps = (x[:, f] - ruler.wide[:, f, None] for f in range(x.shape[1]))
             squares = xp.stack([xp.sum(shares * gap * gap, axis=1) for gap in gaps], axis=1)

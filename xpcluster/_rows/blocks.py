@@ -71,5 +71,7 @@ def _bytes(x: Array) -> int:
     if isinstance(x, np.ndarray):
         return x.nbytes
     xp = namespace(x)
-    bits = 8 if x.dtype == xp.bool else (xp.iinfo if xp.isdtype(x.dtype, "integral") else xp.finfo)(x.dtype).bits
+    bits = (
+        8 if x.dtype == xp.bool else (xp.iinfo if xp.isdtype(x.dtype, "integral") else xp.finfo)(x.dtype).bits
+    )
     return int(x.shape[0] * x.shape[1] * bits // 8)

@@ -7,7 +7,15 @@ from array_api_compat import is_cupy_array, is_jax_array, is_torch_array
 
 from .._passes import portable
 from .._passes.contract import Engine
-from .._xp import Array, to_host
+from .._passes.space import Space
+from .._xp import Array, natural_dtype, to_host
+from .rows import Rows
+
+
+def open_rows(x: Array, device: str | None, engine: str) -> Rows:
+    """The rows of `x`, unscaled and unweighted, where the `device` and `engine` parameters put them."""
+    values = _place(x, device, engine)
+    return Rows(values, Space(natural_dtype(values)), choose_engine(values, engine))
 
 
 def choose_engine(x: Array, engine: str) -> Engine:
@@ -18,7 +26,7 @@ def choose_engine(x: Array, engine: str) -> Engine:
     return portable.ENGINE
 
 
-def place(x: Array, device: str | None, engine: str) -> Array:
+def _place(x: Array, device: str | None, engine: str) -> Array:
     """`x` where it is to be swept."""
     if device == "auto":
         device = "cuda" if _on_host(x) and usable_gpus() else None
@@ -52,7 +60,7 @@ def _upload(x: Array, device: str) -> Any:
     if (count := usable_gpus()) <= int(number or 0):
         raise RuntimeError(
             f"device={device!r} needs CuPy and a usable GPU of that number, and {count} were found. "
-            "Install CuPy with `pip install cupy-cuda12x` or `pip install cupy-cuda13x`, or use device='auto'."
+            "Run `pip install cupy-cuda12x` or `pip install cupy-cuda13x`, or use device='auto'."
         )
     import cupy
 

@@ -51,10 +51,10 @@ class Gaps:
 
 def quantiles(rows: Rows, rng: np.random.Generator, *shape: int) -> Array:
     """Uniform draws in (0, 1], ascending along the last axis, on the device of the rows."""
-    return like(np.sort(1 - rng.random(shape)), rows.values)
+    return like(np.sort(1 - rng.random(shape)), rows.home)
 
 
 def draw_by_weight(rows: Rows, rng: np.random.Generator) -> Array:
     """One row, with a chance in proportion to its weight, shape (1, d)."""
-    ones = rows.xp.ones(rows.shape[0], dtype=getattr(rows.xp, rows.space.dtype), device=device(rows.values))
+    ones = rows.xp.ones(rows.shape[0], dtype=getattr(rows.xp, rows.space.dtype), device=device(rows.home))
     return rows.take(rows.engine.pick(ones, rows.weight, quantiles(rows, rng, 1)))

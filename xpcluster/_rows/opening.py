@@ -8,26 +8,15 @@ from dataclasses import replace
 import numpy as np
 from array_api_compat import device
 
-from .._passes.contract import Block, Tile, over_tiles
+from .._passes.contract import Block
 from .._passes.space import Space
-from .._xp import Array, has_float64, namespace, to_host, widen
+from .._xp import Array, has_float64, to_host, widen
 from .rows import Rows
-from .statistics import extent, moments
+from .statistics import covariance, extent, moments
 from .threads import serial_blas
 
 # Within these magnitudes, sums of squared differences neither overflow nor underflow.
 _SAFE = {"float32": (2.0**-38, 2.0**40), "float64": (2.0**-450, 2.0**450)}
-
-
-def natural_dtype(x: Array) -> str:
-    """float32 for floats of up to 32 bits and integers of up to 16, else float64."""
-    if isinstance(x, np.ndarray):
-        narrow = x.itemsize <= (4 if x.dtype.kind == "f" else 2)
-    elif (xp := namespace(x)).isdtype(x.dtype, "real floating"):
-        narrow = xp.finfo(x.dtype).bits <= 32
-    else:
-        narrow = x.dtype == xp.bool or xp.iinfo(x.dtype).bits <= 16
-    return "float32" if narrow else "float64"
 
 
 def omit(rows: Rows, mask: Array) -> Rows:
@@ -52,7 +41,7 @@ def vet(rows: Rows, nan_policy: str, names: np.ndarray | None) -> tuple[Rows, fl
     flawed = xp.concat(rows.reduce(sweep, operator.add))
     if nan_policy == "raise":
         row = int(to_host(xp.argmax(xp.astype(flawed, xp.int8))))
-        values = to_host(widen(rows.values[row, :]))
+        values = to_host(widen(rows.raw(np.array([row]))))[0]
         column = int(np.argmin(np.isfinite(values)))
         raise ValueError(
             f"X has {'NaN' if np.isnan(values[column]) else 'infinity'} at row {row}, column "
@@ -79,7 +68,7 @@ def make_safe(rows: Rows, largest: float, mostly_tiny: bool) -> Rows:
     dtype = rows.space.dtype
     if largest <= _SAFE[dtype][1] and not mostly_tiny:
         return rows
-    if dtype == "float32" and has_float64(rows.values):
+    if dtype == "float32" and has_float64(rows.home):
         return replace(rows, space=Space("float64"))
     exponent = math.frexp(_SAFE[dtype][1])[1] - math.frexp(largest)[1] - 1
     limit = np.finfo(dtype).maxexp - 2
@@ -97,10 +86,12 @@ def adopt(rows: Rows, space: Space, largest: float) -> Rows:
     dtype, reach = rows.space.dtype, largest * space.unit
     if space.factor is not None:
         reach = max(reach, reach * float(space.factor.max()) * 2.0**-20)
-    if reach > _SAFE[dtype][1] and has_float64(rows.values):
+    if reach > _SAFE[dtype][1] and has_float64(rows.home):
         dtype = "float64"
     if reach > _SAFE[dtype][1] * 2**10:
-        raise ValueError(f"X has values as large as {largest:.3g}, too far from the fitted centres for {dtype}.")
+        raise ValueError(
+            f"X has values as large as {largest:.3g}, too far from the fitted centres for {dtype}."
+        )
     return replace(rows, space=replace(space, dtype=dtype))
 
 
@@ -108,7 +99,7 @@ def fit_space(rows: Rows, scale: str | None, metric: str) -> Space:
     """The working space for these rows, which so far have only been made safe."""
     if scale is None:
         return replace(rows.space, metric=metric)
-    precise = replace(rows, space=replace(rows.space, dtype="float64")) if has_float64(rows.values) else rows
+    precise = replace(rows, space=replace(rows.space, dtype="float64")) if has_float64(rows.home) else rows
     if scale == "minmax":
         shift, high = (to_host(end).astype(float) for end in extent(precise))
         spread = high - shift
@@ -117,24 +108,20 @@ def fit_space(rows: Rows, scale: str | None, metric: str) -> Space:
         spread = np.sqrt(variances)
     space = replace(rows.space, shift=shift, factor=1 / np.where(spread > 0, spread, rows.space.unit))
     if scale == "whiten":
-        space = replace(space, whitening=_whitening(replace(rows, space=replace(space, dtype=precise.space.dtype))))
+        space = replace(
+            space, whitening=_whitening(replace(rows, space=replace(space, dtype=precise.space.dtype)))
+        )
     return replace(space, metric=metric)
 
 
 def _whitening(standard: Rows) -> np.ndarray:
-    """The symmetric matrix that gives standardised rows unit covariance. Directions with no variance scale by 1."""
-    def products(tile: Tile) -> Array:
-        x = widen(tile.x)
-        return x.T @ (x if tile.weight is None else x * tile.weight[:, None])
-
-    d = standard.shape[1]
-    with serial_blas():
-        summed = replace(standard, n_clusters=d).reduce(over_tiles(products, operator.add, d), operator.add)
-        variances, axes = np.linalg.eigh(to_host(summed).astype(float) / standard.mass)
+    """The symmetric matrix that gives standardised rows unit covariance. Flat directions scale by 1."""
     # Variance below the rounding of the stored values is that of features which repeat each other.
-    stored = float(np.finfo(natural_dtype(standard.values)).eps)
-    noise = d * max(100 * stored**2, 10 * float(np.finfo(standard.space.dtype).eps))
-    return axes / np.sqrt(np.where(variances > noise, variances, 1.0)) @ axes.T
+    stored = float(np.finfo(standard.natural_dtype).eps)
+    noise = standard.shape[1] * max(100 * stored**2, 10 * float(np.finfo(standard.space.dtype).eps))
+    with serial_blas():
+        variances, axes = np.linalg.eigh(to_host(covariance(standard)).astype(float))
+        return axes / np.sqrt(np.where(variances > noise, variances, 1.0)) @ axes.T
 
 
 def omit_directionless(rows: Rows) -> Rows:
@@ -142,7 +129,7 @@ def omit_directionless(rows: Rows) -> Rows:
     if not rows.space.spherical:
         return rows
     xp, dtype = rows.xp, rows.space.dtype
-    origin = xp.zeros((1, rows.shape[1]), dtype=getattr(xp, dtype), device=device(rows.values))
+    origin = xp.zeros((1, rows.shape[1]), dtype=getattr(xp, dtype), device=device(rows.home))
     _, lengths = rows.map(rows.engine.nearest(origin), rows.empty("int32"), rows.empty(dtype))
     blank = lengths < 0.5 if rows.omitted is None else (lengths < 0.5) & ~rows.omitted
     if count := int(to_host(xp.count_nonzero(blank))):

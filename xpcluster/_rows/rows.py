@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from .._xp import (
     like,
     merge_pairwise,
     namespace,
+    natural_dtype,
     put_rows,
     take_rows,
     to_host,
@@ -49,9 +50,19 @@ class Rows:
     def shape(self) -> tuple[int, int]:
         return int(self.values.shape[0]), int(self.values.shape[1])
 
+    @property
+    def home(self) -> Array:
+        """An array of the library, and on the device, where centres and results live."""
+        return self.values
+
     @cached_property
     def xp(self) -> Namespace:
-        return namespace(self.values)
+        return namespace(self.home)
+
+    @property
+    def natural_dtype(self) -> str:
+        """The precision that the stored values call for."""
+        return natural_dtype(self.values)
 
     @cached_property
     def blocks(self) -> list[RowBlock]:
@@ -73,7 +84,9 @@ class Rows:
 
     def each(self, sweep: Callable[[RowBlock], T]) -> list[T]:
         """The result of a pass on each block, in order."""
-        blas = isinstance(self.values, np.ndarray) and (self.engine.uses_blas or self.space.whitening is not None)
+        blas = isinstance(self.home, np.ndarray) and (
+            self.engine.uses_blas or self.space.whitening is not None
+        )
         with serial_blas() if blas else nullcontext():
             return run_all(sweep, self.blocks, self._n_threads)
 
@@ -95,14 +108,18 @@ class Rows:
         self.each(sweep)
         return tuple(results)
 
+    def raw(self, indices: Array) -> Array:
+        """The rows at `indices` as they are stored, at `home`."""
+        return take_rows(self.values, indices)
+
     def take(self, indices: Array) -> Array:
         """The rows at `indices`, in the working space."""
-        return self.enter(take_rows(self.values, indices))
+        return self.enter(self.raw(indices))
 
     def enter(self, points: Array) -> Array:
         """Points in the data's units, from any backend, as centres for these rows."""
         with serial_blas() if self.space.whitening is not None else nullcontext():
-            return self.engine.prepare(like(points, self.values), self.space, None)
+            return self.engine.prepare(like(points, self.home), self.space, None)
 
     def leave(self, centers: Array) -> Array:
         """Centres in the data's units."""
@@ -124,12 +141,17 @@ class Rows:
         """A copy of the present rows at `indices`, with their own weights unless others are given."""
         if weight is None and self.weight is not None:
             weight = take_rows(self.weight, indices)
-        return replace(self, values=take_rows(self.values, indices), weight=weight, omitted=None)
+        return self._in_memory(self.raw(indices), self.space, weight)
 
     def of_points(self, points: Array, weight: np.ndarray) -> "Rows":
         """Weighted points of the working space, as rows of their own."""
-        return replace(self, values=points, space=self.space.within(), weight=like(weight, points), omitted=None)
+        return self._in_memory(points, self.space.within(), like(weight, points))
+
+    def _in_memory(self, values: Array, space: Space, weight: Array | None) -> "Rows":
+        return Rows(
+            values, space, self.engine, weight, None, self.n_clusters, self.weight_unit, self.fraction
+        )
 
     def empty(self, dtype: str, *width: int) -> Array:
         """An uninitialised result with one entry, or `width` entries, for each row."""
-        return self.xp.empty((self.shape[0], *width), dtype=getattr(self.xp, dtype), device=device(self.values))
+        return self.xp.empty((self.shape[0], *width), dtype=getattr(self.xp, dtype), device=device(self.home))

@@ -51,7 +51,9 @@ def miniature(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     picks = to_host(rows.engine.pick(chances, None, like(strata, chances)))
     indices, draws = np.unique(picks, return_counts=True)
     expected_draws = take_rows(chances, indices) * (size / xp.sum(chances))
-    return rows.subset(indices, take_rows(weight, indices) * like(draws.astype(float), chances) / expected_draws)
+    return rows.subset(
+        indices, take_rows(weight, indices) * like(draws.astype(float), chances) / expected_draws
+    )
 
 
 def random_blend(rows: Rows, k: int, rng: np.random.Generator, m: float = 2.0) -> Array:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .._passes.contract import Block, Step, Sums, Tile, over_tiles
 from .._xp import Array, like, segment_sums, to_host, widen
 from .rows import Rows
+from .threads import serial_blas
 
 
 class Clusters(NamedTuple):
@@ -20,7 +22,9 @@ class Clusters(NamedTuple):
     scatter: np.ndarray  # (k,) weighted squared distances to `centers`
     shift: np.ndarray  # (k,) squared distance from `centers` to `means`
     moved: float  # weight of the rows whose label changed since the previous hard pass
-    spacing: np.ndarray  # (k,) squared distance from each mean to the nearest other; empty in a plain hard pass
+    spacing: (
+        np.ndarray
+    )  # (k,) squared distance from each mean to the nearest other; empty in a plain hard pass
     widest: np.ndarray  # (k,) the largest of each cluster's `variances`; empty without them
     variances: Array | None  # (k, d) about the means, if asked for by feature
 
@@ -36,7 +40,9 @@ class Clusters(NamedTuple):
 def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
     """Give each row to its nearest centre."""
     rows.memo.pop("assigned", None)
-    clusters = _gather(rows, centers, lambda step: rows.engine.hard_step(centers, step), by_feature, by_feature)
+    clusters = _gather(
+        rows, centers, lambda step: rows.engine.hard_step(centers, step), by_feature, by_feature
+    )
     rows.memo["assigned"] = clusters
     return clusters
 
@@ -47,7 +53,11 @@ def share(rows: Rows, centers: Array, m: float, by_feature: bool = False) -> Clu
 
 
 def _gather(
-    rows: Rows, centers: Array, make_pass: Callable[[Step], Callable[[Block], Sums]], by_feature: bool, spaced: bool
+    rows: Rows,
+    centers: Array,
+    make_pass: Callable[[Step], Callable[[Block], Sums]],
+    by_feature: bool,
+    spaced: bool,
 ) -> Clusters:
     xp, k, variances = rows.xp, centers.shape[0], None
     # Checking doubtful rows makes a device wait, and most data has none. So a pass only counts them,
@@ -66,7 +76,12 @@ def _gather(
         rows.memo["doubts"] = doubts > 0
         if careful or not doubts:
             break
-    mass, scatter, shift, extra = summary[:k], summary[k : 2 * k], summary[2 * k : 3 * k], summary[3 * k + 2 :]
+    mass, scatter, shift, extra = (
+        summary[:k],
+        summary[k : 2 * k],
+        summary[2 * k : 3 * k],
+        summary[3 * k + 2 :],
+    )
     return Clusters(centers, means, mass, scatter, shift, moved, extra[:k], extra[k:], variances)
 
 
@@ -106,6 +121,23 @@ def moments(rows: Rows) -> Moments:
         variances = sums.squares[0, :] / sums.mass - offset * offset
         rows.memo["moments"] = Moments(widen(origin[0, :]) + offset, xp.where(variances > 0, variances, 0.0))
     return rows.memo["moments"]
+
+
+def covariance(rows: Rows) -> Array:
+    """The weighted covariance of the features, shape (d, d)."""
+    if "covariance" not in rows.memo:
+        mean, d = moments(rows).mean, rows.shape[1]
+
+        def products(tile: Tile) -> Array:
+            x = widen(tile.x) - mean
+            return x.T @ (x if tile.weight is None else x * tile.weight[:, None])
+
+        with serial_blas():
+            summed = replace(rows, n_clusters=d).reduce(
+                over_tiles(products, operator.add, 4 * d), operator.add
+            )
+        rows.memo["covariance"] = summed / rows.mass
+    return rows.memo["covariance"]
 
 
 def mean_variance(rows: Rows, clusters: Clusters | None = None) -> float:

@@ -60,7 +60,11 @@ def _closeness(table: np.ndarray, at: int, k: int, m: float, raised: bool, out: 
 @kernel
 def _memberships(x: np.ndarray, centers: np.ndarray, m: float, out: np.ndarray) -> None:
     w, k = width(x), out.shape[1]
-    rows, tile, table = np.empty(w, np.int32), np.empty(x.shape[1] * w, x.dtype), np.empty(len(centers) * w, x.dtype)
+    rows, tile, table = (
+        np.empty(w, np.int32),
+        np.empty(x.shape[1] * w, x.dtype),
+        np.empty(len(centers) * w, x.dtype),
+    )
     for start in range(0, len(x), w):
         transpose_from(x, start, rows, tile, 0)
         measure_all(tile, 0, centers, table, 0)

@@ -42,7 +42,9 @@ class _State:
         self.bounds, self.passes = NO_BOUNDS, 0
         scatter = np.zeros(k)
         squares = np.zeros((k, d)) if by_feature else scatter[:, None]
-        self.ledger = Ledger(np.zeros(k), np.zeros((k, d)), squares, np.zeros(k, int), scatter, np.zeros((k, 2)))
+        self.ledger = Ledger(
+            np.zeros(k), np.zeros((k, d)), squares, np.zeros(k, int), scatter, np.zeros((k, 2))
+        )
 
 
 def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
@@ -122,7 +124,7 @@ def _follow(
 
 
 @kernel
-def _find_stale(labels: np.ndarray, margins: np.ndarray, loss: np.ndarray, todo: np.ndarray) -> int:
+def _find_stale(labels: np.ndarray, margins: np.ndarray, loss: np.ndarray, todo: np.ndarray) -> Any:
     """Shrink the margins and list the rows that have none left. Returns their count."""
     rounding_down = margins.dtype.type(1 - 2.0**-22)
     count = np.uint64(0)
@@ -197,7 +199,9 @@ def _move(
 
 
 @kernel
-def _recount(x: np.ndarray, weight: np.ndarray, centers: np.ndarray, labels: np.ndarray, ledger: Ledger) -> None:
+def _recount(
+    x: np.ndarray, weight: np.ndarray, centers: np.ndarray, labels: np.ndarray, ledger: Ledger
+) -> None:
     for i in range(len(labels)):
         amount = weight[i] if len(weight) else 1.0
         if amount > 0:

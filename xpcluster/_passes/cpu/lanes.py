@@ -35,7 +35,9 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+        super().__init__(
+            manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count)
+        )
 
 
 class Emitter:
@@ -70,7 +72,9 @@ class Emitter:
         vector = arguments[0].type
         signature = ir.FunctionType(vector, [argument.type for argument in arguments])
         name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
+        )
 
 
 def operation(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
@@ -202,7 +206,9 @@ def sqrt(_: Any, a: Any) -> Any:
 
 def _fold(e: Emitter, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while (half := vector.type.count // 2) >= 1:
-        vector = combine(e.shuffle(vector, vector, range(half)), e.shuffle(vector, vector, range(half, 2 * half)))
+        vector = combine(
+            e.shuffle(vector, vector, range(half)), e.shuffle(vector, vector, range(half, 2 * half))
+        )
     return e.builder.extract_element(vector, _I32(0))
 
 

@@ -44,7 +44,9 @@ class Search:
         """Rows of labels, squared distances, and floors under the runner-up's, for ``x[todo[:count]]``."""
         found = np.empty((3, count + PANEL), x.dtype)
         if self.is_wide:
-            wide.search(x, todo, count, self.centers, found, labels, self.screen(count), bounds, bounds_written)
+            wide.search(
+                x, todo, count, self.centers, found, labels, self.screen(count), bounds, bounds_written
+            )
         else:
             narrow.search(x, todo, count, self.centers, found)
         return found

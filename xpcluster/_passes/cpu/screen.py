@@ -83,7 +83,9 @@ def _add_products(_: Any, sums: Any, panel: Any, codes: Any, index: Any) -> Any:
 @intrinsic
 def _to_float(_: Any, integers: Any) -> Any:
     result = Lanes(types.float32)
-    return operation(result(integers), lambda e, value: e.builder.sitofp(value, e.context.get_value_type(result)))
+    return operation(
+        result(integers), lambda e, value: e.builder.sitofp(value, e.context.get_value_type(result))
+    )
 
 
 @inline

@@ -47,7 +47,10 @@ def _read_for(value: Any, half: Any) -> Any:
         number = np.float32(size) * np.float32(2.0**-24) if size < 0x400 else pattern.view(np.float32)
         return -number if value >= 0x8000 else number
 
-    return (lambda value, half: value) if half == types.none else from_half
+    def unchanged(value: Any, half: Any) -> Any:
+        return value
+
+    return unchanged if half == types.none else from_half
 
 
 @kernel
@@ -67,7 +70,13 @@ def _blank(out: np.ndarray, omitted: np.ndarray) -> None:
 
 @kernel
 def _map(
-    x: np.ndarray, half: bool | None, unit: float, shift: np.ndarray, factor: np.ndarray, level: int, out: np.ndarray
+    x: np.ndarray,
+    half: bool | None,
+    unit: float,
+    shift: np.ndarray,
+    factor: np.ndarray,
+    level: int,
+    out: np.ndarray,
 ) -> None:
     """`Space.enter` without whitening. `level` is 1 for cosine and 2 for correlation."""
     d = x.shape[1]

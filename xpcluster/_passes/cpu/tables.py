@@ -22,7 +22,11 @@ def distances(centers: np.ndarray) -> Mapper:
 @kernel
 def _distances(x: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
     w = width(x)
-    rows, tile, table = np.empty(w, np.int32), np.empty(x.shape[1] * w, x.dtype), np.empty(len(centers) * w, x.dtype)
+    rows, tile, table = (
+        np.empty(w, np.int32),
+        np.empty(x.shape[1] * w, x.dtype),
+        np.empty(len(centers) * w, x.dtype),
+    )
     for start in range(0, len(x), w):
         transpose_from(x, start, rows, tile, 0)
         measure_all(tile, 0, centers, table, 0)
@@ -40,10 +44,19 @@ def trial(tile: Tile, candidates: np.ndarray, gaps: np.ndarray) -> tuple[np.ndar
 
 @kernel
 def _trial(
-    x: np.ndarray, weight: np.ndarray, centers: np.ndarray, gaps: np.ndarray, out: np.ndarray, sums: np.ndarray
+    x: np.ndarray,
+    weight: np.ndarray,
+    centers: np.ndarray,
+    gaps: np.ndarray,
+    out: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     n, w = len(x), width(x)
-    rows, tile, table = np.empty(w, np.int32), np.empty(x.shape[1] * w, x.dtype), np.empty(len(centers) * w, x.dtype)
+    rows, tile, table = (
+        np.empty(w, np.int32),
+        np.empty(x.shape[1] * w, x.dtype),
+        np.empty(len(centers) * w, x.dtype),
+    )
     for start in range(0, n, w):
         transpose_from(x, start, rows, tile, 0)
         measure_all(tile, 0, centers, table, 0)
@@ -86,7 +99,9 @@ def _pick(scores: np.ndarray, weight: np.ndarray, quantiles: np.ndarray, picks: 
                 amount = scores[i] * (weight[i] if len(weight) else 1.0)
                 running += amount
                 last = i if amount > 0 else last
-                while found < len(picks) and running >= quantiles[found] * whole and (amount > 0 or whole == 0):
+                while (
+                    found < len(picks) and running >= quantiles[found] * whole and (amount > 0 or whole == 0)
+                ):
                     picks[found] = i
                     found += 1
         running = after

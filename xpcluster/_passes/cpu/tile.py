@@ -62,7 +62,9 @@ def _four_features(_: Any, x: Any, rows: Any, at: Any, feature: Any) -> Any:
 
         pieces = _read_rows(e, (x, rows), values, 4)
         a, b, c, d = (_join(e, pieces[start::4]) for start in range(4))
-        halves = [(mix(a, b, i, n + i, i + 1, n + i + 1), mix(c, d, i, n + i, i + 1, n + i + 1)) for i in (0, 2)]
+        halves = [
+            (mix(a, b, i, n + i, i + 1, n + i + 1), mix(c, d, i, n + i, i + 1, n + i + 1)) for i in (0, 2)
+        ]
         features = [mix(*half, i, i + 1, n + i, n + i + 1) for half in halves for i in (0, 2)]
         return e.context.make_tuple(e.builder, result, features)
 
@@ -95,7 +97,9 @@ def transpose_from(x: np.ndarray, start: int, rows: np.ndarray, tile: np.ndarray
 
 
 @inline
-def measure(tile: np.ndarray, offset: int, centers: np.ndarray, j: int) -> tuple[Vector, Vector, Vector, Vector]:
+def measure(
+    tile: np.ndarray, offset: int, centers: np.ndarray, j: int
+) -> tuple[Vector, Vector, Vector, Vector]:
     """Squared distances from a lane tile to the padded centres j to j + 3."""
     d = centers.shape[1]
     first = second = third = fourth = fill(tile, 0.0)

@@ -53,7 +53,9 @@ def _distance(x: np.ndarray, i: int, centers: np.ndarray, j: int) -> Any:
 
 
 @inline
-def _survivors(floor: np.ndarray, at: int, n_entries: int, radius: Any, listed: np.ndarray) -> tuple[int, Any]:
+def _survivors(
+    floor: np.ndarray, at: int, n_entries: int, radius: Any, listed: np.ndarray
+) -> tuple[int, Any]:
     """List the entries of ``floor[at:]`` within `radius`. Returns their count and the least of the rest."""
     count, rest = 0, fill(floor, np.inf)
     for panel in range(n_entries // PANEL):

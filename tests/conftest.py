@@ -1,0 +1,87 @@
+"""The `backend` fixture, which runs a test on every array library, and the `data` folder."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from xpcluster._xp import to_host
+
+BACKENDS = ["numba", "numpy", "strict", "cupy", "torch", "jax"]
+
+
+@dataclass
+class Backend:
+    """An array library and an engine."""
+
+    name: str
+    array: Any  # makes an array of this backend from a NumPy one
+    engine: str = "array-api"
+
+    def fit(self, estimator, X, sample_weight=None):
+        """Fit on this backend, from NumPy input."""
+        weight = None if sample_weight is None else self.array(np.asarray(sample_weight))
+        return estimator.set_params(engine=self.engine).fit(self.array(np.asarray(X)), sample_weight=weight)
+
+    def call(self, method, X):
+        """Call a fitted estimator's method on this backend, from NumPy and back."""
+        return to_host(method(self.array(np.asarray(X))))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backends", default=",".join(BACKENDS), help="those of the backends to run on")
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", metafunc.config.getoption("backends").split(","), indirect=True)
+
+
+@pytest.fixture
+def strict():
+    """array-api-strict, with everything that a GPU would have to wait for switched off."""
+    xp = pytest.importorskip("array_api_strict")
+    with xp.ArrayAPIStrictFlags(boolean_indexing=False, data_dependent_shapes=False):
+        yield xp
+
+
+@pytest.fixture
+def backend(request):
+    name = request.param
+    if name in ("numba", "numpy"):
+        yield Backend(name, np.asarray, "auto" if name == "numba" else "array-api")
+    elif name == "strict":
+        xp = request.getfixturevalue("strict")
+
+        def array(values):
+            if values.dtype == np.float16:
+                pytest.skip("the standard has no float16")
+            return xp.asarray(values, device=xp.Device("device1"))
+
+        yield Backend(name, array)
+    elif name == "cupy":
+        from xpcluster._rows.engines import usable_gpus
+
+        cupy = pytest.importorskip("cupy")
+        if not usable_gpus():
+            pytest.skip("CuPy finds no GPU")
+        yield Backend(name, cupy.asarray)
+    elif name == "torch":
+        torch = pytest.importorskip("torch")
+        yield Backend(name, lambda values: torch.from_numpy(np.array(values)))
+    else:
+        jax = pytest.importorskip("jax")
+        with jax.enable_x64(True):
+            yield Backend(name, jax.numpy.asarray)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets."""
+    folder = os.environ.get("XPCLUSTER_DATA")
+    if not folder:
+        pytest.skip("XPCLUSTER_DATA does not name the folder of public data sets")
+    return Path(folder)

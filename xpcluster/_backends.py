@@ -1,0 +1,34 @@
+"""A report of what can run on this machine."""
+
+from importlib import metadata
+from importlib.util import find_spec
+
+
+def show_backends() -> None:
+    """Print the array libraries that are installed, and the engine and devices that each would use."""
+    from . import __version__
+    from ._passes.cpu.lanes import BYTES
+    from ._rows.engines import usable_gpus
+    from ._rows.threads import thread_count
+
+    fused = f"engine numba ({_version('numba')}), {thread_count()} threads, {BYTES}-byte vectors"
+    uses = {
+        "numpy": lambda: fused,
+        "cupy": lambda: f"engine array-api, {usable_gpus()} usable GPUs",
+        "torch": lambda: "engine numba on the CPU, array-api elsewhere",
+        "jax": lambda: "engine numba on the CPU, array-api elsewhere",
+    }
+    print(f"xpcluster {__version__}")
+    for module, describe in uses.items():
+        print(
+            f"{module:6} {_version(module):12} {describe()}"
+            if find_spec(module)
+            else f"{module:6} not installed"
+        )
+
+
+def _version(module: str) -> str:
+    try:
+        return metadata.version(module)
+    except metadata.PackageNotFoundError:  # CuPy's wheels are named after their CUDA version
+        return metadata.version(metadata.packages_distributions()[module][0])
