@@ -15,9 +15,7 @@ def demo() -> None:
 
     X, species = load_iris(return_X_y=True)
     print("Iris: 150 flowers, 4 measurements, 3 species. The first run compiles for some seconds.\n")
-    print(
-        f"{'method':12} {'clusters':>8} {'objective':>10} {'iterations':>10} {'accuracy':>9} {'ms':>6}  engine"
-    )
+    print(f"{'method':12} {'clusters':>8} {'objective':>10} iterations {'accuracy':>9} {'ms':>6}  engine")
     for model in (KMeans(3, random_state=0), FuzzyCMeans(3, random_state=0), ISODATA(2, random_state=0)):
         model.fit(X)  # loads the kernels, so that the second fit times the method
         start = time.perf_counter()
