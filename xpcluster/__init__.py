@@ -18,10 +18,20 @@ _HOMES = {
     "ISODATA": "._estimators.isodata",
     "KMeans": "._estimators.kmeans",
     "show_backends": "._backends",
+    "AgglomerativeClustering": "._estimators.agglomerative",
+    "FuzzyISODATA": "._estimators.isodata",
+    "GustafsonKessel": "._estimators.gustafson_kessel",
+    "LocalOutlierFactor": "._estimators.outlier_factor",
+    "load": "._estimators.saving",
+    "save": "._estimators.saving",
+    "select_k": "._estimators.selection",
 }
+_MODULES = ("distance", "hierarchy", "metrics", "plot")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module 'xpcluster' has no attribute {name!r}")
     globals()[name] = getattr(import_module(_HOMES[name], __name__), name)

@@ -70,12 +70,17 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         sample_weight : array of shape (n_samples,), optional
             How many times each row counts. A row of weight zero only gets a label.
         """
+        return self._fit(X, sample_weight, self._best_of_restarts)
+
+    def _fit(
+        self, X: Any, sample_weight: Any, search: Callable[[Rows, np.random.Generator], Solution]
+    ) -> Self:
         self._check_parameters()
         rng, table, names = make_generator(self.random_state), read_table(X), _feature_names(X)
         with self._open(table, sample_weight, self._most_clusters()) as rows:
             rows = self._prepare(rows, names)
             training = uniform_sample(rows, self.max_samples or rows.shape[0], rng)
-            solution = self._best_of_restarts(training, rng)
+            solution = search(training, rng)
             reported, centers = self._number(rows, solution.clusters.centers)
             known = solution.clusters.objective if training is rows and rows.space.plain else None
             labels, objective = self._label(rows, centers, solution, known)

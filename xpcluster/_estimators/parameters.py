@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 
 def check_integer(name: str, value: Any, least: int, *also: str | None) -> None:
@@ -41,4 +40,6 @@ def make_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, Integral):
         check_integer("random_state", random_state, 0)
         return np.random.default_rng(int(random_state))
+    from sklearn.utils import check_random_state
+
     return np.random.default_rng(check_random_state(random_state).randint(2**32, size=4, dtype=np.uint64))

@@ -22,7 +22,6 @@ class Block(Protocol):
 
     size: int
     memo: dict[str, Any]  # kept from one pass to the next; a pass must also work when it is empty
-    spare_bytes: int  # what the memo may hold beyond a few values a row
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
         """The rows in order, in tiles small enough for `width` temporary values a row."""
@@ -71,6 +70,7 @@ class Engine(NamedTuple):
     prepare: Callable[[Array, Space, Array | None], Array]
     magnitudes: Callable[[Array, float], Array]
     extent: Callable[[Tile], tuple[Array, Array]]
+    labels: Callable[[Array], Mapper]
     nearest: Callable[[Array], Mapper]
     two_nearest: Callable[[Array], Mapper]
     spacing: Callable[[Array], Array]

@@ -52,8 +52,14 @@ def extent(tile: Tile) -> tuple[Array, Array]:
     return xp.min(low, axis=0), xp.max(high, axis=0)
 
 
+def labels(centers: Array) -> Mapper:
+    """Each row's nearest centre, as int32."""
+    xp, ruler = namespace(centers), Ruler(centers)
+    return Mapper(lambda x: (xp.astype(ruler.nearest(x)[0], xp.int32),), _width(centers))
+
+
 def nearest(centers: Array) -> Mapper:
-    """Each row's nearest centre, as int32, and its squared distance."""
+    """As `labels`, and the squared distance to that centre."""
     xp, ruler = namespace(centers), Ruler(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
@@ -208,6 +214,7 @@ ENGINE = Engine(
     prepare=prepare,
     magnitudes=magnitudes,
     extent=extent,
+    labels=labels,
     nearest=nearest,
     two_nearest=two_nearest,
     spacing=spacing,

@@ -27,8 +27,7 @@ class RowBlock:
         self.space, self.engine = rows.space, rows.engine
         self.start, self.size = start, stop - start
         self.memo: dict[str, Any] = {}
-        n, d = rows.shape
-        self.spare_bytes = (_bytes(rows.values) // 4 + 80 * _MB) * self.size // n
+        d = rows.shape[1]
         if isinstance(self.values, np.ndarray):
             self._most_rows = max(64, _TILE_WORK // _row_work(d, rows.n_clusters))
             self._room = 2**19  # values that stay in cache

@@ -13,7 +13,7 @@ def labels(rows: Rows, centers: Array) -> Array:
     if assigned is not None and assigned.centers is centers:
         result = rows.xp.concat(rows.each(lambda block: block.memo["labels"]))
     else:
-        (result,) = rows.map(rows.engine.nearest(centers), rows.empty("int32"))
+        (result,) = rows.map(rows.engine.labels(centers), rows.empty("int32"))
     return _mark_omitted(rows, result, -1)
 
 

@@ -10,6 +10,7 @@ ENGINE = Engine(
     prepare=survey.prepare,
     magnitudes=survey.magnitudes,
     extent=survey.extent,
+    labels=nearest.labels,
     nearest=nearest.nearest,
     two_nearest=nearest.two_nearest,
     spacing=nearest.spacing,

@@ -1,7 +1,7 @@
 """An explicit SIMD value type for Numba.
 
 A `Lanes` value holds `BYTES` bytes of one dtype, which LLVM spreads over the registers the CPU has.
-It supports ``+ - * /``, ``<`` and ``<=``, with a scalar on either side, and the functions below. Arrays
+Floats support ``+ - * / < <=`` and integers ``!=``, with a scalar on either side, and the functions below. Arrays
 must be C-contiguous and are addressed by flat index, unchecked. No operation is ever reordered, so a
 lane's result does not depend on its neighbours.
 """
@@ -119,6 +119,7 @@ for _function, _name in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("tr
     _define_operator(getattr(operator, _function), _strict(_name))
 _define_operator(operator.lt, lambda e, a, b: e.builder.fcmp_ordered("<", a, b), compares=True)
 _define_operator(operator.le, lambda e, a, b: e.builder.fcmp_ordered("<=", a, b), compares=True)
+_define_operator(operator.ne, lambda e, a, b: e.builder.icmp_signed("!=", a, b), compares=True)
 
 
 @intrinsic

@@ -1,72 +1,103 @@
-"""The nearest-centre passes, and the choice between the two searches behind them."""
+"""The nearest-centre passes: the screen where it pays, then the exact search for the rows it leaves."""
+
+from functools import cached_property
 
 import numpy as np
 
 from ..contract import Mapper
-from . import narrow, wide
-from .bounds import NO_BOUNDS, Bounds
-from .jit import frozen
-from .screen import PANEL, Screen, make_screen
-from .tile import padded
+from . import exact
+from .jit import frozen, kernel
+from .screen import MOST_FEATURES, Screen, make_screen, settle
+from .tile import RUN, padded, rounding
+from .track import LANES, Track, record
 
-_NO_LABELS = np.empty(0, np.int32)
+_NO_DRIFT = np.empty((0, 1), np.float32)
 
 
 class Search:
-    """Finds the nearest of fixed centres. Its arithmetic depends on their shape alone, never on the rows."""
+    """Finds the nearest of fixed centres. Every route gives the labels that `exact.search` would."""
 
-    def __init__(self, centers: np.ndarray, exact_runner_up: bool = False) -> None:
+    def __init__(self, centers: np.ndarray) -> None:
         k, d = centers.shape
-        row_bytes = d * centers.itemsize
-        # The tile costs k * d a row. The wide search costs less a pair but more a row, and its partial
-        # sums also keep float32 accurate at large d.
-        self.is_wide = not exact_runner_up and (d > 128 or (d > 16 and k * row_bytes > 6000))
-        self.centers = np.ascontiguousarray(centers) if self.is_wide else padded(centers)
-        self._screen: Screen | None = None
+        self.centers, self.padded = np.ascontiguousarray(centers), padded(centers)
+        self.slack = 2 * rounding(centers)
+        self._screen_slack = (min(d, RUN) + d / RUN + 16) * 2.0**-23
+        # Vector operations for each register of rows, by the screen and exactly.
+        screened, measured = (d + 8) * k + 8 * d + 100, (2 * d + 5) * k * centers.itemsize // 4
+        self.screen_pays = screened < 0.8 * measured and d <= MOST_FEATURES
+        self._moved_screen: Screen | None = None
 
-    def screen(self, n_rows: int) -> Screen:
-        """The screen; an empty one where so few rows or centres would not repay it."""
-        if self._screen is None:
-            if n_rows < 8 or len(self.centers) < 4:
-                return Screen(self.centers[0], np.empty((0, 0, PANEL), np.int32), np.empty(0, np.float32))
-            self._screen = make_screen(self.centers)
-        return self._screen
+    @cached_property
+    def _screen(self) -> Screen:
+        return make_screen(self.centers, np.arange(len(self.centers), dtype=np.int32), self._screen_slack)
 
-    def __call__(
-        self,
-        x: np.ndarray,
-        todo: np.ndarray,
-        count: int,
-        labels: np.ndarray = _NO_LABELS,
-        bounds: Bounds = NO_BOUNDS,
-        bounds_written: bool = False,
-    ) -> np.ndarray:
-        """Rows of labels, squared distances, and floors under the runner-up's, for ``x[todo[:count]]``."""
-        found = np.empty((3, count + PANEL), x.dtype)
-        if self.is_wide:
-            wide.search(
-                x, todo, count, self.centers, found, labels, self.screen(count), bounds, bounds_written
-            )
-        else:
-            narrow.search(x, todo, count, self.centers, found)
+    def update(
+        self, x: np.ndarray, todo: np.ndarray, count: int, track: Track, drift: np.ndarray = _NO_DRIFT
+    ) -> None:
+        """Bring the rows ``todo[:count]`` of `track` up to date. `drift` is since their bounds were right."""
+        if self.screen_pays and count >= 16 * LANES:
+            if 0 < 2 * np.count_nonzero(drift) < len(drift) and self.centers.size >= 1024:
+                moved = np.flatnonzero(drift).astype(np.int32)
+                if self._moved_screen is None or not np.array_equal(self._moved_screen.labels, moved):
+                    self._moved_screen = make_screen(self.centers, moved, self._screen_slack)
+                count = settle(x, todo, count, self._moved_screen, self._screen_slack, drift, track)
+            if count >= 4 * LANES:
+                count = settle(x, todo, count, self._screen, self._screen_slack, _NO_DRIFT, track)
+        if count:
+            record(self.rank(x, todo, count), todo, count, self.slack, track)
+
+    def rank(self, x: np.ndarray, todo: np.ndarray, count: int) -> np.ndarray:
+        found = np.empty((3, count + LANES), x.dtype)
+        exact.search(x, todo, count, self.padded, found)
         return found
 
-    def every_row(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        n = len(x)
-        todo = np.arange(n + PANEL, dtype=np.int32)
-        todo[n:] = 0
-        found = self(frozen(x), todo, n)
-        return found[0, :n].astype(np.int32), found[1, :n], found[2, :n]
+    def labels(self, x: np.ndarray) -> np.ndarray:
+        if not self.screen_pays or len(x) < 16 * LANES:
+            return self.two_nearest(x)[0]
+        track = Track.blank(len(x))
+        self.update(frozen(x), _every_row(len(x)), len(x), track)
+        return track.labels
+
+    def two_nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        found = self.rank(frozen(x), _every_row(len(x)), len(x))[:, : len(x)]
+        return found[0].astype(np.int32), found[1], found[2]
+
+    def nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not self.screen_pays:
+            return self.two_nearest(x)[:2]
+        labels, gaps = self.labels(x), np.empty(len(x), x.dtype)
+        _own_distances(frozen(x), self.centers, labels, gaps)
+        return labels, gaps
+
+
+def _every_row(n: int) -> np.ndarray:
+    todo = np.arange(n + LANES, dtype=np.int32)
+    todo[n:] = 0
+    return todo
+
+
+@kernel
+def _own_distances(x: np.ndarray, centers: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(x)):
+        j, squared = np.uint32(labels[i]), 0.0
+        for f in range(x.shape[1]):
+            squared += np.float64(x[i, f] - centers[j, f]) ** 2
+        out[i] = squared
+
+
+def labels(centers: np.ndarray) -> Mapper:
+    search = Search(centers)
+    return Mapper(lambda x: (search.labels(x),), width=8)
 
 
 def nearest(centers: np.ndarray) -> Mapper:
-    search = Search(centers)
-    return Mapper(lambda x: search.every_row(x)[:2], width=8)
+    return Mapper(Search(centers).nearest, width=8)
 
 
 def two_nearest(centers: np.ndarray) -> Mapper:
-    return Mapper(Search(centers, exact_runner_up=True).every_row, width=8)
+    return Mapper(Search(centers).two_nearest, width=8)
 
 
 def spacing(centers: np.ndarray) -> np.ndarray:
-    return two_nearest(centers).run(np.ascontiguousarray(centers))[2]
+    search = Search(centers)
+    return search.two_nearest(search.centers)[2]

@@ -1,8 +1,9 @@
-"""A 16-bit screen: a rigorous floor under every row-centre distance, at twice the rate of float32.
+"""A 16-bit screen that settles most labels at twice the rate of float32, by a rigorous error bound.
 
-Rows and centres are shifted to a common origin, scaled to length `_LENGTH` and rounded to int16. By
-Cauchy-Schwarz their products cannot overflow int32. Rounding moves each vector by at most sqrt(d) / 2, so
-a cosine is off by at most about sqrt(d) / _LENGTH, and ``|x|^2 + |c|^2 - 2 |x| |c| cos`` gives the floor.
+Rows and centres are shifted to a common origin, scaled to a fixed length and rounded to int16, so that
+by Cauchy-Schwarz their products fit int32. Rounding moves a vector by at most sqrt(d) / 2, which bounds the
+error of a cosine, and ``|x|^2 + |c|^2 - 2 |x| |c| cos`` then brackets each squared distance. A row whose
+best bracket lies wholly below all others is settled. The rest are left for the exact search.
 """
 
 from typing import Any, NamedTuple
@@ -12,115 +13,234 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from .exact import Ranking, rank
 from .jit import inline, kernel
-from .lanes import BYTES, Emitter, Lanes, Vector, fill, load, maximum, multiply_add, operation, sqrt, store
+from .lanes import (
+    Emitter,
+    Lanes,
+    Vector,
+    fill,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    operation,
+    peek,
+    sqrt,
+    store,
+    where,
+)
+from .tile import RUN, gather, transpose_about
+from .track import DOWN, LANES, UP, Track
 
-PANEL = BYTES // 4  # centres in one vector
-GROUP = 6  # rows that share each load of a panel
-_LENGTH = 32000.0
+_ROW_LENGTH, _CENTER_LENGTH = 32000.0, 60000.0
+_SHORTEST, _LONGEST = 1e-15, 1e18  # lengths that float32 can square
+MOST_FEATURES = 2**18  # beyond this the rounding could make a product overflow
+_FLOATS, _WORDS = Lanes(types.float32), Lanes(types.int32)
 
 
 class Screen(NamedTuple):
+    """Coded centres, padded to a multiple of four with ones that never win."""
+
+    labels: np.ndarray  # which centres these are
     origin: np.ndarray  # (d,)
-    panels: np.ndarray  # (k / PANEL, d / 2, PANEL) pairs of int16, as int32
-    lengths: np.ndarray  # (k rounded up to whole panels,) float32
+    codes: np.ndarray  # (k, d / 2) pairs of int16
+    allowances: np.ndarray  # (k,) int32: the most that rounding can take from a product
+    terms: (
+        np.ndarray
+    )  # (k, 4) float32: slope and intercept of the floor; width of the bracket in |x| and alone
 
 
-def make_screen(centers: np.ndarray) -> Screen:
-    k, d = centers.shape
-    n_panels, pairs = -(-k // PANEL), -(-d // 2)
-    # A median keeps a few far centres from dragging the origin, and with it every error bound.
-    few = np.sort(centers[:: -(-k // 15)], axis=0)
-    origin = few[len(few) // 2]
-    codes = np.zeros((n_panels * PANEL, 2 * pairs), np.int16)
-    lengths = np.zeros(n_panels * PANEL, np.float32)
-    _quantize_all(centers, origin, codes, lengths)
-    panels = codes.view(np.int32).reshape(n_panels, PANEL, pairs).transpose(0, 2, 1)
-    return Screen(origin, np.ascontiguousarray(panels), lengths)
+def make_screen(centers: np.ndarray, labels: np.ndarray, slack: float) -> Screen:
+    """A screen of the centres with these labels. `slack` bounds the relative rounding of a squared length."""
+    k, d = len(labels) + -len(labels) % 4, centers.shape[1]
+    codes = np.zeros((k, d + d % 2), np.int16)
+    screen = Screen(
+        labels,
+        np.empty(d, centers.dtype),
+        codes.view(np.int32),
+        np.zeros(k, np.int32),
+        np.zeros((k, 4), np.float32),
+    )
+    _code_centers(centers, slack, screen, codes)
+    return screen
 
 
 @kernel
-def _quantize_all(x: np.ndarray, origin: np.ndarray, codes: np.ndarray, lengths: np.ndarray) -> None:
-    for i in range(x.shape[0]):
-        lengths[i] = quantize(x[i], origin, codes[i])
+def _code_centers(centers: np.ndarray, slack: float, screen: Screen, codes: np.ndarray) -> None:
+    labels, origin, _, allowances, terms = screen
+    k, d = len(labels), centers.shape[1]
+    # The origin is a median of a few centres: far ones would drag a mean, and with it every error bound.
+    few = np.empty(min(k, 9), centers.dtype)
+    for f in range(d):
+        for i in range(len(few)):
+            value = centers[labels[i * k // len(few)], f]
+            for place in range(i):
+                few[place], value = min(few[place], value), max(few[place], value)
+            few[i] = value
+        origin[f] = few[len(few) // 2]
 
-
-@inline
-def quantize(row: np.ndarray, origin: np.ndarray, code: np.ndarray) -> Any:
-    """Write the int16 code of a row and return its length: NaN if it is out of float32's reach."""
-    squared = np.float32(0)
-    for f in range(row.shape[0]):
-        gap = np.float32(row[f] - origin[f])
-        squared += gap * gap
-    length = np.sqrt(squared)
-    scale = np.float32(_LENGTH) / length if 1e-15 < length < 1e18 else np.float32(0)
-    for f in range(row.shape[0]):
-        code[f] = np.int32(np.rint(np.float32(row[f] - origin[f]) * scale))
-    if length <= 1e-15:
-        return np.float32(0)  # the absolute allowance in `floors` covers it
-    return length if length < 1e18 else np.float32(np.nan)
+    for j in range(len(terms)):
+        terms[j, 1] = np.inf
+    for j in range(k):
+        center, squared, moved = centers[labels[j]], 0.0, 0.0
+        highest = 0.0
+        for f in range(d):
+            squared += (np.float64(center[f]) - origin[f]) ** 2
+        length = np.sqrt(squared)
+        for f in range(d):
+            highest += (
+                (np.float64(center[f]) - origin[f]) / length
+            ) ** 4  # over the largest share, to the 4th
+        if not length < _LONGEST:  # its floor is 0 and its bracket endless
+            terms[j, 1], terms[j, 3] = -np.inf, np.inf
+            continue
+        scale = min(_CENTER_LENGTH, 32000 / highest**0.25) / length if length > _SHORTEST else 0.0
+        for f in range(d):
+            scaled = (np.float64(center[f]) - origin[f]) * scale
+            codes[j, f] = np.int32(np.rint(scaled))
+            moved += (scaled - np.rint(scaled)) ** 2
+        row_error = 0.505 * np.sqrt(d) + _ROW_LENGTH * slack
+        allowance = (_ROW_LENGTH + row_error) * np.sqrt(moved) + row_error * length * scale + 1
+        slope = 2 / (_ROW_LENGTH * scale) if scale else 2 * _SHORTEST
+        allowances[j] = np.int32(allowance)
+        terms[j, 0], terms[j, 1] = -slope, squared * (1 - slack)
+        terms[j, 2], terms[j, 3] = 2 * slope * allowance, 2 * slack * squared
 
 
 @intrinsic
-def _add_products(_: Any, sums: Any, panel: Any, codes: Any, index: Any) -> Any:
-    """``sums`` plus, in each lane, the dot product of its int16 pair with the pair at ``codes[index]``.
+def _pack(_: Any, low: Any, high: Any) -> Any:
+    """Two vectors of floats, rounded to int16 and paired lane by lane."""
+
+    def emit(e: Emitter, *halves: Any) -> Any:
+        b, words = e.builder, e.context.get_value_type(_WORDS)
+        magic = halves[0].type([1.5 * 2**23] * LANES)  # adding it leaves the integer in the low bits
+        first, second = (b.bitcast(b.fadd(half, magic, flags=("nsz",)), words) for half in halves)
+        return b.or_(b.and_(first, words([0xFFFF] * LANES)), b.shl(second, words([16] * LANES)))
+
+    return operation(_WORDS(low, high), emit)
+
+
+@intrinsic
+def _add_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
+    """`sums` plus, in each lane, the dot product of its two int16 with those of the int32 `pair`.
 
     LLVM turns this pattern into ``pmaddwd`` or ``vpdpwssd`` on x86 and into widening multiplies on Arm.
     """
 
-    def emit(e: Emitter, running: Any, pairs: Any, array: Any, at: Any) -> Any:
-        b, halves = e.builder, ir.VectorType(ir.IntType(16), 2 * PANEL)
-        pair = b.bitcast(e.load(codes, array, at, 2), ir.IntType(32))
-        wide = ir.VectorType(ir.IntType(32), 2 * PANEL)
-        left, right = (b.sext(b.bitcast(v, halves), wide) for v in (pairs, e.spread(pair, types.int32, sums)))
-        products = b.mul(left, right)
-        even, odd = (e.shuffle(products, products, range(start, 2 * PANEL, 2)) for start in (0, 1))
+    def emit(e: Emitter, running: Any, left: Any, right: Any) -> Any:
+        b = e.builder
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        products = b.mul(*(b.sext(b.bitcast(v, halves), wide) for v in (left, e.spread(right, pair, sums))))
+        even, odd = (e.shuffle(products, products, range(start, 2 * LANES, 2)) for start in (0, 1))
         return b.add(running, b.add(even, odd))
 
-    return operation(sums(sums, panel, codes, types.intp), emit)
+    return operation(sums(sums, pairs, pair), emit)
 
 
 @intrinsic
-def _to_float(_: Any, integers: Any) -> Any:
-    result = Lanes(types.float32)
+def _convert(_: Any, values: Any) -> Any:
+    """int32 lanes as float32, or the reverse."""
+    result, instruction = (_FLOATS, "sitofp") if values == _WORDS else (_WORDS, "fptosi")
     return operation(
-        result(integers), lambda e, value: e.builder.sitofp(value, e.context.get_value_type(result))
+        result(values), lambda e, v: getattr(e.builder, instruction)(v, e.context.get_value_type(result))
     )
 
 
 @inline
-def _floor(products: Vector, row_length: Any, lengths: Vector, slack: tuple[Any, Any]) -> Vector:
-    twice_cosine = multiply_add(_to_float(products), -2 / _LENGTH**2, slack[0])
-    squares = multiply_add(lengths, lengths, row_length * row_length) * slack[1]
-    return maximum(sqrt(maximum(multiply_add(twice_cosine, lengths * row_length, squares), 0.0)) - 4e-15, 0.0)
+def _code_rows(tile: np.ndarray, d: int, codes: np.ndarray) -> Vector:
+    """Code a lane tile of differences from the origin, and return their lengths."""
+    squared = fill(tile, 0.0)
+    for start in range(0, d, RUN):
+        even = odd = fill(tile, 0.0)
+        for pair in range(start // 2, (min(d, start + RUN) + 1) // 2):
+            low, high = load(tile, 2 * pair * LANES), load(tile, (2 * pair + 1) * LANES)
+            even, odd = multiply_add(low, low, even), multiply_add(high, high, odd)
+        squared = squared + (even + odd)
+    lengths = sqrt(squared)
+    scale = where(lengths < _SHORTEST, 0.0, _ROW_LENGTH / lengths)
+    for pair in range((d + 1) // 2):
+        low, high = load(tile, 2 * pair * LANES), load(tile, (2 * pair + 1) * LANES)
+        store(codes, pair * LANES, _pack(low * scale, high * scale))
+    return lengths
 
 
 @inline
-def floors(codes: np.ndarray, row_lengths: np.ndarray, count: int, screen: Screen, out: np.ndarray) -> None:
-    """Write a floor under the distance from each of `count` coded rows to every centre. NaN becomes 0."""
-    n_panels, pairs, _ = screen.panels.shape
-    d, stride, panels = 2 * pairs, out.shape[1], screen.panels
-    # Twice the error of the cosine, and what is left of a squared length after float32 rounding.
-    rounding = (d / 4 + 32) * 2.0**-23
-    reach = np.sqrt(d) / _LENGTH
-    slack = np.float32(-2.02 * (reach + reach * reach + rounding)), np.float32(1 - rounding)
-    for panel in range(n_panels):
-        for group in range((count + GROUP - 1) // GROUP):
-            i = group * GROUP
-            a = b = c = e = f = g = fill(panels, 0)
-            for pair in range(pairs):
-                centers = load(panels, (panel * pairs + pair) * PANEL)
-                at = i * d + 2 * pair
-                a = _add_products(a, centers, codes, at)
-                b = _add_products(b, centers, codes, at + d)
-                c = _add_products(c, centers, codes, at + 2 * d)
-                e = _add_products(e, centers, codes, at + 3 * d)
-                f = _add_products(f, centers, codes, at + 4 * d)
-                g = _add_products(g, centers, codes, at + 5 * d)
-            lengths, at = load(screen.lengths, panel * PANEL), i * stride + panel * PANEL
-            store(out, at, _floor(a, row_lengths[i], lengths, slack))
-            store(out, at + stride, _floor(b, row_lengths[i + 1], lengths, slack))
-            store(out, at + 2 * stride, _floor(c, row_lengths[i + 2], lengths, slack))
-            store(out, at + 3 * stride, _floor(e, row_lengths[i + 3], lengths, slack))
-            store(out, at + 4 * stride, _floor(f, row_lengths[i + 4], lengths, slack))
-            store(out, at + 5 * stride, _floor(g, row_lengths[i + 5], lengths, slack))
+def _enter(state: Ranking, products: Vector, lengths: Vector, terms: np.ndarray, j: int) -> Ranking:
+    """Rank centre j by its floor, less the row's squared length, which all centres share."""
+    return rank(
+        state, multiply_add(_convert(products) * lengths, peek(terms, 4 * j), peek(terms, 4 * j + 1)), j
+    )
+
+
+@inline
+def _rank_centers(rows: np.ndarray, lengths: Vector, screen: Screen) -> Ranking:
+    _, _, codes, allowances, terms = screen
+    pairs = codes.shape[1]
+    state = fill(lengths, 0.0), fill(lengths, np.inf), fill(lengths, np.inf)
+    for group in range(len(codes) // 4):
+        j = 4 * group
+        first, second = fill(rows, peek(allowances, j)), fill(rows, peek(allowances, j + 1))
+        third, fourth = fill(rows, peek(allowances, j + 2)), fill(rows, peek(allowances, j + 3))
+        for pair in range(pairs):
+            row = load(rows, pair * LANES)
+            first = _add_products(first, row, peek(codes, j * pairs + pair))
+            second = _add_products(second, row, peek(codes, (j + 1) * pairs + pair))
+            third = _add_products(third, row, peek(codes, (j + 2) * pairs + pair))
+            fourth = _add_products(fourth, row, peek(codes, (j + 3) * pairs + pair))
+        state = _enter(_enter(state, first, lengths, terms, j), second, lengths, terms, j + 1)
+        state = _enter(_enter(state, third, lengths, terms, j + 2), fourth, lengths, terms, j + 3)
+    return state
+
+
+@kernel
+def settle(
+    x: np.ndarray, todo: np.ndarray, count: int, screen: Screen, slack: float, drift: np.ndarray, track: Track
+) -> int:
+    """Record the rows of ``todo[:count]`` that the screen settles. Lists the rest and returns their count.
+
+    If `drift` is not empty, the screen holds just the centres that moved, and the rows' old bounds
+    speak for the others.
+    """
+    labels, ceilings, floors = track
+    d, n_left = x.shape[1], 0
+    tile, bounds = np.zeros((d + 1) * LANES, np.float32), np.empty(3 * LANES, np.float32)
+    codes, winners = np.empty((d + 1) // 2 * LANES, np.int32), np.empty(LANES, np.int32)
+    up, down = np.float32(1 + slack) * UP, np.float32(1 - slack) * DOWN
+    for at in range(0, count, LANES):
+        transpose_about(x, todo, at, screen.origin, tile, 0)
+        lengths = _code_rows(tile, d, codes)
+        winner, best, second = _rank_centers(codes, lengths, screen)
+
+        store(winners, 0, _convert(winner))
+        squared = lengths * lengths
+        bracket = multiply_add(
+            gather(screen.terms, winners, 0, 2, None), lengths, gather(screen.terms, winners, 0, 3, None)
+        )
+        # A row too short to code is within _SHORTEST of the origin; one too long gets no ceiling.
+        ceiling = sqrt(maximum(0.0, squared * up + (best + bracket))) * up + 3 * _SHORTEST
+        store(bounds, 0, where(lengths < _LONGEST, ceiling, np.inf))
+        store(
+            bounds, LANES, sqrt(minimum(maximum(squared * down + second, 0.0), 1e38)) * down - 3 * _SHORTEST
+        )
+        store(
+            bounds, 2 * LANES, sqrt(minimum(maximum(squared * down + best, 0.0), 1e38)) * down - 3 * _SHORTEST
+        )
+
+        for lane in range(min(LANES, count - at)):
+            i = np.uint32(todo[np.uint64(at + lane)])
+            label, own, others = peek(screen.labels, winners[lane]), bounds[lane], bounds[LANES + lane]
+            if len(drift):
+                if peek(drift, labels[i]) == 0:
+                    label, own, others = (
+                        labels[i],
+                        ceilings[i],
+                        bounds[2 * LANES + lane] if own < np.inf else np.float32(0),
+                    )
+                others = min(others, floors[i])
+            if own < others:
+                labels[i], ceilings[i], floors[i] = label, own, others
+            else:
+                todo[n_left] = i
+                n_left += 1
+    return n_left

@@ -7,12 +7,22 @@ A lane tile holds ``width(x)`` rows feature by feature. Every kernel that uses i
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import inline
 from .lanes import Emitter, Lanes, Vector, fill, load, multiply_add, operation, peek, store, width
+
+# Features summed in one run. Adding runs keeps the rounding of float32 small at any d.
+RUN = 128
+
+
+def rounding(x: np.ndarray) -> float:
+    """A bound on the relative error of a squared distance that `measure` gives for rows like these."""
+    d = x.shape[1]
+    return (min(d, RUN) + d / RUN + 8) * (2.0**-24 if x.itemsize == 4 else 2.0**-53)
 
 
 def padded(centers: np.ndarray) -> np.ndarray:
@@ -25,16 +35,30 @@ def padded(centers: np.ndarray) -> np.ndarray:
     return result
 
 
-def _read_rows(e: Emitter, kinds: tuple[Any, Any], values: tuple[Any, ...], count: int) -> list[Any]:
+def _read_rows(e: Emitter, x: Any, rows: Any, values: tuple[Any, ...], n_lanes: int, count: int) -> list[Any]:
     """For each lane, `count` features of the row that the index array names for it."""
-    x, rows, at, feature = values
+    array, indices, at, feature = values
     b = e.builder
-    d = b.extract_value(e.context.make_array(kinds[0])(e.context, b, x).shape, 1)
+    d = b.extract_value(e.context.make_array(x)(e.context, b, array).shape, 1)
     pieces = []
-    for lane in range(Lanes(kinds[0].dtype).count):
-        row = b.extract_element(e.load(kinds[1], rows, b.add(at, at.type(lane)), 1), cgutils.int32_t(0))
-        pieces.append(e.load(kinds[0], x, b.add(b.mul(b.sext(row, d.type), d), feature), count))
+    for lane in range(n_lanes):
+        row = b.extract_element(e.load(rows, indices, b.add(at, at.type(lane)), 1), cgutils.int32_t(0))
+        pieces.append(e.load(x, array, b.add(b.mul(b.sext(row, d.type), d), feature), count))
     return pieces
+
+
+def _pieces(e: Emitter, kinds: tuple[Any, ...], values: tuple[Any, ...], count: int) -> list[Any]:
+    """`_read_rows`; about an origin, the differences from it in float32."""
+    x, rows, origin = kinds
+    pieces = _read_rows(e, x, rows, values[:4], _lanes(x, origin).count, count)
+    if origin == types.none:
+        return pieces
+    offset, single = e.load(origin, values[4], values[3], count), ir.VectorType(ir.FloatType(), count)
+    return [e.builder.fptrunc(e.builder.fsub(piece, offset, flags=("nsz",)), single) for piece in pieces]
+
+
+def _lanes(x: Any, origin: Any) -> Lanes:
+    return Lanes(x.dtype if origin == types.none else types.float32)
 
 
 def _join(e: Emitter, pieces: list[Any]) -> Any:
@@ -45,22 +69,23 @@ def _join(e: Emitter, pieces: list[Any]) -> Any:
 
 
 @intrinsic
-def _one_feature(_: Any, x: Any, rows: Any, at: Any, feature: Any) -> Any:
-    signature = Lanes(x.dtype)(x, rows, types.intp, types.intp)
-    return operation(signature, lambda e, *values: _join(e, _read_rows(e, (x, rows), values, 1)))
+def gather(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
+    """One feature of the rows named by ``rows[at:]``. `origin` is None, or see `transpose_about`."""
+    signature = _lanes(x, origin)(x, rows, types.intp, types.intp, origin)
+    return operation(signature, lambda e, *values: _join(e, _pieces(e, (x, rows, origin), values, 1)))
 
 
 @intrinsic
-def _four_features(_: Any, x: Any, rows: Any, at: Any, feature: Any) -> Any:
-    """Four features of a lane tile, by 4 x 4 transposes in every group of four lanes."""
-    lanes = Lanes(x.dtype)
+def _gather_four(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
+    """`gather` for four features, by 4 x 4 transposes in every group of four lanes."""
+    lanes = _lanes(x, origin)
     result, n = types.UniTuple(lanes, 4), lanes.count
 
     def emit(e: Emitter, *values: Any) -> Any:
         def mix(first: Any, second: Any, *picks: int) -> Any:
             return e.shuffle(first, second, [group + pick for group in range(0, n, 4) for pick in picks])
 
-        pieces = _read_rows(e, (x, rows), values, 4)
+        pieces = _pieces(e, (x, rows, origin), values, 4)
         a, b, c, d = (_join(e, pieces[start::4]) for start in range(4))
         halves = [
             (mix(a, b, i, n + i, i + 1, n + i + 1), mix(c, d, i, n + i, i + 1, n + i + 1)) for i in (0, 2)
@@ -68,20 +93,28 @@ def _four_features(_: Any, x: Any, rows: Any, at: Any, feature: Any) -> Any:
         features = [mix(*half, i, i + 1, n + i, n + i + 1) for half in halves for i in (0, 2)]
         return e.context.make_tuple(e.builder, result, features)
 
-    return operation(result(x, rows, types.intp, types.intp), emit)
+    return operation(result(x, rows, types.intp, types.intp, origin), emit)
 
 
 @inline
 def transpose(x: np.ndarray, rows: np.ndarray, at: int, tile: np.ndarray, offset: int) -> None:
     """Copy the rows named by ``rows[at : at + width(x)]`` into the lane tile at ``tile[offset:]``."""
-    d, w = x.shape[1], width(x)
+    transpose_about(x, rows, at, None, tile, offset)
+
+
+@inline
+def transpose_about(
+    x: np.ndarray, rows: np.ndarray, at: int, origin: np.ndarray | None, tile: np.ndarray, offset: int
+) -> None:
+    """`transpose`. With an origin, the tile is float32 and gets the rows' differences from it."""
+    d, w = x.shape[1], width(tile)
     if d < 4:
         for f in range(d):
-            store(tile, offset + f * w, _one_feature(x, rows, at, f))
+            store(tile, offset + f * w, gather(x, rows, at, f, origin))
         return
     for group in range((d + 3) // 4):
         f = min(4 * group, d - 4)  # the last group overlaps the one before it
-        first, second, third, fourth = _four_features(x, rows, at, f)
+        first, second, third, fourth = _gather_four(x, rows, at, f, origin)
         store(tile, offset + f * w, first)
         store(tile, offset + (f + 1) * w, second)
         store(tile, offset + (f + 2) * w, third)
@@ -102,8 +135,20 @@ def measure(
 ) -> tuple[Vector, Vector, Vector, Vector]:
     """Squared distances from a lane tile to the padded centres j to j + 3."""
     d = centers.shape[1]
+    first, second, third, fourth = _measure_run(tile, offset, centers, j, 0, min(d, RUN))
+    for start in range(RUN, d, RUN):
+        more = _measure_run(tile, offset, centers, j, start, min(d, start + RUN))
+        first, second, third, fourth = first + more[0], second + more[1], third + more[2], fourth + more[3]
+    return first, second, third, fourth
+
+
+@inline
+def _measure_run(
+    tile: np.ndarray, offset: int, centers: np.ndarray, j: int, start: int, stop: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    d = centers.shape[1]
     first = second = third = fourth = fill(tile, 0.0)
-    for f in range(d):
+    for f in range(start, stop):
         x = load(tile, offset + f * width(tile))
         gap = x - peek(centers, j * d + f)
         first = multiply_add(gap, gap, first)

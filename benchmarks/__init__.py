@@ -1,0 +1,1 @@
+"""Timings beside the peers. Run ``ci/bench``, or ``python -m benchmarks [SUITE ...]``."""

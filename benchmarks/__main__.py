@@ -1,0 +1,21 @@
+"""Runs the suites that are named, or the main ones."""
+
+import argparse
+import importlib
+import warnings
+
+import xpcluster as xc
+
+SUITES = ["lloyd", "fuzzy", "defaults", "predict", "quality", "startup"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+parser.add_argument("--only", help="run only the cases whose title has this text")
+arguments = parser.parse_args()
+
+warnings.simplefilter("ignore")
+xc.show_backends()
+for name in arguments.suites or SUITES:
+    suite = importlib.import_module(f"benchmarks.{name}")
+    print(f"\n== {suite.__doc__}")
+    suite.main(arguments.only)

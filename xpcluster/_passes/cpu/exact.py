@@ -1,0 +1,37 @@
+"""The two nearest centres by direct differences. This alone decides a label that is in any doubt."""
+
+import numpy as np
+
+from .jit import inline, kernel
+from .lanes import Vector, fill, maximum, minimum, store, where, width
+from .tile import measure, transpose
+
+Ranking = tuple[Vector, Vector, Vector]  # in each lane: the best label, its value, the runner-up's value
+
+
+@inline
+def rank(state: Ranking, value: Vector, j: int) -> Ranking:
+    """Enter centre j into a ranking. An earlier centre keeps a tie."""
+    label, best, second = state
+    return where(value < best, j, label), minimum(value, best), minimum(maximum(value, best), second)
+
+
+@kernel
+def search(x: np.ndarray, todo: np.ndarray, count: int, centers: np.ndarray, found: np.ndarray) -> None:
+    """Rank the padded centres by squared distance for the rows ``todo[:count]``.
+
+    `found` has shape (3, count + a vector) and the dtype of `x`, and gets the rankings. `todo` has as
+    much room, and holds valid rows throughout.
+    """
+    w, stride = width(x), found.shape[1]
+    tile = np.empty(x.shape[1] * w, x.dtype)
+    for step in range((count + w - 1) // w):
+        transpose(x, todo, step * w, tile, 0)
+        state = fill(x, 0.0), fill(x, np.inf), fill(x, np.inf)
+        for group in range(centers.shape[0] // 4):
+            j = 4 * group
+            first, second, third, fourth = measure(tile, 0, centers, j)
+            state = rank(rank(rank(rank(state, first, j), second, j + 1), third, j + 2), fourth, j + 3)
+        store(found, step * w, state[0])
+        store(found, stride + step * w, state[1])
+        store(found, 2 * stride + step * w, state[2])

@@ -1,0 +1,102 @@
+"""What is known of each row between passes, so that most need no search (after Hamerly 2010).
+
+A row's label stands for as long as the ceiling over its own distance is below the floor under all others.
+Both have room for the rounding of `exact.search`, which would therefore give the same label.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import inline, kernel
+from .lanes import BYTES, bits, fill, load, store, where
+from .tile import gather
+
+LANES = BYTES // 4
+UP, DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)  # outweigh a few float32 roundings
+
+# For each byte, the positions of its set bits, and their count.
+_POSITIONS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(8) & 1), kind="stable").astype(np.int32)
+_COUNTS = np.bitwise_count(np.arange(256))
+
+
+class Track(NamedTuple):
+    labels: np.ndarray  # int32
+    ceilings: np.ndarray  # float32 distances
+    floors: np.ndarray
+
+    @classmethod
+    def blank(cls, n: int) -> "Track":
+        return cls(np.zeros(n, np.int32), np.zeros(n, np.float32), np.zeros(n, np.float32))
+
+    def part(self, span: slice) -> "Track":
+        return Track(self.labels[span], self.ceilings[span], self.floors[span])
+
+
+@inline
+def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:
+    """List the rows from `start` whose bits are set, with no branch. Writes up to eight entries too many."""
+    for byte in range(LANES // 8):
+        pattern = np.uint8(mask >> 8 * byte)
+        for bit in range(8):
+            todo[np.uint64(count + bit)] = np.int32(start + 8 * byte) + _POSITIONS[pattern, bit]
+        count += np.int64(_COUNTS[pattern])
+    return count
+
+
+@kernel
+def find_stale(track: Track, drift: np.ndarray, todo: np.ndarray) -> int:
+    """Loosen each row's bounds by the centres' `drift`, shape (k, 1), or else list the row. Returns the count.
+
+    A listed row keeps its old bounds, which still hold for the centres that did not move.
+    """
+    labels, ceilings, floors = track
+    farthest = runner_up = np.float32(0)
+    for j in range(len(drift)):
+        runner_up = max(runner_up, min(farthest, drift[j, 0]))
+        farthest = max(farthest, drift[j, 0])
+    count, whole = 0, len(labels) // LANES
+    for step in range(whole):
+        at = step * LANES
+        own, old_ceiling, old_floor = gather(drift, labels, at, 0, None), load(ceilings, at), load(floors, at)
+        ceiling = (old_ceiling + own) * UP
+        floor = old_floor * DOWN - where(own < farthest, farthest, fill(own, runner_up))
+        stands = ceiling < floor
+        store(ceilings, at, where(stands, ceiling, old_ceiling))
+        store(floors, at, where(stands, floor, old_floor))
+        count = _append(todo, count, at, ~bits(stands))
+    for i in range(whole * LANES, len(labels)):
+        todo[count] = i
+        count += 1
+    for lane in range(LANES):
+        todo[count + lane] = 0
+    return count
+
+
+@kernel
+def record(found: np.ndarray, todo: np.ndarray, count: int, slack: float, track: Track) -> None:
+    """Keep the rankings of `exact.search`, whose relative error is at most `slack`."""
+    labels, ceilings, floors = track
+    up, down = np.float32(1 + slack) * UP, np.float32(1 - slack) * DOWN
+    for slot in range(count):  # the constants allow for underflow and overflow in float32
+        found[1, slot] = np.sqrt(np.float32(found[1, slot])) * up + np.float32(1e-18)
+        found[2, slot] = np.sqrt(np.float32(min(found[2, slot], found.dtype.type(1e38)))) * down
+    for slot in range(count):
+        i = np.uint32(todo[slot])
+        labels[i], ceilings[i], floors[i] = np.int32(found[0, slot]), found[1, slot], found[2, slot]
+
+
+@inline
+def find_changed(before: np.ndarray, after: np.ndarray, todo: np.ndarray) -> int:
+    """List the rows whose label differs. Returns their count."""
+    count = 0
+    for start in range(0, len(after), LANES):
+        mask = 0
+        if start + LANES <= len(after):
+            mask = bits(load(before, start) != load(after, start))
+        else:
+            for lane in range(len(after) - start):
+                mask |= (before[start + lane] != after[start + lane]) << lane
+        if mask:
+            count = _append(todo, count, start, mask)
+    return count
