@@ -31,7 +31,7 @@ def test_1_results_are_of_the_kind_given(backend, Estimator):
         assert array_api_compat.device(result) == array_api_compat.device(X)
         assert result.dtype in (X.dtype, namespace(X).int32)
     assert {type(value) for value in (objective(model), model.score(X), *model.objective_history_)} == {float}
-    assert model.engine_ == ("numba" if backend.name == "numba" else "array-api")
+    assert model.engine_ == (backend.name if backend.name in ("numba", "triton") else "array-api")
     np.testing.assert_array_equal(to_host(X), original)
     on_host = model.predict(original)
     assert isinstance(on_host, np.ndarray)

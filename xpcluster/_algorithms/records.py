@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._rows.statistics import Clusters
+from .._xp import Array
 
 
 class Stopping(NamedTuple):
@@ -31,3 +32,4 @@ class Solution(NamedTuple):
     m: float | None = None
     collapsed: bool = False  # whether some fuzzy centres coincide
     events: tuple[Event, ...] = ()
+    shapes: tuple[Array, ...] = ()  # Gustafson-Kessel's tables, each of shape (k, d, d)

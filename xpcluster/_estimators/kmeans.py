@@ -60,7 +60,7 @@ class KMeans(CenterEstimator):
     n_iter_ : int
     converged_ : bool
     engine_ : str
-        Which passes ran: ``"numba"`` or ``"array-api"``.
+        Which passes ran: ``"numba"``, ``"triton"`` or ``"array-api"``.
     n_features_in_ : int
     feature_names_in_ : array of str
         Only after a fit on a frame whose column names are strings.

@@ -1,5 +1,6 @@
 """How rows are cut into blocks for threads and into tiles for memory. Only shapes decide, never threads."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 _MB = 2**20
 # Work is counted in multiply-adds. A block is worth waking a thread for; a tile keeps Ctrl-C prompt.
-_BLOCK_WORK = 2**23
+_BLOCK_WORK = 2**22
 _TILE_WORK = 2**30
 _MOST_BLOCKS = 64
 
@@ -57,13 +58,14 @@ def cut(rows: "Rows") -> list[RowBlock]:
     if isinstance(rows.values, np.ndarray):
         # Each block has its own sums, which must repay their merging and fit in memory.
         affordable = max(4, (_bytes(rows.values) // 8 + 16 * _MB) // (16 * rows.n_clusters * d))
-        most = min(n * _row_work(d, rows.n_clusters) // _BLOCK_WORK, n // 1024, affordable, _MOST_BLOCKS)
-        count = 1 << max(most.bit_length() - 1, 0)
+        # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
+        worthwhile = math.isqrt(n * _row_work(d, rows.n_clusters) // _BLOCK_WORK)
+        count = 1 << max(min(worthwhile, n // 1024, affordable, _MOST_BLOCKS).bit_length() - 1, 0)
     return [RowBlock(rows, n * block // count, n * (block + 1) // count) for block in range(count)]
 
 
 def _row_work(d: int, k: int) -> int:
-    return (d + 2) * (k + 8)
+    return (d + 4) * (k + 16)
 
 
 def _bytes(x: Array) -> int:

@@ -4,13 +4,13 @@ import numpy as np
 
 from .jit import inline, kernel
 from .lanes import Vector, fill, maximum, minimum, store, where, width
-from .tile import measure, transpose
+from .tile import measure, prefetch_rows, transpose
 
 Ranking = tuple[Vector, Vector, Vector]  # in each lane: the best label, its value, the runner-up's value
 
 
 @inline
-def rank(state: Ranking, value: Vector, j: int) -> Ranking:
+def _rank(state: Ranking, value: Vector, j: int) -> Ranking:
     """Enter centre j into a ranking. An earlier centre keeps a tie."""
     label, best, second = state
     return where(value < best, j, label), minimum(value, best), minimum(maximum(value, best), second)
@@ -24,14 +24,18 @@ def search(x: np.ndarray, todo: np.ndarray, count: int, centers: np.ndarray, fou
     much room, and holds valid rows throughout.
     """
     w, stride = width(x), found.shape[1]
+    groups = len(centers) // 4
+    pace = (w + groups - 1) // groups  # the next tile's rows load a few at a time, behind the arithmetic
     tile = np.empty(x.shape[1] * w, x.dtype)
     for step in range((count + w - 1) // w):
         transpose(x, todo, step * w, tile, 0)
         state = fill(x, 0.0), fill(x, np.inf), fill(x, np.inf)
-        for group in range(centers.shape[0] // 4):
+        ahead, end = (step + 1) * w, min((step + 2) * w, count)
+        for group in range(groups):
             j = 4 * group
+            prefetch_rows(x, todo, ahead + group * pace, min(ahead + (group + 1) * pace, end))
             first, second, third, fourth = measure(tile, 0, centers, j)
-            state = rank(rank(rank(rank(state, first, j), second, j + 1), third, j + 2), fourth, j + 3)
+            state = _rank(_rank(_rank(_rank(state, first, j), second, j + 1), third, j + 2), fourth, j + 3)
         store(found, step * w, state[0])
         store(found, stride + step * w, state[1])
         store(found, 2 * stride + step * w, state[2])

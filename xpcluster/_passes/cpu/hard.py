@@ -52,7 +52,7 @@ def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
         fresh = state is None or state.centers.shape != centers.shape or state.by_feature != by_feature
         if fresh:
             state = _State(block.size, centers, by_feature)
-        ledger, drift, moved = state.ledger, np.zeros((len(centers), 1), np.float32), 0.0
+        ledger, drift, moved = state.ledger, np.zeros(len(centers), np.float32), 0.0
         _follow(state.centers, centers, search.slack, ledger, drift)
 
         for span, x, weight in block.tiles(width=4):
@@ -93,7 +93,7 @@ def _follow(old: np.ndarray, new: np.ndarray, slack: float, ledger: Ledger, drif
                 offsets[j, f] -= mass[j] * (np.float64(new[j, f]) - old[j, f])
             peaks[j, 1] = max(peaks[j, 1], scatter[j] + mass[j] * squared)
             scatter[j] += mass[j] * squared - 2 * crossed
-            drift[j, 0] = np.sqrt(squared) * (1 + slack + 2.0**-22) + 1e-37
+            drift[j] = np.sqrt(squared) * (1 + slack + 2.0**-22) + 1e-37
 
 
 @inline

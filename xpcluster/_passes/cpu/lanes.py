@@ -1,7 +1,7 @@
 """An explicit SIMD value type for Numba.
 
 A `Lanes` value holds `BYTES` bytes of one dtype, which LLVM spreads over the registers the CPU has.
-Floats support ``+ - * / < <=`` and integers ``!=``, with a scalar on either side, and the functions below. Arrays
+Floats support ``+ - * / < <=`` and integers ``+ - * < != & |``, with a scalar on either side, and the functions below. Arrays
 must be C-contiguous and are addressed by flat index, unchecked. No operation is ever reordered, so a
 lane's result does not depend on its neighbours.
 """
@@ -40,6 +40,10 @@ class _LanesModel(models.PrimitiveModel):
         )
 
 
+def _is_integer(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
+
+
 class Emitter:
     """Writes the LLVM instructions of one operation."""
 
@@ -53,6 +57,13 @@ class Emitter:
     def load(self, array_type: Any, array: Any, index: Any, count: int) -> Any:
         vector = ir.VectorType(self.context.get_value_type(array_type.dtype), count)
         return self.builder.load(self.address(array_type, array, index, vector), align=1, typ=vector)
+
+    def scalar(self, array_type: Any, array: Any, index: Any) -> Any:
+        return self.builder.extract_element(self.load(array_type, array, index, 1), _I32(0))
+
+    def less(self, a: Any, b: Any) -> Any:
+        compare = self.builder.icmp_signed if _is_integer(a) else self.builder.fcmp_ordered
+        return compare("<", a, b)
 
     def shuffle(self, first: Any, second: Any, picks: Any) -> Any:
         picks = list(picks)
@@ -112,12 +123,19 @@ def _define_operator(function: Any, emit: Callable[..., Any], compares: bool = F
 
 def _strict(instruction: str) -> Callable[..., Any]:
     # Numba adds a kernel's fastmath flags only to instructions that have none, so set a harmless one.
-    return lambda e, a, b: getattr(e.builder, instruction)(a, b, flags=("nsz",))
+    def emit(e: Emitter, a: Any, b: Any) -> Any:
+        if _is_integer(a):
+            return getattr(e.builder, instruction.removeprefix("f"))(a, b)
+        return getattr(e.builder, instruction)(a, b, flags=("nsz",))
+
+    return emit
 
 
 for _function, _name in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")]:
     _define_operator(getattr(operator, _function), _strict(_name))
-_define_operator(operator.lt, lambda e, a, b: e.builder.fcmp_ordered("<", a, b), compares=True)
+_define_operator(operator.and_, lambda e, a, b: e.builder.and_(a, b))
+_define_operator(operator.or_, lambda e, a, b: e.builder.or_(a, b))
+_define_operator(operator.lt, Emitter.less, compares=True)
 _define_operator(operator.le, lambda e, a, b: e.builder.fcmp_ordered("<=", a, b), compares=True)
 _define_operator(operator.ne, lambda e, a, b: e.builder.icmp_signed("!=", a, b), compares=True)
 
@@ -138,17 +156,50 @@ def fill(_: Any, holder: Any, value: Any) -> Any:
 @intrinsic
 def peek(_: Any, array: Any, index: Any) -> Any:
     """One element by flat index, without the test for a negative index."""
-
-    def emit(e: Emitter, values: Any, at: Any) -> Any:
-        return e.builder.extract_element(e.load(array, values, at, 1), _I32(0))
-
-    return operation(array.dtype(array, types.intp), emit)
+    return operation(array.dtype(array, types.intp), lambda e, values, at: e.scalar(array, values, at))
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     lanes = Lanes(array.dtype)
     return operation(lanes(array, types.intp), lambda e, values, at: e.load(array, values, at, lanes.count))
+
+
+@intrinsic
+def lookup(_: Any, table: Any, indices: Any, at: Any) -> Any:
+    """``table[indices[at + lane]]`` in each lane."""
+    lanes = Lanes(table.dtype)
+
+    def emit(e: Emitter, values: Any, positions: Any, start: Any) -> Any:
+        b, result = e.builder, ir.Constant(e.context.get_value_type(lanes), None)
+        for lane in range(lanes.count):
+            index = b.zext(e.scalar(indices, positions, b.add(start, start.type(lane))), start.type)
+            result = b.insert_element(result, e.scalar(table, values, index), _I32(lane))
+        return result
+
+    return operation(lanes(table, indices, types.intp), emit)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the cache line of an element into the second-level cache."""
+
+    def emit(e: Emitter, values: Any, at: Any) -> None:
+        arguments = [e.address(array, values, at, ir.IntType(8)), _I32(0), _I32(2), _I32(1)]
+        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        e.builder.call(
+            cgutils.get_or_insert_function(e.builder.module, signature, "llvm.prefetch.p0"), arguments
+        )
+
+    return operation(types.void(array, types.intp), emit)
+
+
+@intrinsic
+def reinterpret(_: Any, values: Any) -> Any:
+    """The bits of float lanes as integers, or the reverse."""
+    kind = "int" if isinstance(values.dtype, types.Float) else "float"
+    result = Lanes(getattr(types, f"{kind}{values.dtype.bitwidth}"))
+    return operation(result(values), lambda e, v: e.builder.bitcast(v, e.context.get_value_type(result)))
 
 
 @intrinsic
@@ -186,13 +237,13 @@ def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
     """The lesser in each lane; `b` where either is NaN."""
-    return _lanewise(None, (a, b), lambda e, x, y: e.builder.select(e.builder.fcmp_ordered("<", x, y), x, y))
+    return _lanewise(None, (a, b), lambda e, x, y: e.builder.select(e.less(x, y), x, y))
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """The greater in each lane; `b` where either is NaN."""
-    return _lanewise(None, (a, b), lambda e, x, y: e.builder.select(e.builder.fcmp_ordered(">", x, y), x, y))
+    return _lanewise(None, (a, b), lambda e, x, y: e.builder.select(e.less(y, x), x, y))
 
 
 @intrinsic
@@ -224,7 +275,7 @@ def least(_: Any, a: Any) -> Any:
     """The least of the lanes."""
 
     def emit(e: Emitter, value: Any) -> Any:
-        return _fold(e, value, lambda x, y: e.builder.select(e.builder.fcmp_ordered("<", x, y), x, y))
+        return _fold(e, value, lambda x, y: e.builder.select(e.less(x, y), x, y))
 
     return operation(a.dtype(a), emit)
 

@@ -8,10 +8,10 @@ from ..contract import Mapper
 from . import exact
 from .jit import frozen, kernel
 from .screen import MOST_FEATURES, Screen, make_screen, settle
-from .tile import RUN, padded, rounding
+from .tile import padded, rounding
 from .track import LANES, Track, record
 
-_NO_DRIFT = np.empty((0, 1), np.float32)
+_NO_DRIFT = np.empty(0, np.float32)
 
 
 class Search:
@@ -21,28 +21,30 @@ class Search:
         k, d = centers.shape
         self.centers, self.padded = np.ascontiguousarray(centers), padded(centers)
         self.slack = 2 * rounding(centers)
-        self._screen_slack = (min(d, RUN) + d / RUN + 16) * 2.0**-23
         # Vector operations for each register of rows, by the screen and exactly.
         screened, measured = (d + 8) * k + 8 * d + 100, (2 * d + 5) * k * centers.itemsize // 4
         self.screen_pays = screened < 0.8 * measured and d <= MOST_FEATURES
-        self._moved_screen: Screen | None = None
+        self._moved: tuple[np.ndarray, Screen] | None = None
 
     @cached_property
     def _screen(self) -> Screen:
-        return make_screen(self.centers, np.arange(len(self.centers), dtype=np.int32), self._screen_slack)
+        return make_screen(self.centers, np.arange(len(self.centers)))
+
+    def _screen_of(self, moved: np.ndarray) -> Screen:
+        known = self._moved  # every block of a pass sees the same centres move
+        if known is None or not np.array_equal(known[0], moved):
+            known = self._moved = moved, make_screen(self.centers, moved)
+        return known[1]
 
     def update(
         self, x: np.ndarray, todo: np.ndarray, count: int, track: Track, drift: np.ndarray = _NO_DRIFT
     ) -> None:
         """Bring the rows ``todo[:count]`` of `track` up to date. `drift` is since their bounds were right."""
         if self.screen_pays and count >= 16 * LANES:
-            if 0 < 2 * np.count_nonzero(drift) < len(drift) and self.centers.size >= 1024:
-                moved = np.flatnonzero(drift).astype(np.int32)
-                if self._moved_screen is None or not np.array_equal(self._moved_screen.labels, moved):
-                    self._moved_screen = make_screen(self.centers, moved, self._screen_slack)
-                count = settle(x, todo, count, self._moved_screen, self._screen_slack, drift, track)
+            if self.centers.size >= 1024 and 0 < np.count_nonzero(drift) < 0.7 * len(drift):
+                count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, track)
             if count >= 4 * LANES:
-                count = settle(x, todo, count, self._screen, self._screen_slack, _NO_DRIFT, track)
+                count = settle(x, todo, count, self._screen, _NO_DRIFT, track)
         if count:
             record(self.rank(x, todo, count), todo, count, self.slack, track)
 

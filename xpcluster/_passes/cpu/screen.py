@@ -13,7 +13,6 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .exact import Ranking, rank
 from .jit import inline, kernel
 from .lanes import (
     Emitter,
@@ -21,54 +20,62 @@ from .lanes import (
     Vector,
     fill,
     load,
+    lookup,
     maximum,
     minimum,
     multiply_add,
     operation,
     peek,
+    reinterpret,
     sqrt,
     store,
     where,
 )
-from .tile import RUN, gather, transpose_about
+from .tile import RUN, prefetch_rows, transpose_about
 from .track import DOWN, LANES, UP, Track
 
 _ROW_LENGTH, _CENTER_LENGTH = 32000.0, 60000.0
 _SHORTEST, _LONGEST = 1e-15, 1e18  # lengths that float32 can square
 MOST_FEATURES = 2**18  # beyond this the rounding could make a product overflow
+_PAGE = 256  # a floor's lowest bits name its centre among this many, so that ranking is only min and max
 _FLOATS, _WORDS = Lanes(types.float32), Lanes(types.int32)
 
 
 class Screen(NamedTuple):
     """Coded centres, padded to a multiple of four with ones that never win."""
 
-    labels: np.ndarray  # which centres these are
     origin: np.ndarray  # (d,)
     codes: np.ndarray  # (k, d / 2) pairs of int16
     allowances: np.ndarray  # (k,) int32: the most that rounding can take from a product
-    terms: (
-        np.ndarray
-    )  # (k, 4) float32: slope and intercept of the floor; width of the bracket in |x| and alone
+    lines: np.ndarray  # (k, 2) float32: what a product is multiplied by, and the squared length
+    lengths: np.ndarray  # (k,) float32
+    labels: np.ndarray  # (k,) int32: which centres these are
+    error: float  # of a cosine
+    slack: float  # the relative rounding of a squared length
 
 
-def make_screen(centers: np.ndarray, labels: np.ndarray, slack: float) -> Screen:
-    """A screen of the centres with these labels. `slack` bounds the relative rounding of a squared length."""
+def make_screen(centers: np.ndarray, labels: np.ndarray) -> Screen:
+    """A screen of the centres with these labels."""
     k, d = len(labels) + -len(labels) % 4, centers.shape[1]
-    codes = np.zeros((k, d + d % 2), np.int16)
-    screen = Screen(
-        labels,
-        np.empty(d, centers.dtype),
-        codes.view(np.int32),
-        np.zeros(k, np.int32),
-        np.zeros((k, 4), np.float32),
-    )
-    _code_centers(centers, slack, screen, codes)
-    return screen
+    slack = (min(d, RUN) + d / RUN + 16) * 2.0**-23
+    origin, codes = np.empty(d, centers.dtype), np.zeros((k, d + d % 2), np.int16)
+    allowances, lines, lengths = np.zeros(k, np.int32), np.zeros((k, 2), np.float32), np.zeros(k, np.float32)
+    error = _code_centers(centers, labels, slack, origin, codes, allowances, lines, lengths)
+    labels = np.concatenate([labels, labels[:1].repeat(k - len(labels))], dtype=np.int32)
+    return Screen(origin, codes.view(np.int32), allowances, lines, lengths, labels, error, slack)
 
 
 @kernel
-def _code_centers(centers: np.ndarray, slack: float, screen: Screen, codes: np.ndarray) -> None:
-    labels, origin, _, allowances, terms = screen
+def _code_centers(
+    centers: np.ndarray,
+    labels: np.ndarray,
+    slack: float,
+    origin: np.ndarray,
+    codes: np.ndarray,
+    allowances: np.ndarray,
+    lines: np.ndarray,
+    lengths: np.ndarray,
+) -> float:
     k, d = len(labels), centers.shape[1]
     # The origin is a median of a few centres: far ones would drag a mean, and with it every error bound.
     few = np.empty(min(k, 9), centers.dtype)
@@ -80,32 +87,28 @@ def _code_centers(centers: np.ndarray, slack: float, screen: Screen, codes: np.n
             few[i] = value
         origin[f] = few[len(few) // 2]
 
-    for j in range(len(terms)):
-        terms[j, 1] = np.inf
+    row_error, error = 0.505 * np.sqrt(d) + _ROW_LENGTH * slack, 0.0
+    for j in range(k, len(lines)):
+        lines[j, 1] = np.inf
     for j in range(k):
-        center, squared, moved = centers[labels[j]], 0.0, 0.0
-        highest = 0.0
+        center, squared, fourth, moved = centers[labels[j]], 0.0, 0.0, 0.0
         for f in range(d):
-            squared += (np.float64(center[f]) - origin[f]) ** 2
-        length = np.sqrt(squared)
-        for f in range(d):
-            highest += (
-                (np.float64(center[f]) - origin[f]) / length
-            ) ** 4  # over the largest share, to the 4th
-        if not length < _LONGEST:  # its floor is 0 and its bracket endless
-            terms[j, 1], terms[j, 3] = -np.inf, np.inf
-            continue
-        scale = min(_CENTER_LENGTH, 32000 / highest**0.25) / length if length > _SHORTEST else 0.0
-        for f in range(d):
-            scaled = (np.float64(center[f]) - origin[f]) * scale
-            codes[j, f] = np.int32(np.rint(scaled))
-            moved += (scaled - np.rint(scaled)) ** 2
-        row_error = 0.505 * np.sqrt(d) + _ROW_LENGTH * slack
-        allowance = (_ROW_LENGTH + row_error) * np.sqrt(moved) + row_error * length * scale + 1
-        slope = 2 / (_ROW_LENGTH * scale) if scale else 2 * _SHORTEST
-        allowances[j] = np.int32(allowance)
-        terms[j, 0], terms[j, 1] = -slope, squared * (1 - slack)
-        terms[j, 2], terms[j, 3] = 2 * slope * allowance, 2 * slack * squared
+            square = (np.float64(center[f]) - origin[f]) ** 2
+            squared += square
+            fourth += square * square
+        lengths[j] = length = np.sqrt(squared)
+        if length >= _LONGEST:  # it gets no floor and no ceiling
+            lines[j, 1], lengths[j] = -np.inf, np.inf
+        elif length > _SHORTEST:  # a shorter one counts as the origin
+            scale = min(_CENTER_LENGTH / length, 32000 / np.sqrt(np.sqrt(fourth)))  # no coordinate overflows
+            for f in range(d):
+                scaled = (np.float64(center[f]) - origin[f]) * scale
+                codes[j, f] = np.int32(np.rint(scaled))
+                moved += (scaled - np.rint(scaled)) ** 2
+            allowance = (_ROW_LENGTH + row_error) * np.sqrt(moved) + row_error * length * scale + 1
+            allowances[j], error = np.int32(allowance), max(error, allowance / (_ROW_LENGTH * length * scale))
+            lines[j, 0], lines[j, 1] = -2 / (_ROW_LENGTH * scale), squared * (1 - slack)
+    return error
 
 
 @intrinsic
@@ -139,12 +142,8 @@ def _add_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
 
 
 @intrinsic
-def _convert(_: Any, values: Any) -> Any:
-    """int32 lanes as float32, or the reverse."""
-    result, instruction = (_FLOATS, "sitofp") if values == _WORDS else (_WORDS, "fptosi")
-    return operation(
-        result(values), lambda e, v: getattr(e.builder, instruction)(v, e.context.get_value_type(result))
-    )
+def _to_float(_: Any, words: Any) -> Any:
+    return operation(_FLOATS(words), lambda e, v: e.builder.sitofp(v, e.context.get_value_type(_FLOATS)))
 
 
 @inline
@@ -157,8 +156,8 @@ def _code_rows(tile: np.ndarray, d: int, codes: np.ndarray) -> Vector:
             low, high = load(tile, 2 * pair * LANES), load(tile, (2 * pair + 1) * LANES)
             even, odd = multiply_add(low, low, even), multiply_add(high, high, odd)
         squared = squared + (even + odd)
-    lengths = sqrt(squared)
-    scale = where(lengths < _SHORTEST, 0.0, _ROW_LENGTH / lengths)
+    lengths = maximum(sqrt(squared), _SHORTEST)
+    scale = _ROW_LENGTH / lengths
     for pair in range((d + 1) // 2):
         low, high = load(tile, 2 * pair * LANES), load(tile, (2 * pair + 1) * LANES)
         store(codes, pair * LANES, _pack(low * scale, high * scale))
@@ -166,36 +165,42 @@ def _code_rows(tile: np.ndarray, d: int, codes: np.ndarray) -> Vector:
 
 
 @inline
-def _enter(state: Ranking, products: Vector, lengths: Vector, terms: np.ndarray, j: int) -> Ranking:
-    """Rank centre j by its floor, less the row's squared length, which all centres share."""
-    return rank(
-        state, multiply_add(_convert(products) * lengths, peek(terms, 4 * j), peek(terms, 4 * j + 1)), j
-    )
+def _enter(
+    top: tuple[Vector, Vector], products: Vector, row: tuple[Vector, Vector], lines: np.ndarray, j: int
+) -> tuple[Vector, Vector]:
+    """Enter centre j among the two lowest keys. A key is the floor over |x|, with j in its lowest bits."""
+    floor = multiply_add(row[0], peek(lines, 2 * j + 1), row[1])
+    floor = multiply_add(_to_float(products), peek(lines, 2 * j), floor)
+    key = reinterpret(floor) & -_PAGE | j & _PAGE - 1
+    return minimum(key, top[0]), minimum(maximum(key, top[0]), top[1])
 
 
 @inline
-def _rank_centers(rows: np.ndarray, lengths: Vector, screen: Screen) -> Ranking:
-    _, _, codes, allowances, terms = screen
-    pairs = codes.shape[1]
-    state = fill(lengths, 0.0), fill(lengths, np.inf), fill(lengths, np.inf)
-    for group in range(len(codes) // 4):
-        j = 4 * group
-        first, second = fill(rows, peek(allowances, j)), fill(rows, peek(allowances, j + 1))
-        third, fourth = fill(rows, peek(allowances, j + 2)), fill(rows, peek(allowances, j + 3))
-        for pair in range(pairs):
-            row = load(rows, pair * LANES)
-            first = _add_products(first, row, peek(codes, j * pairs + pair))
-            second = _add_products(second, row, peek(codes, (j + 1) * pairs + pair))
-            third = _add_products(third, row, peek(codes, (j + 2) * pairs + pair))
-            fourth = _add_products(fourth, row, peek(codes, (j + 3) * pairs + pair))
-        state = _enter(_enter(state, first, lengths, terms, j), second, lengths, terms, j + 1)
-        state = _enter(_enter(state, third, lengths, terms, j + 2), fourth, lengths, terms, j + 3)
-    return state
+def _enter_four(
+    top: tuple[Vector, Vector], rows: np.ndarray, row: tuple[Vector, Vector], screen: Screen, j: int
+) -> tuple[Vector, Vector]:
+    codes, allowances, lines, pairs = screen.codes, screen.allowances, screen.lines, screen.codes.shape[1]
+    first, second = fill(rows, peek(allowances, j)), fill(rows, peek(allowances, j + 1))
+    third, fourth = fill(rows, peek(allowances, j + 2)), fill(rows, peek(allowances, j + 3))
+    for pair in range(pairs):
+        values = load(rows, pair * LANES)
+        first = _add_products(first, values, peek(codes, j * pairs + pair))
+        second = _add_products(second, values, peek(codes, (j + 1) * pairs + pair))
+        third = _add_products(third, values, peek(codes, (j + 2) * pairs + pair))
+        fourth = _add_products(fourth, values, peek(codes, (j + 3) * pairs + pair))
+    top = _enter(_enter(top, first, row, lines, j), second, row, lines, j + 1)
+    return _enter(_enter(top, third, row, lines, j + 2), fourth, row, lines, j + 3)
+
+
+@inline
+def _floor(key: Vector, lengths: Vector, slack: float) -> Vector:
+    squared = minimum(maximum(reinterpret(key & -_PAGE), 0.0), 1e19) * lengths
+    return sqrt(squared) * (np.float32(1 - slack) * DOWN) - 3 * _SHORTEST
 
 
 @kernel
 def settle(
-    x: np.ndarray, todo: np.ndarray, count: int, screen: Screen, slack: float, drift: np.ndarray, track: Track
+    x: np.ndarray, todo: np.ndarray, count: int, screen: Screen, drift: np.ndarray, track: Track
 ) -> int:
     """Record the rows of ``todo[:count]`` that the screen settles. Lists the rest and returns their count.
 
@@ -203,43 +208,45 @@ def settle(
     speak for the others.
     """
     labels, ceilings, floors = track
-    d, n_left = x.shape[1], 0
+    d, groups, slack, n_left = x.shape[1], len(screen.codes) // 4, screen.slack, 0
+    pace = (LANES + groups - 1) // groups
     tile, bounds = np.zeros((d + 1) * LANES, np.float32), np.empty(3 * LANES, np.float32)
     codes, winners = np.empty((d + 1) // 2 * LANES, np.int32), np.empty(LANES, np.int32)
-    up, down = np.float32(1 + slack) * UP, np.float32(1 - slack) * DOWN
     for at in range(0, count, LANES):
         transpose_about(x, todo, at, screen.origin, tile, 0)
         lengths = _code_rows(tile, d, codes)
-        winner, best, second = _rank_centers(codes, lengths, screen)
+        row = 1.0 / lengths, lengths * (1 - slack)
+        ahead, end = at + LANES, min(at + 2 * LANES, count)
+        top = reinterpret(fill(tile, np.inf)), reinterpret(fill(tile, np.inf))
+        pages = fill(codes, 0)
+        for page in range(0, 4 * groups, _PAGE):
+            before = top[0]
+            for group in range(page // 4, min(groups, (page + _PAGE) // 4)):
+                prefetch_rows(x, todo, ahead + group * pace, min(ahead + (group + 1) * pace, end))
+                top = _enter_four(top, codes, row, screen, 4 * group)
+            pages = where(top[0] != before, page, pages)
 
-        store(winners, 0, _convert(winner))
-        squared = lengths * lengths
-        bracket = multiply_add(
-            gather(screen.terms, winners, 0, 2, None), lengths, gather(screen.terms, winners, 0, 3, None)
-        )
-        # A row too short to code is within _SHORTEST of the origin; one too long gets no ceiling.
-        ceiling = sqrt(maximum(0.0, squared * up + (best + bracket))) * up + 3 * _SHORTEST
-        store(bounds, 0, where(lengths < _LONGEST, ceiling, np.inf))
+        store(winners, 0, top[0] & _PAGE - 1 | pages)
+        own = lookup(screen.lengths, winners, 0)
+        width = own * lengths * (4 * screen.error) + (own * own + lengths * lengths) * (2 * slack)
+        squared = maximum(0.0, reinterpret(top[0] | _PAGE - 1) * lengths + width)
         store(
-            bounds, LANES, sqrt(minimum(maximum(squared * down + second, 0.0), 1e38)) * down - 3 * _SHORTEST
+            bounds,
+            0,
+            where(lengths < _LONGEST, sqrt(squared) * (np.float32(1 + slack) * UP) + 3 * _SHORTEST, np.inf),
         )
-        store(
-            bounds, 2 * LANES, sqrt(minimum(maximum(squared * down + best, 0.0), 1e38)) * down - 3 * _SHORTEST
-        )
+        store(bounds, LANES, _floor(top[1], lengths, slack))
+        store(bounds, 2 * LANES, where(lengths < _LONGEST, _floor(top[0], lengths, slack), 0.0))
 
         for lane in range(min(LANES, count - at)):
-            i = np.uint32(todo[np.uint64(at + lane)])
-            label, own, others = peek(screen.labels, winners[lane]), bounds[lane], bounds[LANES + lane]
+            i = np.uint32(peek(todo, at + lane))
+            label, ceiling, floor = peek(screen.labels, winners[lane]), bounds[lane], bounds[LANES + lane]
             if len(drift):
                 if peek(drift, labels[i]) == 0:
-                    label, own, others = (
-                        labels[i],
-                        ceilings[i],
-                        bounds[2 * LANES + lane] if own < np.inf else np.float32(0),
-                    )
-                others = min(others, floors[i])
-            if own < others:
-                labels[i], ceilings[i], floors[i] = label, own, others
+                    label, ceiling, floor = labels[i], ceilings[i], bounds[2 * LANES + lane]
+                floor = min(floor, floors[i])
+            if ceiling < floor:
+                labels[i], ceilings[i], floors[i] = label, ceiling, floor
             else:
                 todo[n_left] = i
                 n_left += 1

@@ -9,11 +9,23 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import inline
-from .lanes import Emitter, Lanes, Vector, fill, load, multiply_add, operation, peek, store, width
+from .lanes import (
+    BYTES,
+    Emitter,
+    Lanes,
+    Vector,
+    fill,
+    load,
+    multiply_add,
+    operation,
+    peek,
+    prefetch,
+    store,
+    width,
+)
 
 # Features summed in one run. Adding runs keeps the rounding of float32 small at any d.
 RUN = 128
@@ -42,7 +54,7 @@ def _read_rows(e: Emitter, x: Any, rows: Any, values: tuple[Any, ...], n_lanes: 
     d = b.extract_value(e.context.make_array(x)(e.context, b, array).shape, 1)
     pieces = []
     for lane in range(n_lanes):
-        row = b.extract_element(e.load(rows, indices, b.add(at, at.type(lane)), 1), cgutils.int32_t(0))
+        row = e.scalar(rows, indices, b.add(at, at.type(lane)))
         pieces.append(e.load(x, array, b.add(b.mul(b.sext(row, d.type), d), feature), count))
     return pieces
 
@@ -69,7 +81,7 @@ def _join(e: Emitter, pieces: list[Any]) -> Any:
 
 
 @intrinsic
-def gather(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
+def _gather_one(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
     """One feature of the rows named by ``rows[at:]``. `origin` is None, or see `transpose_about`."""
     signature = _lanes(x, origin)(x, rows, types.intp, types.intp, origin)
     return operation(signature, lambda e, *values: _join(e, _pieces(e, (x, rows, origin), values, 1)))
@@ -77,7 +89,7 @@ def gather(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any
 
 @intrinsic
 def _gather_four(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
-    """`gather` for four features, by 4 x 4 transposes in every group of four lanes."""
+    """`_gather_one` for four features, by 4 x 4 transposes in every group of four lanes."""
     lanes = _lanes(x, origin)
     result, n = types.UniTuple(lanes, 4), lanes.count
 
@@ -110,7 +122,7 @@ def transpose_about(
     d, w = x.shape[1], width(tile)
     if d < 4:
         for f in range(d):
-            store(tile, offset + f * w, gather(x, rows, at, f, origin))
+            store(tile, offset + f * w, _gather_one(x, rows, at, f, origin))
         return
     for group in range((d + 3) // 4):
         f = min(4 * group, d - 4)  # the last group overlaps the one before it
@@ -119,6 +131,16 @@ def transpose_about(
         store(tile, offset + (f + 1) * w, second)
         store(tile, offset + (f + 2) * w, third)
         store(tile, offset + (f + 3) * w, fourth)
+
+
+@inline
+def prefetch_rows(x: np.ndarray, rows: np.ndarray, start: int, stop: int) -> None:
+    """Start to load the rows named by ``rows[start:stop]``. Short rows arrive in time without it."""
+    d, line = x.shape[1], 64 // (BYTES // width(x))
+    if d >= line:
+        for at in range(start, stop):
+            for step in range((d + line - 1) // line):
+                prefetch(x, peek(rows, at) * d + step * line)
 
 
 @inline

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inline, kernel
-from .lanes import BYTES, bits, fill, load, store, where
-from .tile import gather
+from .lanes import BYTES, bits, fill, load, lookup, peek, store, where
 
 LANES = BYTES // 4
 UP, DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)  # outweigh a few float32 roundings
 
 # For each byte, the positions of its set bits, and their count.
-_POSITIONS = np.argsort(1 - (np.arange(256)[:, None] >> np.arange(8) & 1), kind="stable").astype(np.int32)
+_BYTE_BITS = np.arange(256 + LANES // 8)[:, None] >> np.arange(8) & 1  # with room to load a whole vector
+_POSITIONS = np.argsort(1 - _BYTE_BITS, kind="stable").astype(np.int32)
 _COUNTS = np.bitwise_count(np.arange(256))
 
 
@@ -35,41 +35,39 @@ class Track(NamedTuple):
 
 @inline
 def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:
-    """List the rows from `start` whose bits are set, with no branch. Writes up to eight entries too many."""
+    """List the rows from `start` whose bits are set, with no branch. Writes up to a vector too many."""
     for byte in range(LANES // 8):
-        pattern = np.uint8(mask >> 8 * byte)
-        for bit in range(8):
-            todo[np.uint64(count + bit)] = np.int32(start + 8 * byte) + _POSITIONS[pattern, bit]
-        count += np.int64(_COUNTS[pattern])
+        pattern = mask >> 8 * byte & 255
+        store(todo, count, load(_POSITIONS, 8 * pattern) + (start + 8 * byte))
+        count += peek(_COUNTS, pattern)
     return count
 
 
 @kernel
 def find_stale(track: Track, drift: np.ndarray, todo: np.ndarray) -> int:
-    """Loosen each row's bounds by the centres' `drift`, shape (k, 1), or else list the row. Returns the count.
+    """Loosen each row's bounds by the centres' `drift`, or else list the row. Returns the count.
 
     A listed row keeps its old bounds, which still hold for the centres that did not move.
     """
     labels, ceilings, floors = track
     farthest = runner_up = np.float32(0)
     for j in range(len(drift)):
-        runner_up = max(runner_up, min(farthest, drift[j, 0]))
-        farthest = max(farthest, drift[j, 0])
+        runner_up = max(runner_up, min(farthest, drift[j]))
+        farthest = max(farthest, drift[j])
     count, whole = 0, len(labels) // LANES
     for step in range(whole):
         at = step * LANES
-        own, old_ceiling, old_floor = gather(drift, labels, at, 0, None), load(ceilings, at), load(floors, at)
-        ceiling = (old_ceiling + own) * UP
-        floor = old_floor * DOWN - where(own < farthest, farthest, fill(own, runner_up))
-        stands = ceiling < floor
-        store(ceilings, at, where(stands, ceiling, old_ceiling))
-        store(floors, at, where(stands, floor, old_floor))
+        own, ceiling, floor = lookup(drift, labels, at), load(ceilings, at), load(floors, at)
+        others = where(own < farthest, farthest, fill(own, runner_up))
+        stands = (ceiling + own) * UP < floor * DOWN - others
+        # Selecting the changes, not the results, avoids masked stores, which are slow on some CPUs.
+        store(ceilings, at, (ceiling + where(stands, own, 0.0)) * UP)
+        store(floors, at, floor * DOWN - where(stands, others, 0.0))
         count = _append(todo, count, at, ~bits(stands))
     for i in range(whole * LANES, len(labels)):
         todo[count] = i
         count += 1
-    for lane in range(LANES):
-        todo[count + lane] = 0
+    store(todo, count, fill(todo, 0))
     return count
 
 
