@@ -18,7 +18,7 @@ def random_rows(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     centers = rows.take(random_indices(rows, k, rng))
     first_equal = to_host(rows.engine.nearest(centers).run(centers)[0])
     distinct = np.flatnonzero(first_equal == np.arange(k))
-    return grow(rows, take_rows(centers, distinct), k - len(distinct), rng, trials=1)
+    return _grow(rows, take_rows(centers, distinct), k - len(distinct), rng, trials=1)
 
 
 def uniform(rows: Rows, k: int, rng: np.random.Generator) -> Array:
@@ -38,8 +38,11 @@ def maximin(rows: Rows, k: int, rng: np.random.Generator) -> Array:
 
 def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     """Greedy k-means++, on a miniature of the rows where they are many."""
-    sample = miniature(rows, seeding_size(k), rng)
-    return grow(sample, draw_by_weight(sample, rng), k - 1, rng, trials=2 + int(math.log(k)))
+    return greedy_seeds(miniature(rows, seeding_size(rows, k), rng), k, rng)
+
+
+def greedy_seeds(rows: Rows, k: int, rng: np.random.Generator) -> Array:
+    return _grow(rows, draw_by_weight(rows, rng), k - 1, rng, trials=2 + int(math.log(k)))
 
 
 def kmeans_parallel(rows: Rows, k: int, rng: np.random.Generator) -> Array:
@@ -55,7 +58,7 @@ def kmeans_parallel(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     return lloyd(pool, kmeans_plus_plus(pool, k, rng), Stopping(30, 1e-4)).clusters.centers
 
 
-def grow(rows: Rows, centers: Array, count: int, rng: np.random.Generator, trials: int) -> Array:
+def _grow(rows: Rows, centers: Array, count: int, rng: np.random.Generator, trials: int) -> Array:
     """`centers` and `count` more, each the best of `trials` rows drawn by squared distance to the rest."""
     if count == 0:
         return centers
@@ -63,6 +66,6 @@ def grow(rows: Rows, centers: Array, count: int, rng: np.random.Generator, trial
     return rows.xp.concat([centers, *(gaps.add_best(gaps.draw(draws[step, :])) for step in range(count))])
 
 
-def seeding_size(k: int) -> int:
-    """Rows enough to seed k centres on."""
-    return max(4096, 32 * k)
+def seeding_size(rows: Rows, k: int) -> int:
+    """Rows enough to seed k centres on; more where that is still cheap beside a pass over all."""
+    return max(4096, 32 * k, min(rows.n_present // 32, 256 * k))

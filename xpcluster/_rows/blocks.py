@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _MB = 2**20
 # Work is counted in multiply-adds. A block is worth waking a thread for; a tile keeps Ctrl-C prompt.
-_BLOCK_WORK = 2**22
+_BLOCK_WORK = 2**23
 _TILE_WORK = 2**30
 _MOST_BLOCKS = 64
 

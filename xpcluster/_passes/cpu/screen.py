@@ -125,7 +125,7 @@ def _pack(_: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
-def _add_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
+def add_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
     """`sums` plus, in each lane, the dot product of its two int16 with those of the int32 `pair`.
 
     LLVM turns this pattern into ``pmaddwd`` or ``vpdpwssd`` on x86 and into widening multiplies on Arm.
@@ -142,7 +142,7 @@ def _add_products(_: Any, sums: Any, pairs: Any, pair: Any) -> Any:
 
 
 @intrinsic
-def _to_float(_: Any, words: Any) -> Any:
+def to_float(_: Any, words: Any) -> Any:
     return operation(_FLOATS(words), lambda e, v: e.builder.sitofp(v, e.context.get_value_type(_FLOATS)))
 
 
@@ -170,7 +170,7 @@ def _enter(
 ) -> tuple[Vector, Vector]:
     """Enter centre j among the two lowest keys. A key is the floor over |x|, with j in its lowest bits."""
     floor = multiply_add(row[0], peek(lines, 2 * j + 1), row[1])
-    floor = multiply_add(_to_float(products), peek(lines, 2 * j), floor)
+    floor = multiply_add(to_float(products), peek(lines, 2 * j), floor)
     key = reinterpret(floor) & -_PAGE | j & _PAGE - 1
     return minimum(key, top[0]), minimum(maximum(key, top[0]), top[1])
 
@@ -184,10 +184,10 @@ def _enter_four(
     third, fourth = fill(rows, peek(allowances, j + 2)), fill(rows, peek(allowances, j + 3))
     for pair in range(pairs):
         values = load(rows, pair * LANES)
-        first = _add_products(first, values, peek(codes, j * pairs + pair))
-        second = _add_products(second, values, peek(codes, (j + 1) * pairs + pair))
-        third = _add_products(third, values, peek(codes, (j + 2) * pairs + pair))
-        fourth = _add_products(fourth, values, peek(codes, (j + 3) * pairs + pair))
+        first = add_products(first, values, peek(codes, j * pairs + pair))
+        second = add_products(second, values, peek(codes, (j + 1) * pairs + pair))
+        third = add_products(third, values, peek(codes, (j + 2) * pairs + pair))
+        fourth = add_products(fourth, values, peek(codes, (j + 3) * pairs + pair))
     top = _enter(_enter(top, first, row, lines, j), second, row, lines, j + 1)
     return _enter(_enter(top, third, row, lines, j + 2), fourth, row, lines, j + 3)
 
