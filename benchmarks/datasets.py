@@ -12,7 +12,7 @@ FOLDER = Path(os.environ["XPCLUSTER_DATA"]) if os.environ.get("XPCLUSTER_DATA") 
 
 
 def overlapping(n, d, k, dtype="f4", seed=0):
-    """Unit Gaussians whose centres are typically 4 apart, so that k-means has work to do in every iteration."""
+    """Unit Gaussians whose centres are typically 4 apart, so that every iteration has work to do."""
     rng = np.random.default_rng(seed)
     centers = rng.normal(size=(k, d)) * 4 / np.sqrt(2 * d)
     X = rng.standard_normal((n, d), dtype=np.float32).astype(dtype, copy=False)
@@ -42,7 +42,7 @@ def real(name):
 
 
 def cases(generated, public, only=None):
-    """(title, X, k) for each (n, d, k, dtype) of `generated`, and for each (name, k) of `public` if at hand."""
+    """(title, X, k) for each (n, d, k, dtype) of `generated`, and each (name, k) of `public`."""
     for n, d, k, dtype in generated:
         title = f"{n} x {d} {np.dtype(dtype)}, k={k}"
         if not only or only in title:

@@ -20,7 +20,7 @@ def three_seeds(Estimator, X, k):
 
 
 def quickest_to(X, k, target):
-    """The least time, and its settings, in which xpcluster labels every row at an inertia of `target` or less."""
+    """The quickest settings with which xpcluster labels every row at an inertia of `target` or less."""
     best = np.inf, None
     for init in ("random", "k-means++", "auto"):
         for rows_each in sorted({min(each, len(X) // k + 1) for each in (64, 256, 1024)}):

@@ -54,8 +54,7 @@ def main(only=None):
         fast = xc.FuzzyCMeans(k, **options).fit(X)
         plain = xc.FuzzyCMeans(k, m=fast.m_, accelerate=False, **options).fit(X)
         savings.append(plain.n_iter_ / fast.n_iter_)
-        print(
-            f"  {title:40} m={fast.m_:<5}{plain.n_iter_:6}{fast.n_iter_:6}{fast.objective_ / plain.objective_:12.7f}"
-        )
+        ratio = fast.objective_ / plain.objective_
+        print(f"  {title:40} m={fast.m_:<5}{plain.n_iter_:6}{fast.n_iter_:6}{ratio:12.7f}")
     if savings:
         print(f"  median saving: {np.median(savings):.1f}x")

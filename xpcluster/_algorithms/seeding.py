@@ -68,4 +68,4 @@ def _grow(rows: Rows, centers: Array, count: int, rng: np.random.Generator, tria
 
 def seeding_size(rows: Rows, k: int) -> int:
     """Rows enough to seed k centres on; more where that is still cheap beside a pass over all."""
-    return max(4096, 32 * k, min(rows.n_present // 32, 256 * k))
+    return max(4096, 12 * k, min(rows.n_present // 32, 256 * k))

@@ -21,8 +21,9 @@ _SETTLE = Stopping(max_iter=6, tol=0.005, stop_on="membership")
 
 def best_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     """The best centres that a short search on a miniature of the rows can find."""
-    sample = miniature(rows, seeding_size(rows, k), rng)
-    best = lloyd(sample, greedy_seeds(sample, k, rng), _SETTLE).clusters
+    size = seeding_size(rows, k)
+    sample = miniature(rows, max(size, 32 * k), rng)
+    best = lloyd(sample, greedy_seeds(miniature(sample, size, rng), k, rng), _SETTLE).clusters
     passes, patience = _budget(rows, sample, k)
     failures, breadth = 0, max(3, k // 8)
     while k > 1 and passes > 0 and failures < patience and not best.is_exact(sample):
@@ -44,7 +45,7 @@ def _budget(rows: Rows, sample: Rows, k: int) -> tuple[int, int]:
     """The passes to spend on the sample, and how many rounds in a row may fail."""
     work = sample.n_present * (rows.shape[1] + 4) * (k + 16)
     # Some passes over all the rows, and a fixed allowance that buys many passes on small data.
-    passes = min(200, 12 * rows.n_present // sample.n_present + 2**28 // work)
+    passes = min(200, 6 * rows.n_present // sample.n_present + 2**28 // work)
     return passes, 8 if work < 2**17 else 4 if sample.n_present < 200 * k else 3
 
 
@@ -59,7 +60,7 @@ def _add(rows: Rows, centers: Array, count: int, rng: np.random.Generator) -> Ar
 
 
 def _remove_least_useful(rows: Rows, centers: Array, k: int) -> Array:
-    """Keep k centres. Two neighbours each look useless because of the other, so one's loss spares the other."""
+    """Keep k centres. Two neighbours make each other look useless, so one's loss spares the other."""
     neighbors = np.argmin(between(rows, centers) + np.diag(np.full(centers.shape[0], np.inf)), axis=1)
     kept, spared = np.ones(len(neighbors), bool), np.zeros(len(neighbors), bool)
     excess = len(neighbors) - k

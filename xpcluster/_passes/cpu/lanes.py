@@ -1,9 +1,9 @@
 """An explicit SIMD value type for Numba.
 
 A `Lanes` value holds `BYTES` bytes of one dtype, which LLVM spreads over the registers the CPU has.
-Floats support ``+ - * / < <=`` and integers ``+ - * < != & |``, with a scalar on either side, and the functions below. Arrays
-must be C-contiguous and are addressed by flat index, unchecked. No operation is ever reordered, so a
-lane's result does not depend on its neighbours.
+Floats support ``+ - * / < <=`` and integers ``+ - * < != & |``, with a scalar on either side; the rest are
+the functions below. Arrays must be C-contiguous and are addressed by flat index, unchecked. No operation is
+ever reordered, so a lane's result does not depend on its neighbours.
 """
 
 import operator

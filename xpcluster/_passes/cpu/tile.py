@@ -146,7 +146,12 @@ def prefetch_rows(x: np.ndarray, rows: np.ndarray, start: int, stop: int) -> Non
 @inline
 def transpose_from(x: np.ndarray, start: int, rows: np.ndarray, tile: np.ndarray, offset: int) -> None:
     """`transpose` for consecutive rows. Lanes past the end repeat the last row; `rows` is scratch."""
-    for lane in range(width(x)):
+    d, w = x.shape[1], width(x)
+    line = 64 * w // BYTES
+    # The CPU cannot guess the order in which a transpose reads long rows, so they are asked for in sequence.
+    for step in range(w * d // line if d >= line else 0):
+        prefetch(x, min((start + w) * d + step * line, x.size - 1))
+    for lane in range(w):
         rows[lane] = min(start + lane, x.shape[0] - 1)
     transpose(x, rows, 0, tile, offset)
 
