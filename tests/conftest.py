@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pytest
 
+from xpcluster._rows.engines import triton_obstacle, usable_gpus
 from xpcluster._xp import to_host
 
-BACKENDS = ["numba", "numpy", "strict", "cupy", "torch", "jax"]
+BACKENDS = ["numba", "numpy", "strict", "cupy", "triton", "torch", "jax"]
 
 
 @dataclass
@@ -33,6 +34,14 @@ class Backend:
 
 def pytest_addoption(parser):
     parser.addoption("--backends", default=",".join(BACKENDS), help="those of the backends to run on")
+    parser.addoption("--simulate-gpu", action="store_true", help="model CuPy, and interpret Triton's kernels")
+
+
+def pytest_configure(config):
+    if config.getoption("simulate_gpu"):
+        from .gpu import simulator
+
+        simulator.install()
 
 
 def pytest_generate_tests(metafunc):
@@ -46,6 +55,24 @@ def strict():
     xp = pytest.importorskip("array_api_strict")
     with xp.ArrayAPIStrictFlags(boolean_indexing=False, data_dependent_shapes=False):
         yield xp
+
+
+@pytest.fixture
+def cupy():
+    """CuPy with a GPU to run on, real or simulated."""
+    if not usable_gpus():
+        pytest.skip("CuPy is missing or finds no GPU")
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def triton(cupy):
+    """The Triton passes, without the probe that could replace them."""
+    if obstacle := triton_obstacle(0):
+        pytest.skip(obstacle)
+    from xpcluster._passes.cuda import FUSED
+
+    return FUSED
 
 
 @pytest.fixture
@@ -63,12 +90,10 @@ def backend(request):
 
         yield Backend(name, array)
     elif name == "cupy":
-        from xpcluster._rows.engines import usable_gpus
-
-        cupy = pytest.importorskip("cupy")
-        if not usable_gpus():
-            pytest.skip("CuPy finds no GPU")
-        yield Backend(name, cupy.asarray)
+        yield Backend(name, request.getfixturevalue("cupy").asarray)
+    elif name == "triton":
+        request.getfixturevalue("triton")
+        yield Backend(name, request.getfixturevalue("cupy").asarray, "auto")
     elif name == "torch":
         torch = pytest.importorskip("torch")
         yield Backend(name, lambda values: torch.from_numpy(np.array(values)))

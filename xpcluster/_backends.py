@@ -1,6 +1,6 @@
 """A report of what can run on this machine."""
 
-from importlib import metadata
+from importlib import import_module, metadata
 from importlib.util import find_spec
 
 
@@ -8,13 +8,12 @@ def show_backends() -> None:
     """Print the array libraries that are installed, and the engine and devices that each would use."""
     from . import __version__
     from ._passes.cpu.lanes import BYTES
-    from ._rows.engines import usable_gpus
     from ._rows.threads import thread_count
 
     fused = f"engine numba ({_version('numba')}), {thread_count()} threads, {BYTES}-byte vectors"
     uses = {
         "numpy": lambda: fused,
-        "cupy": lambda: f"engine array-api, {usable_gpus()} usable GPUs",
+        "cupy": _describe_gpus,
         "torch": lambda: "engine numba on the CPU, array-api elsewhere",
         "jax": lambda: "engine numba on the CPU, array-api elsewhere",
     }
@@ -27,8 +26,22 @@ def show_backends() -> None:
         )
 
 
+def _describe_gpus() -> str:
+    from ._rows.engines import triton_obstacle, usable_gpus
+
+    def describe(number: int) -> str:
+        import cupy
+
+        name = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
+        obstacle = triton_obstacle(number)
+        engine = f"array-api, as {obstacle}" if obstacle else f"triton ({_version('triton')})"
+        return f"cuda:{number} {name}, engine {engine}"
+
+    return "; ".join(map(describe, range(usable_gpus()))) or "no usable GPU"
+
+
 def _version(module: str) -> str:
     try:
         return metadata.version(module)
     except metadata.PackageNotFoundError:  # CuPy's wheels are named after their CUDA version
-        return metadata.version(metadata.packages_distributions()[module][0])
+        return str(import_module(module).__version__)

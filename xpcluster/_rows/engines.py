@@ -1,9 +1,9 @@
 """Which engine sweeps an array, and on which device."""
 
-from typing import Any
+from functools import cache
 
 import numpy as np
-from array_api_compat import is_cupy_array, is_jax_array, is_torch_array
+from array_api_compat import is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
 
 from .._passes import portable
 from .._passes.contract import Engine
@@ -11,30 +11,47 @@ from .._passes.space import Space
 from .._xp import Array, natural_dtype, to_host
 from .rows import Rows
 
+_OLDEST_CARD = 80  # Triton supports compute capability 8.0 and later
+
 
 def open_rows(x: Array, device: str | None, engine: str) -> Rows:
     """The rows of `x`, unscaled and unweighted, where the `device` and `engine` parameters put them."""
-    values = _place(x, device, engine)
-    return Rows(values, Space(natural_dtype(values)), choose_engine(values, engine))
+    if device == "auto":
+        device = "cuda" if _on_host(x) and usable_gpus() else None
+    if device is None and is_cupy_array(x):
+        device = "cuda"
+    if device not in (None, "cpu"):
+        return _open_on_gpu(x, str(device), engine)
+    # NumPy can share the memory of other libraries' host arrays, which opens the fused kernels to them.
+    if device == "cpu" or (engine == "auto" and _on_host(x) and "bfloat16" not in str(x.dtype)):
+        x = _for_numpy(x)
+    return Rows(x, Space(natural_dtype(x)), choose_engine(x, engine))
 
 
 def choose_engine(x: Array, engine: str) -> Engine:
-    if engine == "auto" and isinstance(x, np.ndarray):
+    if engine == "auto" and is_cupy_array(x) and triton_obstacle(x.device.id) is None:
+        from .._passes import cuda
+
+        return cuda.engine(x.device.id)
+    if engine == "auto" and (isinstance(x, np.ndarray) or not is_array_api_obj(x)):
         from .._passes import cpu
 
         return cpu.ENGINE
     return portable.ENGINE
 
 
-def _place(x: Array, device: str | None, engine: str) -> Array:
-    """`x` where it is to be swept."""
-    if device == "auto":
-        device = "cuda" if _on_host(x) and usable_gpus() else None
-    if device is None:
-        # NumPy can share the memory of these, which opens the fused kernels to them.
-        shared = engine == "auto" and _on_host(x) and "bfloat16" not in str(x.dtype)
-        return to_host(x) if shared else x
-    return to_host(x) if device == "cpu" else _upload(x, device)
+@cache
+def triton_obstacle(number: int) -> str | None:
+    """Why the GPU of this number cannot run the Triton kernels, if it cannot."""
+    import cupy
+
+    if cupy.cuda.runtime.is_hip or int(cupy.cuda.Device(number).compute_capability) < _OLDEST_CARD:
+        return "the kernels need an NVIDIA card of compute capability 8.0 or later"
+    try:
+        import triton  # noqa: F401
+    except ImportError:
+        return "Triton is not installed"
+    return None
 
 
 def usable_gpus() -> int:
@@ -52,19 +69,30 @@ def _on_host(x: Array) -> bool:
         return bool(x.device.type == "cpu")
     if is_jax_array(x):
         return all(each.platform == "cpu" for each in x.devices())
-    return isinstance(x, np.ndarray)
+    return isinstance(x, np.ndarray) or not is_array_api_obj(x)
 
 
-def _upload(x: Array, device: str) -> Any:
+def _for_numpy(x: Array) -> Array:
+    """`x` on the host. A source on disk stays there."""
+    return to_host(x) if is_array_api_obj(x) else x
+
+
+def _open_on_gpu(x: Array, device: str, engine: str) -> Rows:
     number = device.partition(":")[2]
     if (count := usable_gpus()) <= int(number or 0):
         raise RuntimeError(
-            f"device={device!r} needs CuPy and a usable GPU of that number, and {count} were found. "
-            "Run `pip install cupy-cuda12x` or `pip install cupy-cuda13x`, or use device='auto'."
+            f"device={device!r} needs CuPy and a usable GPU of that number, and {count} were found. Run "
+            "`pip install 'xpcluster[cuda12]'` or, for CUDA 13, 'xpcluster[cuda13]'; or use device='auto'."
         )
     import cupy
 
-    if is_cupy_array(x) and not number:
-        return x
-    with cupy.cuda.Device(int(number) if number else None):
-        return cupy.asarray(x if is_cupy_array(x) else to_host(x))
+    from .cuda import CudaRows, StreamedRows, fits, upload
+
+    with cupy.cuda.Device(int(number) if number else x.device.id if is_cupy_array(x) else None):
+        if hasattr(x, "__cuda_array_interface__"):
+            x = cupy.asarray(x)
+        elif fits(x := _for_numpy(x)):
+            x = upload(x)
+        else:
+            return StreamedRows(x, Space(natural_dtype(x)), choose_engine(cupy.empty(1), engine))
+        return CudaRows(x, Space(natural_dtype(x)), choose_engine(x, engine))

@@ -1,0 +1,233 @@
+"""CuPy's interface on NumPy memory, as strict as CuPy where a mistake would otherwise pass.
+
+Host and device arrays do not mix, reductions give arrays, fresh memory is poisoned, and a copy on a stream
+happens only once something waits for it. Every call is logged, so that `audit` can try it on the real CuPy.
+"""
+
+import atexit
+import functools
+import json
+import os
+import sys
+from contextlib import nullcontext
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+card = SimpleNamespace(capability="90", processors=1, free_bytes=2**33)
+downloads = []  # the size of each array that reached the host
+_calls = set()
+_kernels = []
+
+
+def _logged(name, function, bound=0):
+    def call(*arguments, **options):
+        _calls.add((name, len(arguments) - bound, tuple(sorted(options))))
+        return function(*arguments, **options)
+
+    return functools.update_wrapper(call, function, assigned=("__name__",), updated=())
+
+
+def _down(value, mixing=False):
+    if isinstance(value, np.ndarray) and not mixing:
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if type(value) in (list, tuple):
+        return type(value)(_down(each, mixing) for each in value)
+    return value.host if isinstance(value, ndarray) else value
+
+
+def _up(value):
+    if isinstance(value, tuple):
+        return tuple(map(_up, value))
+    return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _on_device(function, mixing=False):
+    def call(*arguments, **options):
+        with np.errstate(all="ignore"):
+            options = {name: _down(value, mixing) for name, value in options.items()}
+            return _up(function(*_down(arguments, mixing), **options))
+
+    return call
+
+
+class Device(nullcontext):
+    def __init__(self, device=None):
+        super().__init__()
+        self.id, self.compute_capability = 0, card.capability
+        self.attributes = {"MultiProcessorCount": card.processors}
+
+    def __eq__(self, other):
+        return isinstance(other, Device)
+
+    def synchronize(self):
+        pass
+
+
+class ndarray:
+    __array_ufunc__ = None
+    __cuda_array_interface__ = None
+
+    def __init__(self, host):
+        self.host = host
+
+    device = property(Device)
+    data = property(lambda self: SimpleNamespace(ptr=self.host.ctypes.data))
+    T = property(lambda self: ndarray(self.host.T))
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __len__(self):
+        return len(self.host)
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __float__(self):
+        return float(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def get(self):
+        downloads.append(self.size)
+        return self.host.copy()
+
+    def set(self, arr, stream=None):
+        assert (arr.shape, arr.dtype) == (self.shape, self.dtype)
+        stream.copies.append(SimpleNamespace(source=arr, sent=arr.tobytes(), target=self.host, done=False))
+
+
+_OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "and", "or"]
+for _name in ["shape", "dtype", "ndim", "size", "itemsize", "nbytes", "flags"]:
+    setattr(ndarray, _name, property(lambda self, name=_name: getattr(self.host, name)))
+for _name in [side + name for name in _OPERATORS for side in ("", "r", "i")] + [
+    *("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "getitem", "setitem")
+]:
+    _method = _on_device(getattr(np.ndarray, f"__{_name}__"), mixing=_name == "getitem")
+    setattr(ndarray, f"__{_name}__", _method)
+for _name in ["astype", "copy", "fill", "reshape", "view", "sum", "max", "min", "argmin", "mean"]:
+    setattr(ndarray, _name, _logged(f"cupy.ndarray.{_name}", _on_device(getattr(np.ndarray, _name)), 1))
+for _name in ["get", "set"]:
+    setattr(ndarray, _name, _logged(f"cupy.ndarray.{_name}", getattr(ndarray, _name), 1))
+
+
+class Event:
+    def __init__(self, copies):
+        self.copies = copies
+
+    def arrive(self):
+        for copy in self.copies:
+            if not copy.done:
+                copy.target[...] = copy.source
+                copy.done = True
+
+    def synchronize(self):
+        self.arrive()
+        for copy in self.copies:
+            assert copy.sent in (None, copy.source.tobytes()), "a buffer was refilled while it was being sent"
+            copy.sent = None
+
+
+class Stream:
+    def __init__(self, non_blocking=False):
+        self.copies = []
+
+    def record(self):
+        return Event([copy for copy in self.copies if copy.sent is not None])
+
+    def wait_event(self, event):
+        event.arrive()
+
+    def synchronize(self):
+        self.record().synchronize()
+
+
+def register(run):
+    """The bytes of a cubin that calls `run(grid, arguments)` when it is launched."""
+    _kernels.append(run)
+    return str(len(_kernels) - 1).encode()
+
+
+class RawModule:
+    def __init__(self, *, path):
+        self.run = _kernels[int(Path(path).read_bytes())]
+
+    def get_function(self, name):
+        def launch(grid, block, args, shared_mem):
+            assert all(isinstance(each, ndarray | np.generic) for each in args)
+            assert all(type(size) is int and 0 < size < 2**31 for size in grid + block)
+            assert max(grid[1:], default=1) < 2**16
+            self.run(grid, _down(args))
+
+        return launch
+
+
+def _empty(shape, dtype=float):
+    out = np.empty(shape, dtype)
+    out.reshape(-1).view(np.uint8)[:] = 0xFF if out.dtype.kind == "f" else 1 if out.dtype == bool else 0x7F
+    return out
+
+
+def _array(obj, dtype=None, copy=True):
+    if isinstance(obj, ndarray):
+        return obj if not copy and dtype in (None, obj.dtype) else obj.astype(dtype or obj.dtype)
+    return ndarray(np.array(obj, dtype))
+
+
+def _module(name, members):
+    module = sys.modules[name] = ModuleType(name)
+    module.__spec__ = ModuleSpec(name, None)
+    for key, value in members.items():
+        plain = isinstance(value, type | ModuleType) or not callable(value)
+        setattr(module, key, value if plain else _logged(f"{name}.{key}", value))
+    return module
+
+
+def _like_numpy(module):
+    members = {name: getattr(module, name) for name in module.__all__ if not name.startswith("_")}
+    return {
+        name: _on_device(value) if callable(value) and not isinstance(value, type) else value
+        for name, value in members.items()
+        if not isinstance(value, ModuleType)
+    }
+
+
+def _save_calls(folder):
+    Path(folder, f"{os.getpid()}.json").write_text(json.dumps(sorted(_calls)))
+
+
+def install():
+    assert "cupy" not in sys.modules
+    current = Stream()
+    runtime = {
+        "is_hip": False,
+        "getDeviceCount": lambda: 1,
+        "getDeviceProperties": lambda number: {"name": b"simulated card"},
+        "memGetInfo": lambda: (card.free_bytes, 2**34),
+    }
+    cuda = {"Device": Device, "Stream": Stream, "get_current_stream": lambda: current}
+    pool = SimpleNamespace(free_bytes=int, used_bytes=int, get_limit=int, free_all_blocks=int)
+    members = _like_numpy(np) | {
+        "__version__": "model",
+        "ndarray": ndarray,
+        "RawModule": RawModule,
+        "array": _array,
+        "asarray": lambda obj, dtype=None: _array(obj, dtype, copy=False),
+        "empty": _on_device(_empty),
+        "isdtype": np.isdtype,
+        "get_default_memory_pool": lambda: pool,
+        "cuda": _module("cupy.cuda", cuda | {"runtime": _module("cupy.cuda.runtime", runtime)}),
+        "linalg": _module("cupy.linalg", _like_numpy(np.linalg)),
+        "fft": _module("cupy.fft", _like_numpy(np.fft)),
+    }
+    for name in ("vecdot", "unstack", "errstate"):  # NumPy has these, and CuPy has not
+        del members[name]
+    _module("cupy", members).__path__ = []
+    _module("cupy.cuda.device", {"Device": Device})
+    _module("cupyx", {"empty_pinned": _empty})
+    if folder := os.environ.get("XPCLUSTER_CUPY_CALLS"):
+        atexit.register(_save_calls, folder)

@@ -1,0 +1,247 @@
+"""The fused fuzzy step: a scan finds each row's normaliser, and a second sweep sums the shares.
+
+Each program sums a fixed range of rows, and the ranges are added in float64 in a fixed order. With few
+features the second sweep measures the distances again. With many it reads them from a table of one tile.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cupy
+import triton
+import triton.language as tl
+
+from ..._xp import Array, merge_pairwise
+from ..contract import Block, Mapper, Step, Sums, Tile
+from .launch import launch, packed
+from .pairs import WIDE, load_columns, load_rows, pair, stored_tiles
+from .tables import closeness, ratio, scan
+
+_THREADS = 128
+_MOST_TERMS = 64  # that a thread adds in float32 before its sum is widened
+_MOST_PARTIALS = 2**22
+
+
+class Sharing(NamedTuple):
+    """How rows are shared among the centres, and where the sums of each range of rows go."""
+
+    partials: Array  # flat (ranges, k, columns): the mass, the scatter, the offsets, and any squares
+    weights: Array
+    weighted: bool
+    m: float
+    columns: int
+    rows: int  # in a range
+
+
+def memberships(centers: Array, m: float) -> Mapper:
+    def run(x: Array) -> tuple[Array, ...]:
+        found = scan(x, centers, m, keep_table=True)
+        grid = triton.cdiv(x.shape[0], 1024), min(len(centers), 1024)
+        launch(normalize, grid, found, len(centers), 1 / (m - 1), M_IS_2=m == 2, BN=1024)
+        return (found.table.reshape(len(centers), -1).T,)
+
+    return Mapper(run, len(centers) + 4)
+
+
+def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
+    centers, m = packed(centers), float(m)
+    k, d = centers.shape
+    columns = 2 + d * (1 + step.by_feature)
+    most_ranges = max(1, _MOST_PARTIALS // (k * columns))
+
+    def sweep(tile: Tile) -> Array:
+        pairs, weighted = pair(tile.x, centers), tile.weight is not None
+        found = scan(pairs.x, centers, m, keep_table=d >= WIDE)
+        options: dict[str, Any]
+        if d < WIDE:
+            # A weight may be too small for float32. The sums must fit in a thread's registers.
+            precise = weighted or centers.itemsize == 8
+            group = 1 << max(0, min(4, 112 // ((columns + d) * (1 + precise))).bit_length() - 1)
+            kernel, tiles = sum_narrow, triton.cdiv(k, group)
+            options = {"PRECISE": precise, "D": int(d), "BN": _THREADS, "BK": group}
+        else:
+            group, depth = (4, 32) if step.by_feature else (32, 32)
+            kernel, tiles = sum_wide, triton.cdiv(k, group) * triton.cdiv(d, depth)
+            options = {"BN": 8 if step.by_feature else 16, "BK": group, "BD": depth, "stages": 2}
+        ranges = min(most_ranges, triton.cdiv(1024, tiles))
+        rows = triton.cdiv(pairs.n, ranges * _THREADS) * _THREADS
+        rows = min(rows, _MOST_TERMS * _THREADS) if d < WIDE else rows
+        ranges = triton.cdiv(pairs.n, rows)
+        partials = cupy.empty(ranges * k * columns)
+        sharing = Sharing(partials, tile.weight if weighted else partials, weighted, m, columns, rows)
+        launch(
+            kernel,
+            (tiles, ranges),
+            pairs,
+            found,
+            sharing,
+            M_IS_2=m == 2,
+            BY_FEATURE=step.by_feature,
+            **options,
+        )
+        return partials.reshape(ranges, k, columns).sum(axis=0)
+
+    def run(block: Block) -> Sums:
+        if d < WIDE:
+            tiles = stored_tiles(block, 4, most_ranges * _MOST_TERMS * _THREADS)
+        else:
+            tiles = stored_tiles(block, k + 4)
+        sums = merge_pairwise(map(sweep, tiles), cupy.add)
+        squares = sums[:, 2 + d :] if step.by_feature else sums[:, 1:2]
+        return Sums(sums[:, 0], sums[:, 2 : 2 + d], squares, cupy.zeros(2))
+
+    return run
+
+
+@triton.jit
+def normalize(
+    found: tl.tuple, k: tl.tensor, power: tl.tensor, M_IS_2: tl.constexpr, BN: tl.constexpr
+) -> None:
+    """Turn a table of squared distances into memberships."""
+    row = tl.program_id(0) * BN + tl.arange(0, BN)
+    live = row < found.stride
+    least, total = tl.load(found.least + row, mask=live), tl.load(found.total + row, mask=live)
+    for center in range(tl.program_id(1), k, tl.num_programs(1)):
+        at = found.table + tl.cast(center, tl.int64) * found.stride + row
+        share = closeness(least, tl.load(at, mask=live), power, M_IS_2)
+        tl.store(at, tl.where(total == 1, share, share / total), mask=live)  # `/` only approximates
+
+
+@triton.jit
+def _shares(
+    found: tl.tuple,
+    sharing: tl.tuple,
+    row: tl.tensor,
+    live: tl.tensor,
+    squared: tl.tensor,
+    M_IS_2: tl.constexpr,
+) -> Any:
+    """Memberships to the power m, from squared distances of shape (centres, rows)."""
+    least = tl.load(found.least + row, mask=live, other=0)[None, :]
+    total = tl.load(found.total + row, mask=live, other=float("inf"))
+    if M_IS_2:
+        shares = ratio(least, squared) * (1 / total)[None, :]
+        shares *= shares
+    else:
+        m, power = sharing.m.to(total.dtype), (sharing.m / (sharing.m - 1)).to(total.dtype)
+        shares = tl.exp2(tl.log2(ratio(least, squared)) * power - (m * tl.log2(total))[None, :])
+    return shares
+
+
+@triton.jit
+def _weights(sharing: tl.tuple, row: tl.tensor, live: tl.tensor) -> Any:
+    return tl.load(sharing.weights + row, mask=live & (sharing.weighted != 0), other=1)[None, :]
+
+
+@triton.jit
+def _times(shares: tl.tensor, squared: tl.tensor) -> Any:
+    """A centre so far away that its distance overflows has no share, and adds nothing."""
+    return tl.where(shares > 0, shares * squared, 0.0)
+
+
+@triton.jit
+def _partials(pairs: tl.tuple, sharing: tl.tuple, center: tl.tensor) -> Any:
+    return sharing.partials + (tl.program_id(1).to(tl.int64) * pairs.k + center) * sharing.columns
+
+
+@triton.jit
+def sum_narrow(
+    pairs: tl.tuple,
+    found: tl.tuple,
+    sharing: tl.tuple,
+    M_IS_2: tl.constexpr,
+    BY_FEATURE: tl.constexpr,
+    PRECISE: tl.constexpr,
+    D: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
+    """Each thread keeps sums of its own for a few centres, in the order of the columns of `partials`."""
+    SUM: tl.constexpr = tl.float64 if PRECISE else tl.float32
+    COLUMNS: tl.constexpr = 2 + 2 * D if BY_FEATURE else 2 + D
+    center = tl.program_id(0) * BK + tl.arange(0, BK)
+    real = center < pairs.k
+    sums: tl.tuple = ()
+    for _ in tl.static_range(COLUMNS):
+        sums += (tl.zeros((BK, BN), SUM),)
+    start = tl.program_id(1) * sharing.rows
+    for first in range(start, tl.minimum(start + sharing.rows, pairs.n), BN):
+        row = first + tl.arange(0, BN)
+        live = row < pairs.n
+        columns = load_columns(pairs, row, live, D)
+        squared = tl.zeros((BK, BN), columns[0].dtype)
+        gaps: tl.tuple = ()
+        for feature in tl.static_range(D):
+            gap = (
+                columns[feature][None, :] - tl.load(pairs.centers + center * D + feature, mask=real)[:, None]
+            )
+            squared = tl.fma(gap, gap, squared)
+            gaps += (gap.to(SUM),)
+        shares = _shares(found, sharing, row, live, squared, M_IS_2).to(SUM)
+        if PRECISE:
+            shares *= _weights(sharing, row, live)
+        added: tl.tuple = (sums[0] + shares, sums[1] + _times(shares, squared.to(SUM)))
+        for feature in tl.static_range(D):
+            added += (sums[2 + feature] + shares * gaps[feature],)
+        if BY_FEATURE:
+            for feature in tl.static_range(D):
+                added += (sums[2 + D + feature] + shares * gaps[feature] * gaps[feature],)
+        sums = added
+    out = _partials(pairs, sharing, center)
+    for column in tl.static_range(COLUMNS):
+        tl.store(out + column, tl.sum(sums[column].to(tl.float64), axis=1), mask=real)
+
+
+@triton.jit
+def sum_wide(
+    pairs: tl.tuple,
+    found: tl.tuple,
+    sharing: tl.tuple,
+    M_IS_2: tl.constexpr,
+    BY_FEATURE: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    BD: tl.constexpr,
+) -> None:
+    """Each program sums a tile of centres by features, in float64."""
+    depth_tiles = tl.cdiv(pairs.d, BD)
+    center = tl.program_id(0) // depth_tiles * BK + tl.arange(0, BK)
+    feature = tl.program_id(0) % depth_tiles * BD + tl.arange(0, BD)
+    real = center < pairs.k
+    c = load_rows(pairs.centers, center, real, feature, pairs.d).to(tl.float64)
+    mass, scatter = tl.zeros((BK, BN), tl.float64), tl.zeros((BK, BN), tl.float64)
+    offsets, squares = tl.zeros((BK, BD), tl.float64), tl.zeros((BK, BD), tl.float64)
+    start = tl.program_id(1) * sharing.rows
+    for first in range(start, tl.minimum(start + sharing.rows, pairs.n), BN):
+        row = first + tl.arange(0, BN)
+        live = row < pairs.n
+        at = found.table + center.to(tl.int64)[:, None] * found.stride + row[None, :]
+        squared = tl.load(at, mask=real[:, None] & live[None, :], other=0)
+        shares = _shares(found, sharing, row, live, squared, M_IS_2).to(tl.float64)
+        shares *= _weights(sharing, row, live)
+        mass += shares
+        scatter += _times(shares, squared.to(tl.float64))
+        x = load_rows(pairs.x, row, live, feature, pairs.d).to(tl.float64)
+        if BY_FEATURE:
+            gaps = x[None, :, :] - c[:, None, :]
+            offsets += tl.sum(shares[:, :, None] * gaps, axis=1)
+            squares += tl.sum(shares[:, :, None] * gaps * gaps, axis=1)
+        elif squared.dtype == tl.float32:  # float64 has the digits to take the centres off at the end
+            offsets = tl.dot(shares, x, offsets, out_dtype=tl.float64)
+        else:
+            # A row's largest share is summed as a difference from that centre, so that it cannot cancel.
+            label = tl.load(found.labels + row, mask=live, other=0)
+            own = center[:, None] == label[None, :]
+            gap = x - load_rows(pairs.centers, label, live, feature, pairs.d)
+            others = tl.where(own, 0.0, shares)
+            offsets += tl.dot(others, x, out_dtype=tl.float64) - tl.sum(others, axis=1)[:, None] * c
+            offsets = tl.dot(tl.where(own, shares, 0.0), gap, offsets, out_dtype=tl.float64)
+    if not BY_FEATURE and pairs.centers.dtype.element_ty == tl.float32:
+        offsets -= tl.sum(mass, axis=1)[:, None] * c
+    out, inside = _partials(pairs, sharing, center), real[:, None] & (feature < pairs.d)[None, :]
+    leading = real & (tl.program_id(0) % depth_tiles == 0)
+    tl.store(out, tl.sum(mass, axis=1), mask=leading)
+    tl.store(out + 1, tl.sum(scatter, axis=1), mask=leading)
+    tl.store(out[:, None] + 2 + feature[None, :], offsets, mask=inside)
+    if BY_FEATURE:
+        tl.store(out[:, None] + 2 + pairs.d + feature[None, :], squares, mask=inside)

@@ -1,0 +1,155 @@
+"""Compiles a Triton kernel to a cubin and launches it with CuPy, on the current stream. No torch is needed.
+
+Arguments are CuPy arrays, Python numbers, and named tuples of those. A kernel is compiled for their types
+and its constants, never for their sizes, so a small probe runs the very code that a large input will.
+"""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from ..._xp import Array
+
+_ALIGNMENT = 16
+_HINT = ":16"
+_TYPE_PREFIX = {"f": "fp", "i": "i", "u": "u", "b": "u"}
+
+
+class Card(NamedTuple):
+    number: int
+    architecture: int  # 90 for sm_90
+    processors: int
+
+
+class Width(int):
+    """A row length. Knowing that it is a multiple of 16 lets the compiler use wide loads."""
+
+
+class Variant(NamedTuple):
+    """Everything that decides a kernel's machine code."""
+
+    kernel: Any
+    types: tuple[Any, ...]
+    constants: tuple[tuple[str, Any], ...]
+    warps: int
+    stages: int
+    contract: bool  # whether a product and a sum may be rounded as one
+    architecture: int
+
+
+def card_of(x: Array) -> Card:
+    return _card(x.device.id)
+
+
+@cache
+def _card(number: int) -> Card:
+    device = cupy.cuda.Device(number)
+    return Card(number, int(device.compute_capability), device.attributes["MultiProcessorCount"])
+
+
+def packed(x: Array) -> Array:
+    """The matrix `x` as kernels expect it: in C order, and aligned if its rows can be."""
+    return x if x.flags.c_contiguous and not (_is_hinted(x) and x.data.ptr % _ALIGNMENT) else x.copy("C")
+
+
+def launch(
+    kernel: Any,
+    grid: tuple[int, ...],
+    *arguments: Any,
+    warps: int = 4,
+    stages: int = 1,
+    contract: bool = True,
+    **constants: Any,
+) -> None:
+    """Queue `kernel` on the device of its first array. Nothing here waits for that device."""
+    values: list[Any] = []
+    types = tuple(_describe(argument, values) for argument in arguments)
+    card = card_of(values[0])
+    with values[0].device:
+        variant = Variant(kernel, types, tuple(constants.items()), warps, stages, contract, card.architecture)
+        function, shared_bytes = _load(variant, card.number)
+        # Triton gives every kernel two more pointers, to scratch memory that these kernels do not use.
+        function(grid, (32 * warps,), (*values, np.uint64(0), np.uint64(0)), shared_mem=shared_bytes)
+
+
+def _describe(argument: Any, values: list[Any]) -> Any:
+    """Triton's name for the type of `argument`, whose value is appended to `values` at that exact width."""
+    if isinstance(argument, tuple):
+        return type(argument)(*(_describe(field, values) for field in argument))
+    if isinstance(argument, int):
+        values.append(np.int32(argument))
+        return "i32" + _HINT if isinstance(argument, Width) and argument % _ALIGNMENT == 0 else "i32"
+    if isinstance(argument, float):
+        values.append(np.float64(argument))
+        return "fp64"
+    hinted = _is_hinted(argument)
+    assert argument.flags.c_contiguous
+    assert not hinted or argument.data.ptr % _ALIGNMENT == 0
+    values.append(argument)
+    return f"*{_TYPE_PREFIX[argument.dtype.kind]}{8 * argument.itemsize}{_HINT * hinted}"
+
+
+def _is_hinted(x: Array) -> bool:
+    """Whether `x` is promised to be aligned. Any range of rows of such a matrix is, but not of a vector."""
+    return bool(x.ndim > 1 and x.shape[-1] * x.itemsize % _ALIGNMENT == 0)
+
+
+@cache
+def _load(variant: Variant, device_number: int) -> tuple[Any, int]:
+    """The kernel in the context of the current device, and the shared memory that it needs."""
+    binary = build(variant)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kernel.cubin")
+        path.write_bytes(binary.asm["cubin"])
+        function = cupy.RawModule(path=str(path)).get_function(binary.metadata.name)
+        if binary.metadata.shared > 48 * 1024:
+            function.max_dynamic_shared_size_bytes = binary.metadata.shared
+    return function, binary.metadata.shared
+
+
+def build(variant: Variant) -> Any:
+    """Compile, or read Triton's cache on disk. This needs no GPU."""
+    kernel, constants = variant.kernel, dict(variant.constants)
+    signature = dict(zip(kernel.arg_names, map(_without_hints, variant.types), strict=False))
+    signature |= dict.fromkeys(kernel.arg_names[len(signature) :], "constexpr")
+    leaves = list(_leaves(variant.types))
+    hints = {path: [["tt.divisibility", _ALIGNMENT]] for path, name in leaves if name.endswith(_HINT)}
+    binary = triton.compile(
+        ASTSource(kernel, signature, constants, hints),
+        target=GPUTarget("cuda", variant.architecture, 32),
+        options={
+            "num_warps": variant.warps,
+            "num_stages": variant.stages,
+            "enable_fp_fusion": variant.contract,
+        },
+    )
+    # The calling convention is no public promise of Triton's, so it is read back from the code.
+    entry = binary.asm["ptx"].partition(".entry")[2].partition(")")[0]
+    found = [int(bits) for bits in re.findall(r"\.param \.[a-z](\d+)", entry)]
+    expected = [32 if name.startswith("i32") else 64 for _, name in leaves] + [64, 64]
+    meta = binary.metadata
+    plain = not (meta.global_scratch_size or meta.profile_scratch_size) and meta.num_warps == variant.warps
+    if found != expected or not plain:
+        raise RuntimeError(f"Triton {triton.__version__} calls kernels in a way that is not supported")
+    return binary
+
+
+def _without_hints(name: Any) -> Any:
+    return name.removesuffix(_HINT) if isinstance(name, str) else type(name)(*map(_without_hints, name))
+
+
+def _leaves(types: tuple[Any, ...], path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], str]]:
+    for position, name in enumerate(types):
+        if isinstance(name, str):
+            yield (*path, position), name
+        else:
+            yield from _leaves(name, (*path, position))

@@ -1,0 +1,288 @@
+"""The nearest centre among many features: a float16 product rules centres out, and differences decide.
+
+Rows and centres are shifted to the middle of the centres, scaled, clamped and rounded to float16. Clamping
+brings no two points farther apart, and the length of each rounding error is measured. So the distance
+between the rounded points, less those errors, is a floor under the true one. A row is settled when its
+measured distance to the best centre is below the floor of the runner-up. For the others, `recheck`
+measures every centre whose floor is low enough.
+"""
+
+from typing import Any, NamedTuple
+
+import cupy
+import triton
+import triton.language as tl
+
+from ..._xp import Array
+from . import lists
+from .launch import Width, card_of, launch
+from .lists import CLOSE, RESTING, Search
+from .pairs import Pairs, load_rows, measure, pair
+
+_PANEL = 256  # tables of centres are padded to a multiple of this, and of every tile
+_SPAN = 1024  # centres that `recheck` shortlists at a time
+_STAGE_BYTES = 2**26
+
+
+class Frame(NamedTuple):
+    """The map to float16. Any frame gives right labels; one that suits the centres gives them quickly."""
+
+    origin: Array  # (d,)
+    scale: Array  # (1,)
+
+
+class Screen(NamedTuple):
+    """Rounded centres: first all of them, then from row `rows` on those that moved, in any order."""
+
+    rounded: Array  # (2 * rows, width) float16
+    norms: Array  # (2 * rows,) float32, see `_round_rows`
+    tallies: Array  # int32: how many centres moved, and the bits of their largest rounding error
+    rows: int
+    width: int
+
+
+def fit_frame(centers: Array) -> Frame:
+    """Medians, so that a few wild centres cost the others no precision."""
+    sample = centers[:: -(-len(centers) // 64)]
+    origin = cupy.sort(sample, axis=0)[len(sample) // 2].copy()
+    typical = cupy.sort(cupy.abs(sample - origin).max(axis=1))[len(sample) * 3 // 4 :][:1]
+    safe = 1e30 if centers.itemsize == 4 else 1e150
+    return Frame(origin, 16 / cupy.where((typical > 1 / safe) & (typical < safe), typical, 16))
+
+
+def make_screen(centers: Array, frame: Frame, drift: Array) -> Screen:
+    """`drift` is nonzero for the centres that moved."""
+    k, d = centers.shape
+    rows, width = triton.cdiv(k, _PANEL) * _PANEL, _padded(d)
+    rounded, norms = cupy.zeros((2 * rows, width), cupy.float16), cupy.empty(2 * rows, cupy.float32)
+    screen = Screen(rounded, norms, cupy.zeros(2, cupy.int32), rows, Width(width))
+    launch(round_centers, (triton.cdiv(k, 16),), pair(centers, centers), frame, screen, drift, BN=16, BD=32)
+    return screen
+
+
+def find_nearest(pairs: Pairs, frame: Frame, screen: Screen, search: Search, todo: list[Any]) -> None:
+    """Search the rows of each of the lists `todo`."""
+    card, resident = card_of(pairs.x), screen.width <= 128
+    tile: dict[str, Any]
+    if resident:  # a tile of rows stays in shared memory while the centres pass by
+        tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": 3}
+    elif card.architecture == 90:
+        tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
+    else:
+        tile = {"BN": 128, "BK": 128, "BD": 64, "warps": 8, "stages": 3}
+    room = max(_STAGE_BYTES, pairs.x.nbytes // 8) // (2 * 128 * screen.width)
+    programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (2 if resident else 1), room))
+    stage = cupy.empty((programs * 128, screen.width), cupy.float16)
+    shared = pairs, frame, screen, search, stage
+    for which in todo:
+        launch(screen_rows, (programs,), *shared, which.value, RESIDENT=resident, **tile)
+    shortlists = cupy.empty(programs * 128 * _SPAN, cupy.int16)
+    depth = min(64, screen.width)
+    launch(recheck, (2 * programs,), *shared, shortlists, SPAN=_SPAN, BN=64, BK=64, BD=depth, stages=2)
+
+
+def _padded(d: int) -> int:
+    return int(max(32, triton.next_power_of_2(d)) if d <= 128 else triton.cdiv(d, 64) * 64)
+
+
+@triton.jit
+def _round_rows(
+    pairs: tl.tuple,
+    frame: tl.tuple,
+    row: tl.tensor,
+    live: tl.tensor,
+    out: tl.tensor,
+    width: tl.tensor,
+    BD: tl.constexpr,
+) -> Any:
+    """Write rounded rows at the pointers `out`. Returns their squared norms, and bounds on their errors.
+
+    The norms are shrunk so that ``norm(x) + norm(c) - 2 x.c`` is a floor under the rounded points' squared
+    distance, given that a tensor core loses at most 2^-23 of the largest partial sum with each product.
+    """
+    scale = tl.load(frame.scale)
+    norms = tl.zeros((row.shape[0],), tl.float32)
+    errors = tl.zeros((row.shape[0],), tl.float32)
+    for start in range(0, width, BD):
+        feature = start + tl.arange(0, BD)
+        origin = tl.load(frame.origin + feature, mask=feature < pairs.d, other=0)
+        x = load_rows(pairs.x, row, live, feature, pairs.d).to(scale.dtype)
+        exact = tl.minimum(tl.maximum(((x - origin[None, :]) * scale).to(tl.float32), -6e4), 6e4)
+        half = exact.to(tl.float16)
+        tl.store(out[:, None] + feature[None, :], half)
+        near = half.to(tl.float32)
+        norms += tl.sum(near * near, axis=1)
+        errors += tl.sum((near - exact) * (near - exact), axis=1)
+    lost = (pairs.d * 1.125 + 96) * 2.0**-23
+    return norms * (1 - lost), (tl.sqrt(errors) + tl.sqrt(norms) * 2.0**-22) * (1.01 + lost)
+
+
+@triton.jit
+def round_centers(
+    pairs: tl.tuple, frame: tl.tuple, screen: tl.tuple, drift: tl.tensor, BN: tl.constexpr, BD: tl.constexpr
+) -> None:
+    center = tl.program_id(0) * BN + tl.arange(0, BN)
+    live = center < pairs.k
+    out = screen.rounded + center.to(tl.int64) * screen.width
+    norms, errors = _round_rows(pairs, frame, center, live, out, screen.width, BD)
+    tl.store(screen.norms + center, norms)
+    largest = tl.max(tl.where(live, errors, 0.0))
+    tl.atomic_max(screen.tallies + 1, largest.to(tl.int32, bitcast=True), sem="relaxed")
+
+    moved = tl.load(drift + center, mask=live, other=0) != 0
+    first = tl.atomic_add(screen.tallies, tl.sum(moved.to(tl.int32)), sem="relaxed")
+    slot = screen.rows + first + tl.cumsum(moved.to(tl.int32)) - 1
+    tl.store(screen.norms + slot, norms, mask=moved)
+    copy = screen.rounded + slot.to(tl.int64) * screen.width
+    tl.debug_barrier()
+    for start in range(0, screen.width, BD):
+        feature = start + tl.arange(0, BD)[None, :]
+        tl.store(copy[:, None] + feature, tl.load(out[:, None] + feature), mask=moved[:, None])
+
+
+@triton.jit
+def _stage_rows(
+    pairs: tl.tuple, frame: tl.tuple, screen: tl.tuple, stage: tl.tensor, row: tl.tensor, live: tl.tensor
+) -> Any:
+    """Round rows once into this program's own part of `stage`, which the L2 cache holds."""
+    slot = tl.program_id(0) * row.shape[0] + tl.arange(0, row.shape[0])
+    staged = stage + slot.to(tl.int64) * screen.width
+    tl.debug_barrier()
+    norms, errors = _round_rows(pairs, frame, row, live, staged, screen.width, 32)
+    tl.debug_barrier()
+    return staged, norms, errors
+
+
+@triton.jit
+def _products(screen: tl.tuple, staged: tl.tensor, center: tl.tensor, BD: tl.constexpr) -> Any:
+    table = screen.rounded + center.to(tl.int64) * screen.width
+    products = tl.zeros((staged.shape[0], center.shape[0]), tl.float32)
+    for start in range(0, screen.width, BD):
+        feature = start + tl.arange(0, BD)
+        x, c = tl.load(staged[:, None] + feature[None, :]), tl.load(table[None, :] + feature[:, None])
+        products = tl.dot(x, c, products)
+    return products
+
+
+@triton.jit
+def _allowance(
+    pairs: tl.tuple, screen: tl.tuple, norms: tl.tensor, errors: tl.tensor, distance: tl.tensor
+) -> Any:
+    """The most that rounding adds to the distance from each row to a centre within `distance` of it."""
+    largest = tl.load(screen.tallies + 1).to(tl.float32, bitcast=True)
+    lost = pairs.d * 2.0**-22
+    size = tl.sqrt(norms) * (1 + lost) + errors + distance  # of such a centre
+    return errors + tl.minimum(largest, size * (1.02 * 2.0**-11) + tl.sqrt(pairs.d * 1.0) * 2.0**-24)
+
+
+@triton.jit
+def screen_rows(
+    pairs: tl.tuple,
+    frame: tl.tuple,
+    screen: tl.tuple,
+    search: tl.tuple,
+    stage: tl.tensor,
+    which: tl.tensor,
+    RESIDENT: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    BD: tl.constexpr,
+) -> None:
+    """Settle the rows of one list, or pass them to `CLOSE` with the squared distance to beat in `gaps`."""
+    REAL: tl.constexpr = pairs.centers.dtype.element_ty
+    resting = which == RESTING
+    base = tl.where(resting, screen.rows, 0)
+    k = tl.where(resting, tl.load(screen.tallies), pairs.k)
+    count = lists.length(search, pairs.n, which)
+    for first in range(tl.program_id(0) * BN, count, tl.num_programs(0) * BN):
+        slot = first + tl.arange(0, BN)
+        live = slot < count
+        row = lists.read(search, pairs.n, which, slot, live)
+        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live)
+        if RESIDENT:
+            x = tl.load(staged[:, None] + tl.arange(0, BD)[None, :])
+        best = tl.full((BN,), 0x7F800000, tl.int32)
+        second = best
+        label = tl.zeros((BN,), tl.int32)
+        for start in range(0, k, BK):
+            column = tl.arange(0, BK)
+            center = base + start + column
+            if RESIDENT:
+                table = screen.rounded + center.to(tl.int64) * BD
+                products = tl.dot(x, tl.load(table[None, :] + tl.arange(0, BD)[:, None]))
+            else:
+                products = _products(screen, staged, center, BD)
+            center_norms = tl.load(screen.norms + center, mask=start + column < k, other=float("inf"))
+            floors = (center_norms[None, :] - 2 * products) + norms[:, None]
+            # With the column in its last bits, a floor's pattern is a unique integer of the same order.
+            # Counting from just past the least one wraps that around to the top, and leaves the next.
+            keys = floors.to(tl.int32, bitcast=True) & -BK | column[None, :]
+            least = tl.min(keys, axis=1)
+            beyond = (keys + (-1 - least)[:, None]).to(tl.uint32, bitcast=True)
+            runner_up = tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (least + 1)
+            label = tl.where(least < best, start + (least & (BK - 1)), label)
+            second = tl.minimum(tl.maximum(best, least), tl.minimum(second, runner_up))
+            best = tl.minimum(best, least)
+
+        label = tl.load(search.labels + row, mask=live & resting, other=label)
+        rival = tl.sqrt((tl.maximum(tl.where(resting, best, second), 0) & -BK).to(tl.float32, bitcast=True))
+        rival = rival * (1 - 2.0**-20) - _allowance(pairs, screen, norms, errors, rival)
+        own = measure(pairs, row, label, live, REAL, 1024 // REAL.primitive_bitwidth)
+        margin = lists.margin(search, tl.sqrt(own), rival.to(REAL) / tl.load(frame.scale))
+        sure = live & (margin > 0)
+        # Against the centres that did not move, a resting row keeps the margin that it had.
+        margin = tl.minimum(margin, tl.load(search.gaps + row, mask=live & resting, other=float("inf")))
+        lists.append(search, pairs.n, CLOSE, row, live & ~sure)
+        tl.debug_barrier()
+        tl.store(search.gaps + row, tl.where(sure & (search.tracked != 0), margin, own), mask=live)
+        lists.record(search, pairs.n, row, sure, label)
+
+
+@triton.jit
+def recheck(
+    pairs: tl.tuple,
+    frame: tl.tuple,
+    screen: tl.tuple,
+    search: tl.tuple,
+    stage: tl.tensor,
+    shortlists: tl.tensor,
+    SPAN: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    BD: tl.constexpr,
+) -> None:
+    """Settle the `CLOSE` rows: shortlist the centres that might be nearest, and measure them in order."""
+    REAL: tl.constexpr = pairs.centers.dtype.element_ty
+    shortlist = shortlists + (tl.program_id(0) * BN + tl.arange(0, BN)) * SPAN
+    count = lists.length(search, pairs.n, CLOSE)
+    for first in range(tl.program_id(0) * BN, count, tl.num_programs(0) * BN):
+        slot = first + tl.arange(0, BN)
+        live = slot < count
+        row = lists.read(search, pairs.n, CLOSE, slot, live)
+        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live)
+        reach = tl.sqrt(tl.load(search.gaps + row, mask=live, other=0)) * tl.load(frame.scale)
+        reach = (reach * (1 + 4 * search.slack.to(REAL))).to(tl.float32)
+        reach = (reach + _allowance(pairs, screen, norms, errors, reach)) * (1 + 2.0**-19)
+        limit = tl.where(live, reach * reach, -float("inf"))
+        best = tl.full((BN,), float("inf"), REAL)
+        label = tl.zeros((BN,), tl.int32)
+        for base in range(0, pairs.k, SPAN):
+            listed = tl.zeros((BN,), tl.int32)
+            for start in range(base, tl.minimum(base + SPAN, pairs.k), BK):
+                center = start + tl.arange(0, BK)
+                center_norms = tl.load(screen.norms + center, mask=center < pairs.k, other=0)
+                floors = (center_norms[None, :] - 2 * _products(screen, staged, center, BD)) + norms[:, None]
+                chosen = (floors <= limit[:, None]) & (center < pairs.k)[None, :]
+                place = listed[:, None] + tl.cumsum(chosen.to(tl.int32), axis=1) - 1
+                tl.store(shortlist[:, None] + place, (center - base).to(tl.int16)[None, :], mask=chosen)
+                listed += tl.sum(chosen.to(tl.int32), axis=1)
+            tl.debug_barrier()
+            for rank in range(tl.max(listed)):
+                left = rank < listed
+                candidate = base + tl.load(shortlist + rank, mask=left, other=0)
+                squared = measure(pairs, row, candidate, left, REAL, 1024 // REAL.primitive_bitwidth)
+                nearer = left & (squared < best)
+                label, best = tl.where(nearer, candidate, label), tl.where(nearer, squared, best)
+            tl.debug_barrier()
+        tl.store(search.gaps + row, tl.where(search.tracked != 0, 0.0, best), mask=live)
+        lists.record(search, pairs.n, row, live, label)

@@ -1,0 +1,153 @@
+"""Rows swept on a GPU: kept there, or streamed from the host in every pass. Either way they are one block."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from .._passes.contract import Tile
+from .._passes.space import Space
+from .._xp import Array, take_rows, to_host
+from .rows import Rows
+from .threads import run_all, thread_count
+
+_PINNED_BYTES = 2**27  # of each of two buffers
+_ROW_BYTES = 48  # labels, margins, weights and lists
+_SPARE_BYTES = 2**28
+
+
+def free_bytes() -> int:
+    """What CuPy can still allocate on the current device, within any limit set on its pool."""
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    return int(min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free)
+
+
+def fits(values: Any) -> bool:
+    """Whether host rows, and what a fit needs beside them, fit on the current device."""
+    n, d = values.shape
+    return bool(n * (1.5 * d * _dtype(values).itemsize + _ROW_BYTES) + _SPARE_BYTES <= free_bytes())
+
+
+def upload(values: Any) -> Array:
+    """Host rows on the current device. `cupy.asarray` would first copy them whole into pinned memory."""
+    out = cupy.empty(values.shape, _dtype(values))
+    for span, x in _stream(values, values.shape[0]):
+        out[span] = x
+    return out
+
+
+class CudaBlock:
+    """All the rows, in tiles as large as memory allows: a GPU needs those to hide the cost of a launch."""
+
+    start = 0
+
+    def __init__(self, rows: "CudaRows") -> None:
+        self.values, self.weight, self.omitted = rows.values, rows.weight, rows.omitted
+        self.space, self.engine = rows.space, rows.engine
+        self.memo: dict[str, Any] = {}
+        self.size, self._d = rows.shape
+        self._dtype = _dtype(rows.values)
+        self._plain = self.space.plain and self.omitted is None
+        self.stored_dtype = self._dtype if self._plain else np.dtype(self.space.dtype)
+        # Sums round by their tiles, so free memory has a say only when it is short, and in powers of two.
+        wanted = min(max(2**24, self.size * self._d * self._dtype.itemsize // 16), 2**29)
+        spare = max(2**20, free_bytes() - _ROW_BYTES * self.size)
+        self._room = min(wanted, 1 << (spare // 32).bit_length())  # in values
+
+    def tiles(self, width: int = 0) -> Iterator[Tile]:
+        return self._tiles(width, self._plain and self._dtype == self.space.dtype)
+
+    def stored_tiles(self, width: int = 0) -> Iterator[Tile]:
+        """As `tiles`, for kernels that cast as they read. The rows have `stored_dtype`."""
+        return self._tiles(width, self._plain)
+
+    def _tiles(self, width: int, as_stored: bool) -> Iterator[Tile]:
+        resident = isinstance(self.values, cupy.ndarray)
+        copies = 0 if resident and self.values.flags.c_contiguous else 1 if resident else 2
+        if not as_stored:
+            copies += 4 if self.engine.name != "triton" or self.space.whitening is not None else 1
+        width += copies * self._d
+        step = max(48, self._room // width) if width else self.size
+        for span, x in (_slices if resident else _stream)(self.values, step):
+            if not as_stored:
+                x = self.engine.prepare(x, self.space, None if self.omitted is None else self.omitted[span])
+            yield Tile(span, x, None if self.weight is None else self.weight[span])
+
+
+@dataclass(eq=False)
+class CudaRows(Rows):
+    """Rows in a CuPy array."""
+
+    @cached_property
+    def blocks(self) -> list[Any]:
+        return [CudaBlock(self)]
+
+    def _in_memory(self, values: Array, space: Space, weight: Array | None) -> Rows:
+        rows = super()._in_memory(values, space, weight)
+        return CudaRows(**{each.name: getattr(rows, each.name) for each in fields(rows) if each.init})
+
+
+@dataclass(eq=False)
+class StreamedRows(CudaRows):
+    """Rows that stay on the host or on disk. What is kept for each of them lives on the device."""
+
+    anchor: Array = field(default_factory=lambda: cupy.empty(1))  # on the device that was current at opening
+
+    @property
+    def home(self) -> Array:
+        return self.anchor
+
+    def raw(self, indices: Array) -> Array:
+        return cupy.asarray(take_rows(self.values, to_host(indices)).astype(_dtype(self.values), copy=False))
+
+
+def _dtype(values: Any) -> np.dtype:
+    """The dtype that rows have on a GPU, which knows one byte order and nothing wider than float64."""
+    return np.dtype(np.float64) if values.dtype.itemsize > 8 else values.dtype.newbyteorder("=")
+
+
+def _spans(n: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
+
+
+def _slices(values: Array, step: int) -> Iterator[tuple[slice, Array]]:
+    return ((span, values[span]) for span in _spans(len(values), step))
+
+
+def _stream(values: Any, step: int) -> Iterator[tuple[slice, Array]]:
+    """Host rows on the device, at most `step` at a time. Each piece travels while the last one is swept."""
+    (n, d), dtype = values.shape, _dtype(values)
+    step = min(n, step, max(1, _PINNED_BYTES // (d * dtype.itemsize)))
+    spans = _spans(n, step)
+    buffers = [cupyx.empty_pinned((step, d), dtype) for _ in spans[:2]]
+    computing, copying = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+    sent: dict[int, tuple[Array, Any]] = {}
+    n_threads = thread_count()
+
+    def send(number: int) -> None:
+        source = values[spans[number], :]
+        pinned = buffers[number % 2][: len(source)]
+        # One core cannot fill a buffer as fast as the bus empties it.
+        parts = _spans(len(source), max(1, 2**22 // (d * dtype.itemsize)))
+        run_all(lambda part: np.copyto(pinned[part], source[part]), parts, n_threads)
+        x = cupy.empty(pinned.shape, dtype)
+        copying.wait_event(computing.record())  # queued work may still use the memory that the pool gave
+        x.set(pinned, stream=copying)
+        sent[number] = x, copying.record()
+
+    try:
+        send(0)
+        for number, span in enumerate(spans):
+            if number + 1 < len(spans):
+                send(number + 1)
+            x, arrived = sent.pop(number)
+            computing.wait_event(arrived)
+            yield span, x
+            arrived.synchronize()  # its buffer is filled next
+    finally:
+        copying.synchronize()  # before the pools take the buffers back
