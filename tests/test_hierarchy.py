@@ -1,0 +1,339 @@
+"""Linkage against SciPy, R and the definition; the cuts; the dendrogram; the estimator and the start."""
+
+import io
+import itertools
+import json
+import sys
+
+import numpy as np
+import pytest
+from scipy.cluster import hierarchy as scipy_hierarchy
+from scipy.spatial.distance import pdist, squareform
+from sklearn import cluster
+from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
+
+import xpcluster as xc
+from xpcluster._algorithms.linkage import METHODS
+from xpcluster._algorithms.ward_start import ward_start
+from xpcluster._estimators import waiting
+from xpcluster._passes import merging
+from xpcluster._rows.engines import open_rows
+from xpcluster._xp import namespace, to_host
+from xpcluster.hierarchy import cophenet, fcluster, inconsistent, linkage
+
+from .support import around, assert_close, assert_same_partition, groups, run_python
+
+every_method = pytest.mark.parametrize("method", list(METHODS))
+
+
+def link(backend, y, *arguments, **options):
+    given = backend.array(y)
+    Z = linkage(given, *arguments, engine=backend.engine, **options)
+    assert namespace(Z) is namespace(given)
+    assert Z.device == given.device
+    return to_host(Z)
+
+
+def few(backend, n):
+    """JAX compiles each operation anew for each count of clusters."""
+    return min(n, 9) if backend.name == "jax" else n
+
+
+def assert_each_merge_is_closest(X, Z, method):
+    """Replay a tree with the Lance-Williams formulas, whichever way it broke ties."""
+    n = len(X)
+    D, sizes, living = np.full((2 * n, 2 * n), np.inf), [1] * n, list(range(n))
+    D[:n, :n] = squareform(pdist(X)) + np.diag(np.full(n, np.inf))
+    for a, b, height, size in ((int(a), int(b), height, size) for a, b, height, size in Z):
+        assert_close(np.array([D[a, b], D[np.ix_(living, living)].min()]), np.full(2, height), 1e-9, 1e-7)
+        living.remove(a), living.remove(b)
+        da, db, na, nb, nc = D[a, living], D[b, living], sizes[a], sizes[b], np.array(sizes)[living]
+        squares = {
+            "single": np.minimum(da, db) ** 2,
+            "complete": np.maximum(da, db) ** 2,
+            "average": ((na * da + nb * db) / size) ** 2,
+            "weighted": ((da + db) / 2) ** 2,
+            "centroid": (na * da**2 + nb * db**2) / size - na * nb * height**2 / size**2,
+            "median": (da**2 + db**2) / 2 - height**2 / 4,
+            "ward": ((na + nc) * da**2 + (nb + nc) * db**2 - nc * height**2) / (size + nc),
+        }
+        D[len(sizes), living] = D[living, len(sizes)] = np.sqrt(np.maximum(squares[method], 0))
+        assert size == na + nb
+        living.append(len(sizes)), sizes.append(size)
+
+
+@every_method
+def test_scipys_tree_from_rows_and_from_distances(backend, method):
+    X = groups(few(backend, 45), 3, spread=3)[0]
+    expected, distances = scipy_hierarchy.linkage(X, method), pdist(X)
+    assert_close(link(backend, X, method), expected)
+    assert_close(link(backend, distances, method), expected)
+    assert_close(link(backend, squareform(distances), method, "precomputed"), expected)
+    assert np.array_equal(distances, pdist(X))
+
+
+@every_method
+@pytest.mark.parametrize(("engine", "n", "d"), [("auto", 1500, 16), ("auto", 700, 1), ("array-api", 300, 24)])
+def test_larger_trees(method, engine, n, d):
+    X = groups(n, d, 6, spread=2)[0]
+    expected = scipy_hierarchy.linkage(X, method)
+    assert_close(linkage(X, method, engine=engine), expected)
+    assert_close(linkage(pdist(X), method, engine=engine), expected)
+
+
+@pytest.mark.parametrize("method", ["single", "average"])
+@pytest.mark.parametrize("metric", ["cityblock", "cosine", "mahalanobis", "seuclidean", "sqeuclidean"])
+def test_other_metrics(backend, method, metric):
+    X = groups(few(backend, 30), 4, spread=1)[0]
+    assert_close(link(backend, X, method, metric), scipy_hierarchy.linkage(X, method, metric))
+
+
+def test_a_callable_metric_and_optimal_ordering():
+    X = groups(25, 3, spread=1)[0]
+    expected = scipy_hierarchy.linkage(X, "average", "chebyshev", optimal_ordering=True)
+    assert_close(linkage(X, "average", lambda u, v: abs(u - v).max(), optimal_ordering=True), expected)
+
+
+@pytest.mark.parametrize("engine", ["auto", "array-api"])
+def test_rs_trees_and_cuts(data, engine):
+    for case in json.loads((data / "reference" / "r_hclust_cases.json").read_text()):
+        Z, merge = linkage(case["condensed"], case["method"], engine=engine), np.array(case["merge"])
+        assert_close(Z[:, 2], np.array(case["height"]), 1e-6)
+        assert np.array_equal(Z[:, :2], np.sort(np.where(merge < 0, -merge - 1, merge - 1 + case["n"])))
+        cut = (case["cut_k"], "maxclust") if case["cut_k"] else (case["cut_h"] * (1 + 1e-6), "distance")
+        assert_same_partition(fcluster(Z, *cut), np.array(case["cutree"]))
+
+
+@every_method
+@pytest.mark.parametrize("engine", ["auto", "array-api"])
+def test_ties_give_a_tree_of_closest_merges(method, engine):
+    rng = np.random.default_rng(0)
+    tables = [np.zeros((9, 2)), np.eye(20), np.arange(17.0)[:, None], 1.5 ** np.arange(30)[:, None]]
+    for X in tables + [rng.integers(0, 4, (rng.integers(2, 70), d)).astype(float) for d in (1, 2, 2, 3, 5)]:
+        assert_each_merge_is_closest(X, linkage(X, method, engine=engine), method)
+        assert_each_merge_is_closest(X, linkage(pdist(X), method, engine=engine), method)
+
+
+def test_the_rule_for_ties(backend):
+    # Row 2 is as near to row 1 as to row 3, and 2 ^ 3 is less than 2 ^ 1.
+    Z = link(backend, np.array([[-9.0], [0], [1], [2]]), "complete")
+    assert Z[0].tolist() == [2, 3, 1, 2]
+
+
+@pytest.mark.parametrize("method", ["single", "average", "ward"])
+@pytest.mark.parametrize("equal", [False, True])
+def test_a_device_is_waited_for_by_the_round(monkeypatch, method, equal):
+    asked, nearest = [], merging._Clusters.nearest
+    monkeypatch.setattr(
+        merging._Clusters, "nearest", lambda self, names: asked.append(names) or nearest(self, names)
+    )
+    linkage(groups(1000, 4)[0] * (not equal), method, engine="array-api")
+    assert len(asked) < 100
+    assert sum(map(len, asked)) < 5000
+
+
+@every_method
+def test_offsets_and_scales_change_no_merge(method):
+    X = groups(60, 3, spread=3)[0] + 1e10 - 1e10
+    expected = scipy_hierarchy.linkage(X, method)
+    assert_close(linkage(X + 1e10, method), expected)
+    for scale in (2.0**-700, 2.0**700):
+        assert_close(linkage(X * scale, method), expected * [1, 1, scale, 1])
+        assert_close(linkage(pdist(X) * scale, method), expected * [1, 1, scale, 1])
+
+
+@every_method
+def test_the_thread_count_changes_no_bit(method):
+    X = np.round(groups(1500, 6, spread=1)[0])
+    with threadpool_limits(1):
+        alone = linkage(X, method)
+    assert np.array_equal(linkage(X, method), alone)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((np.ones((4, 2)), "wart"), "method must be one of 'single'"),
+        ((np.ones((4, 2)), "ward", "cityblock"), "Euclidean metric alone"),
+        ((np.ones((1, 2)),), "at least 2 rows"),
+        ((np.ones(4),), r"n \(n - 1\) / 2 distances .*reshape"),
+        ((np.ones(0),), "n >= 2 rows"),
+        (([1, 2, 3, 4, np.nan, 6],), "between rows 1 and 3 is nan"),
+        (([1, -2, 3],), "between rows 0 and 2 is -2"),
+        (([[0, 1], [np.inf, 2]],), "infinity at row 1, column 0"),
+        ((1 - np.eye(3),), "looks like a square table of distances"),
+        ((np.triu(1 - np.eye(3)), "single", "precomputed"), "symmetric"),
+        ((np.eye(3), "single", "precomputed"), "zero on the diagonal"),
+        ((np.ones((3, 2)), "single", "precomputed"), "must be square"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        linkage(*arguments)
+
+
+def test_a_table_beyond_memory_is_refused_with_a_way_out():
+    with pytest.raises(MemoryError, match=r"needs 64,000.0 GB .* 'single', 'ward'"):
+        linkage(np.zeros((4_000_000, 1)), "average")
+
+
+def test_a_long_job_shows_progress_in_a_terminal(monkeypatch):
+    terminal, X = io.StringIO(), groups(200)[0]
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setattr(waiting, "PATIENCE", 1e9)
+    linkage(X, "ward")
+    monkeypatch.setattr(waiting, "PATIENCE", 0)
+    linkage(X, "ward", verbose=False)
+    assert terminal.getvalue() == ""
+    linkage(X, "ward")
+    assert "199/199" in terminal.getvalue()
+
+
+def test_cuts_and_statistics_come_back_beside_the_tree(backend):
+    X = groups(40)[0]
+    Z, Y = scipy_hierarchy.linkage(X, "average"), pdist(X)
+    given = backend.array(Z)
+    correlation, heights = cophenet(given, backend.array(Y))
+    for ours, theirs in [
+        (fcluster(given, 4, "maxclust"), scipy_hierarchy.fcluster(Z, 4, "maxclust")),
+        (fcluster(given, 1.1, R=inconsistent(given, 3)), scipy_hierarchy.fcluster(Z, 1.1, depth=3)),
+        (inconsistent(given), scipy_hierarchy.inconsistent(Z)),
+        (heights, scipy_hierarchy.cophenet(Z)),
+        (cophenet(given), scipy_hierarchy.cophenet(Z)),
+    ]:
+        assert ours.device == given.device
+        assert np.array_equal(to_host(ours), theirs)
+    assert correlation == scipy_hierarchy.cophenet(Z, Y)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_a_hundred_thousand_rows_need_under_500_megabytes(method):
+    linkage(groups()[0], method)  # compiles
+    code = f"""
+import numpy as np, xpcluster as xc
+assert xc.hierarchy.linkage(np.random.default_rng(0).normal(size=(100_000, 8)), {method!r})[-1, 3] == 100_000
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
+    assert int(run_python(code)) * 1024 < 500e6
+
+
+# The dendrogram
+
+
+@pytest.fixture
+def draw():
+    """Draws a dendrogram for real, and returns its leaves' labels and its count of links."""
+    figure = pytest.importorskip("matplotlib.figure")
+    from xpcluster.plot._dendrogram import dendrogram
+
+    def run(*arguments, **options):
+        ax = dendrogram(*arguments, ax=figure.Figure().subplots(), **options)
+        ax.figure.savefig(io.BytesIO(), format="png", dpi=30)
+        return [each.get_text() for each in ax.get_xticklabels()], sum(
+            len(c.get_paths()) for c in ax.collections
+        )
+
+    return run
+
+
+def test_a_dendrogram_shows_thirty_leaves_or_all(backend, draw):
+    Z = scipy_hierarchy.linkage(groups(50)[0])
+    leaves, links = draw(backend.array(Z))
+    assert (len(leaves), links) == (30, 29)
+    assert sum(int(leaf[1:-1]) if leaf[0] == "(" else 1 for leaf in leaves) == 50
+    assert draw(backend.array(Z), 0) == (list(map(str, scipy_hierarchy.leaves_list(Z))), 49)
+
+
+@pytest.mark.parametrize("make", [linkage, lambda X: scipy_hierarchy.linkage(pdist(X))])
+def test_two_thousand_equal_rows_are_drawn(draw, make):
+    limit = sys.getrecursionlimit()
+    assert draw(make(np.ones((2000, 2))), p=0)[1] == 1999
+    assert sys.getrecursionlimit() == limit
+
+
+def test_names_stay_text(draw):
+    names = ["$a^$", "b", r"$\nope$"]
+    assert sorted(draw(linkage([[0.0], [1], [5]]), labels=names)[0]) == sorted(names)
+    with pytest.raises(ValueError, match="each of the 3 rows"):
+        draw(linkage([[0.0], [1], [5]]), labels=names[:2])
+
+
+# The estimator
+
+
+@pytest.mark.parametrize("method", ["ward", "single", "complete", "average"])
+@pytest.mark.parametrize("cut", [{"n_clusters": 5}, {"n_clusters": None, "distance_threshold": 2.0}])
+def test_scikit_learns_clusters(backend, method, cut):
+    X = groups(few(backend, 40), spread=2)[0]
+    ours = xc.AgglomerativeClustering(linkage=method, engine=backend.engine, **cut).fit(backend.array(X))
+    theirs = cluster.AgglomerativeClustering(linkage=method, compute_distances=True, **cut).fit(X)
+    assert ours.labels_.device == ours.children_.device == backend.array(X).device
+    assert_same_partition(ours.labels_, theirs.labels_)
+    assert_close(ours.distances_, theirs.distances_)
+    assert np.array_equal(to_host(ours.children_), np.sort(theirs.children_))
+    labels = to_host(ours.labels_)
+    assert np.all(np.diff([X[labels == j].mean() for j in range(ours.n_clusters_)]) > 0)
+
+
+@every_method
+def test_the_cut_gives_exactly_k_clusters_despite_ties_and_inversions(method):
+    X = np.round(groups(30, 2, spread=1)[0])
+    for k in (1, 2, 7, 29, 30):
+        assert len(set(xc.AgglomerativeClustering(k, linkage=method).fit_predict(X))) == k
+
+
+def test_rows_that_are_left_out_get_minus_one():
+    X, truth = groups(40)
+    flawed = np.insert(X, [3, 7], np.nan, axis=0)
+    with pytest.raises(ValueError, match="NaN at row 3"):
+        xc.AgglomerativeClustering(4).fit(flawed)
+    masked = np.ma.masked_equal(np.nan_to_num(flawed, nan=-9999), -9999)
+    with pytest.warns(UserWarning, match="2 zero rows"):
+        results = [
+            xc.AgglomerativeClustering(4, metric="cosine", linkage="average").fit_predict(masked.filled(0))
+        ]
+    results += [xc.AgglomerativeClustering(4, nan_policy="omit").fit_predict(flawed)]
+    for labels in [*results, xc.AgglomerativeClustering(4).fit_predict(masked)]:
+        assert np.flatnonzero(labels == -1).tolist() == [3, 8]
+        assert_same_partition(labels[labels >= 0], truth)
+
+
+def test_precomputed_distances_and_bad_parameters():
+    X, truth = groups(40)
+    model = xc.AgglomerativeClustering(4, metric="precomputed", linkage="average")
+    assert np.array_equal(model.fit_predict(squareform(pdist(X))), truth)
+    with pytest.raises(ValueError, match="either n_clusters or distance_threshold"):
+        xc.AgglomerativeClustering(4, distance_threshold=1).fit(X)
+    with pytest.raises(ValueError, match="n_clusters=41 is more than"):
+        xc.AgglomerativeClustering(41).fit(X)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_scikit_learns_estimator_checks():
+    check_estimator(xc.AgglomerativeClustering())
+
+
+# The start
+
+
+def test_the_start_is_wards_cut_and_weights_repeat_rows(backend):
+    X = groups(few(backend, 60), spread=2)[0]
+    weight = np.arange(len(X)) % 3
+    repeated = np.repeat(X, weight, axis=0)
+    labels = scipy_hierarchy.fcluster(scipy_hierarchy.linkage(repeated, "ward"), 4, "maxclust")
+    rows = open_rows(backend.array(X), None, backend.engine)
+    rows.weight = to_host(weight * 1.0) if isinstance(rows.home, np.ndarray) else backend.array(weight * 1.0)
+    start = to_host(ward_start(rows, 4, np.random.default_rng(0)))
+    assert_close(
+        np.sort(start, axis=0), np.sort([repeated[labels == j + 1].mean(axis=0) for j in range(4)], axis=0)
+    )
+
+
+def test_the_start_finds_every_group_from_a_sample():
+    centers = 10.0 * np.array(list(itertools.product(range(5), repeat=2)))
+    X = around(centers, 1.0, 800, np.float32)[0]
+    start = ward_start(open_rows(X, None, "auto"), 25, np.random.default_rng(0))
+    assert sorted(np.round(start / 10).tolist()) == (centers / 10).tolist()

@@ -1,0 +1,28 @@
+"""The hierarchical start."""
+
+import numpy as np
+
+from .._passes.pair_contract import Gauge
+from .._rows.pairing import Workshop
+from .._rows.rows import Rows
+from .._rows.sampling import miniature
+from .._rows.threads import serial_blas
+from .._xp import Array, take_rows, to_host, widen
+from .distances import without_offset
+from .linkage import METHODS, cut, link_points, means
+from .seeding import greedy_seeds
+
+
+def ward_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
+    """The means of the k clusters that Ward's method finds in a miniature of the rows."""
+    sample = miniature(rows, max(2048, 8 * k), rng)
+    present = sample.present(np.arange(sample.n_present))
+    x = widen(sample.take(present))
+    mass = np.ones(sample.n_present) if sample.weight is None else to_host(take_rows(sample.weight, present))
+    mass = np.maximum(mass / mass.max(), 1e-30).astype(np.float64)  # its reciprocal must be finite
+    if len(mass) <= k:  # a few heavy rows can take every draw
+        return greedy_seeds(rows, k, rng)
+    shop = Workshop(x, "array-api" if rows.engine.name == "array-api" else "auto")
+    labels = cut(link_points(without_offset(x), Gauge(), METHODS["ward"], shop, mass), k)
+    with serial_blas():
+        return rows.as_centers(means(x, labels, k, mass))

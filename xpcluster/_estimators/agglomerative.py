@@ -1,0 +1,122 @@
+"""The hierarchical estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from .._algorithms.linkage import cut, means
+from .._algorithms.numbering import stable_order
+from .._rows.threads import serial_blas
+from .._xp import like, widen
+from . import points, trees
+from .pairwise import Opened, PairwiseEstimator, check_enough
+from .parameters import check_integer, check_number
+
+
+class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
+    """Merge the two closest clusters, again and again, and cut the tree that results.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default=2
+        The number of clusters. It must be None if `distance_threshold` is given.
+    metric : str or callable, default="euclidean"
+        A metric of `xpcluster.distance.pdist`; or ``"precomputed"``, if X is the square table of distances.
+    linkage : {"ward", "single", "complete", "average", "weighted", "centroid", "median"}, default="ward"
+    distance_threshold : float, optional
+        Stop at the first merge whose distance is at least this.
+    nan_policy : {"raise", "omit"}, default="raise"
+        ``"omit"`` gives rows with NaN or infinity the label -1. Masked rows are always omitted.
+    device : {None, "cpu", "cuda", "cuda:N", "auto"}, default=None
+        Where to compute; None is where X is. Results always come back to where X is.
+    engine : {"auto", "array-api"}, default="auto"
+        ``"array-api"`` uses no fused kernels.
+    verbose : bool, optional
+        Show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    labels_ : int32 array of shape (n_samples,)
+        Clusters are numbered by the sum of their mean's coordinates; under ``"precomputed"``, by first row.
+    n_clusters_ : int
+    linkage_matrix_ : array of shape (n_leaves_ - 1, 4)
+        The whole tree, for `xpcluster.hierarchy` and `xpcluster.plot.dendrogram`.
+    children_, distances_ : arrays of shape (n_leaves_ - 1, 2) and (n_leaves_ - 1,)
+        The same tree in scikit-learn's form.
+    n_leaves_ : int
+        The leaves are the rows that were not omitted, in their order.
+    engine_ : str
+    n_features_in_ : int
+    feature_names_in_ : array of str
+
+    Examples
+    --------
+    >>> AgglomerativeClustering(2).fit_predict([[9.0], [0.0], [1.0], [8.0]]).tolist()
+    [1, 0, 0, 1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: Any = "euclidean",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        nan_policy: str = "raise",
+        device: str | None = None,
+        engine: str = "auto",
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_clusters, self.metric, self.linkage = n_clusters, metric, linkage
+        self.distance_threshold, self.nan_policy = distance_threshold, nan_policy
+        self.device, self.engine, self.verbose = device, engine, verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree and cut it. If this raises, the estimator is left as it was."""
+        self._check_parameters()
+        metric = points.read_metric(self.metric, "precomputed")
+        method = trees.read_method(self.linkage, metric, "linkage")
+        with self._open(X) as opened:
+            self._check_enough(opened)
+            if metric == "precomputed":
+                matrix = trees.tree_of_square(opened.values, method, opened.shop)
+            elif callable(metric):
+                matrix = trees.tree_of_calls(opened.values, metric, method, opened.shop)
+            else:
+                opened, fitted, x = self._fit_points(opened, metric, {})
+                self._check_enough(opened)
+                matrix = trees.tree_of_points(x, fitted, method, opened.shop)
+            k = self._count(matrix[:, 2])
+            labels = cut(matrix, k)
+            if metric != "precomputed":
+                with serial_blas():
+                    centers = means(widen(opened.values), labels, k, np.ones(len(labels)))
+                labels = np.argsort(stable_order(centers))[labels]
+
+        self.labels_ = opened.for_every_row(labels.astype(np.int32), -1)
+        self.linkage_matrix_, self.distances_ = like(matrix, opened.given), like(matrix[:, 2], opened.given)
+        self.children_ = like(matrix[:, :2].astype(np.int64), opened.given)
+        self.n_clusters_, self.n_leaves_ = k, len(labels)
+        self._store_features(opened)
+        return self
+
+    def _count(self, heights: np.ndarray) -> int:
+        if self.n_clusters is not None:
+            return int(self.n_clusters)
+        return 1 + int(np.count_nonzero(np.maximum.accumulate(heights) >= self.distance_threshold))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_integer("n_clusters", self.n_clusters, 1, None)
+        check_number("distance_threshold", self.distance_threshold, 0, None)
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError("Give either n_clusters or distance_threshold, and set the other to None.")
+
+    def _check_enough(self, opened: Opened) -> None:
+        check_enough(opened)
+        if (self.n_clusters or 0) > len(opened.present):
+            raise ValueError(
+                f"n_clusters={self.n_clusters} is more than the number of rows, "
+                f"n_samples={len(opened.present)}. Ask for fewer clusters or give more rows."
+            )

@@ -1,0 +1,259 @@
+"""The local outlier factor estimator."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._algorithms.distances import Metric
+from .._algorithms.duplicates import distinct, distinct_by_distance
+from .._algorithms.outliers import Density, fit_factors, gather, new_factors
+from .._passes import pairs
+from .._passes.pair_contract import Gauge, Search
+from .._rows.pairing import Workshop
+from .._xp import Array, like, namespace, take_rows, to_host, widen
+from . import points, trees
+from .inputs import is_frame, read_table
+from .pairwise import Opened, PairwiseEstimator, check_enough
+from .parameters import check_choice, check_integer
+
+
+def _novelty_is(wanted: bool) -> Any:
+    def check(self: "LocalOutlierFactor") -> bool:
+        if bool(self.novelty) != wanted:
+            raise AttributeError(
+                "novelty=False gives fit_predict, for the fitted rows; novelty=True gives predict, "
+                "decision_function and score_samples, for new ones."
+            )
+        return True
+
+    return available_if(check)
+
+
+class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
+    """Outliers: rows whose surroundings are sparser than those of their nearest neighbours.
+
+    Neighbours are exact. Every row that is tied with the k-th is one, and equal rows count as one position.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=20
+    metric : str or callable, default="minkowski"
+        A metric of `xpcluster.distance.pdist`; or ``"precomputed"``, if X holds distances to the fitted rows.
+    p : float, default=2
+        The power of ``"minkowski"``.
+    metric_params : dict, optional
+        The metric's other keywords.
+    contamination : "auto" or float in (0, 0.5], default="auto"
+        The share of the rows to call outliers. ``"auto"`` takes those whose factor is above 1.5.
+    novelty : bool, default=False
+        Judge new rows with `predict`, in place of the fitted ones with `fit_predict`.
+    n_jobs : int, optional
+        If positive, the most threads to use.
+    nan_policy : {"raise", "omit"}, default="raise"
+        ``"omit"`` gives rows with NaN or infinity the label -1 and the score NaN, as masked rows always get.
+    device : {None, "cpu", "cuda", "cuda:N", "auto"}, default=None
+        Where to compute; None is where X is. Results always come back to where X is.
+    engine : {"auto", "array-api"}, default="auto"
+        ``"array-api"`` uses no fused kernels.
+    verbose : bool, optional
+        Show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
+    algorithm, leaf_size : ignored
+        They let code for scikit-learn run unchanged. The search is chosen from the shape of X.
+
+    Attributes
+    ----------
+    negative_outlier_factor_ : array of shape (n_samples,)
+        Near -1 for an inlier, and lower for an outlier.
+    offset_ : float
+        Scores below this are outliers.
+    n_neighbors_, n_samples_fit_ : int
+    engine_ : str
+    n_features_in_ : int
+    feature_names_in_ : array of str
+
+    Examples
+    --------
+    >>> LocalOutlierFactor(2).fit_predict([[0.0], [1.0], [2.0], [3.0], [20.0]]).tolist()
+    [1, 1, 1, 1, -1]
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        contamination: float | str = "auto",
+        novelty: bool = False,
+        n_jobs: int | None = None,
+        nan_policy: str = "raise",
+        device: str | None = None,
+        engine: str = "auto",
+        verbose: bool | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+    ) -> None:
+        self.n_neighbors, self.metric, self.p, self.metric_params = n_neighbors, metric, p, metric_params
+        self.contamination, self.novelty, self.n_jobs = contamination, novelty, n_jobs
+        self.nan_policy, self.device, self.engine, self.verbose = nan_policy, device, engine, verbose
+        self.algorithm, self.leaf_size = algorithm, leaf_size
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the rows. If this raises, the estimator is left as it was."""
+        self._check_parameters()
+        name, options = points.read_metric(self.metric, "precomputed"), dict(self.metric_params or {})
+        with self._open(X, self._most_threads()) as opened:
+            check_enough(opened)
+            metric: Any = None
+            if name == "precomputed":
+                trees.check_square(opened.values)
+                x = targets = opened.values
+            elif callable(name):
+                metric, targets = partial(name, **options), opened.values
+                x = _table_of_calls(metric, targets, targets, opened.shop)
+            else:
+                options = {"p": self.p, **options} if name == "minkowski" else options
+                opened, metric, x = self._fit_points(opened, name, options)
+                targets = x
+            firsts, positions = distinct(x) if isinstance(metric, Metric) else distinct_by_distance(x)
+            k = self._usable_neighbors(len(firsts))
+            queries = take_rows(x, firsts) if len(firsts) < x.shape[0] else x
+            counts = like(np.bincount(positions).astype(float), opened.shop.home)
+            search, gauge = _search(metric, targets, firsts, opened.shop, len(firsts))
+            density, factors = fit_factors(search, gauge, queries, counts, k)
+            scores = -take_rows(factors, positions)
+            share = self.contamination
+            offset = -1.5 if isinstance(share, str) else np.quantile(to_host(scores), share)
+            if metric is not None:  # the caller may go on to change X
+                targets = namespace(targets).asarray(targets, copy=True)
+
+        self.negative_outlier_factor_, self.offset_ = opened.for_every_row(scores, math.nan), float(offset)
+        self.n_neighbors_, self.n_samples_fit_ = k, len(positions)
+        self._metric, self._targets, self._density = metric, targets, density
+        self._firsts, self._present = firsts, opened.present
+        self._store_features(opened)
+        return self
+
+    @_novelty_is(False)
+    def fit_predict(self, X: Any, y: Any = None) -> Array:
+        """Fit, and return 1 for each inlier and -1 for each outlier or omitted row."""
+        return self._verdicts(self.fit(X).negative_outlier_factor_)
+
+    @_novelty_is(True)
+    def predict(self, X: Any) -> Array:
+        """1 for each new row that is an inlier, and -1 for an outlier or an omitted row."""
+        return self._verdicts(self.score_samples(X))
+
+    @_novelty_is(True)
+    def decision_function(self, X: Any) -> Array:
+        """The scores of new rows less `offset_`, so that outliers are negative."""
+        return self.score_samples(X) - self.offset_
+
+    @_novelty_is(True)
+    def score_samples(self, X: Any) -> Array:
+        """The negated outlier factor of each new row among the fitted ones."""
+        with self._reopen(X, distinct_only=True) as (opened, queries, search, gauge):
+            home = opened.shop.home
+            if not len(opened.present):
+                return opened.for_every_row(home[0, :0], math.nan)
+            density = Density(*(like(each, home, home.dtype) for each in self._density))
+            factors = new_factors(search, gauge, queries, density, self.n_neighbors_)
+            return opened.for_every_row(-factors, math.nan)
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        """The distances to each row's nearest fitted rows, ascending, and their row numbers.
+
+        Without X, the rows are the fitted ones, and none is its own neighbour. Duplicates count here as
+        any rows do. An omitted row gets NaN and -1.
+        """
+        check_is_fitted(self)
+        k, itself = self.n_neighbors_ if n_neighbors is None else n_neighbors, X is None
+        check_integer("n_neighbors", k, 1)
+        if k + itself > self.n_samples_fit_:
+            raise ValueError(f"n_neighbors={k} is more than the {self.n_samples_fit_ - itself} fitted rows.")
+        with self._reopen(X, distinct_only=False) as (opened, queries, search, gauge):
+            xp = namespace(queries)
+            raw, found = search(queries, k + itself)
+            if itself:  # among many duplicates a row may miss itself, and then the last one goes
+                own = found == like(np.arange(found.shape[0]), found)[:, None]
+                others = xp.argsort(xp.astype(own, xp.int8), axis=1, stable=True)[:, :k]
+                raw, found = (xp.take_along_axis(each, others, axis=1) for each in (raw, found))
+            rows = opened.for_every_row(gather(like(self._present, found), found), -1)
+            return (opened.for_every_row(gauge.finish(raw), math.nan), rows) if return_distance else rows
+
+    def _verdicts(self, scores: Array) -> Array:
+        xp = namespace(scores)
+        return 2 * xp.astype(scores >= self.offset_, xp.int32) - 1
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_integer("n_neighbors", self.n_neighbors, 1)
+        check_choice("novelty", self.novelty, (False, True))
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or an integer other than 0; got {self.n_jobs!r}.")
+        share = self.contamination
+        if not (
+            0 < float(share) <= 0.5 if isinstance(share, Real) else isinstance(share, str) and share == "auto"
+        ):
+            raise ValueError(f"contamination must be 'auto' or a number in (0, 0.5]; got {share!r}.")
+
+    def _most_threads(self) -> int | None:
+        return int(self.n_jobs) if self.n_jobs is not None and self.n_jobs > 0 else None
+
+    def _usable_neighbors(self, n_distinct: int) -> int:
+        if self.n_neighbors > n_distinct:
+            message = (
+                f"n_neighbors={self.n_neighbors} is more than the {n_distinct} distinct rows; using all."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return max(1, min(int(self.n_neighbors), n_distinct - 1))
+
+    @contextmanager
+    def _reopen(self, X: Any, distinct_only: bool) -> Iterator[tuple[Opened, Array, Search, Gauge]]:
+        """New rows, or the fitted ones if X is None, as queries of a search among the fitted ones."""
+        check_is_fitted(self)
+        if X is not None:
+            validate_data(
+                self, X if is_frame(X) else read_table(X).values, reset=False, skip_check_array=True
+            )
+        with self._open(self._targets if X is None else X, self._most_threads()) as opened:
+            queries = opened.values
+            targets = queries if self._metric is None else like(self._targets, queries)
+            if X is None:  # results go where the fitted ones are, with a line for each row that was given
+                opened = replace(opened, given=self.negative_outlier_factor_, present=self._present)
+            elif isinstance(self._metric, Metric):
+                opened, queries = self._as_points(opened, self._metric)
+            if callable(self._metric):
+                queries = _table_of_calls(self._metric, queries, targets, opened.shop)
+            chosen = self._firsts if distinct_only else np.arange(self.n_samples_fit_)
+            yield opened, queries, *_search(self._metric, targets, chosen, opened.shop, queries.shape[0])
+
+
+def _table_of_calls(function: Any, a: Array, b: Array, shop: Workshop) -> Array:
+    table = shop.allocate((a.shape[0], b.shape[0]), "A built-in metric needs no table of distances.")
+    table = points.call_on_pairs(function, a, b, table, shop)
+    points.check_finite(table, None, "The table of the metric's distances")
+    return table
+
+
+def _search(
+    metric: Any, targets: Array, chosen: np.ndarray, shop: Workshop, n_queries: int
+) -> tuple[Search, Gauge]:
+    """A search among the `chosen` targets. Without a built-in metric, queries are their distances to all."""
+    shop.stage("rows", n_queries)
+    if isinstance(metric, Metric):
+        targets = take_rows(targets, chosen) if len(chosen) < targets.shape[0] else targets
+        return shop.engine.search(widen(targets), metric.gauge, shop, n_queries), metric.gauge
+    xp, columns = namespace(shop.home), like(chosen, shop.home)
+    return pairs.search_table(lambda table: widen(xp.take(table, columns, axis=1)), columns, shop), Gauge()

@@ -1,0 +1,156 @@
+"""Clusters as points in lane tiles. The living ones fill the first slots, in no order that matters."""
+
+import numpy as np
+
+from ..pair_contract import Crew, Gauge
+from .jit import inline, kernel
+from .lanes import bits, fill, load, lowest_bit, peek, where
+from .strips import (
+    LANES,
+    QUERIES,
+    SPAN,
+    measure_lone,
+    measure_strip,
+    pack,
+    recipe,
+    scrambled,
+    strip_span,
+    work_of,
+)
+
+_GROUP, _INVERSE = 0, 1  # the lines of `facts`
+_NAME, _SLOT = 0, 1  # the lines of `register`: by slot, and by name
+
+
+class PointClusters:
+    def __init__(self, x: np.ndarray, gauge: Gauge, inverse: np.ndarray | None, crew: Crew) -> None:
+        self.count, d = x.shape
+        self.crew, self.plain, self.metric, self.work = crew, gauge.plain, recipe(gauge, d), work_of(gauge, d)
+        self.inverse = np.full(self.count, 0.5) if inverse is None else inverse
+        names = scrambled(self.count)
+        self.register, self.tiles = np.stack([names, np.argsort(names)]), pack(x[names])
+        self.facts = np.zeros((2, self.count + SPAN))
+        self.facts[:, : self.count] = names, self.inverse[names]
+
+    def regroup(self, groups: np.ndarray) -> None:
+        self.facts[_GROUP, : self.count] = groups[self.register[_NAME]]
+
+    def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        names = np.ascontiguousarray(names)
+        partners, gaps = np.empty(len(names), np.int64), np.empty(len(names))
+        state = self.metric, self.plain, self.tiles, self.facts, self.register, self.count, earlier
+
+        def task(start: int, stop: int) -> None:
+            _nearest(*state, names, start, stop, partners, gaps)
+
+        self.crew.run(task, len(names), self.count * self.work)
+        return partners, gaps
+
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
+        _merge(self.tiles, self.facts, self.register, self.count, self.inverse, kept, gone, share, group)
+        self.count -= len(gone)
+
+
+@inline
+def consider(gap: float, other: int, name: int, i: int, partners: np.ndarray, gaps: np.ndarray) -> None:
+    """Make `other` the partner of `name`, which is query i, if it is nearer or wins the tie."""
+    if gap < gaps[i] or (gap == gaps[i] and other ^ name < partners[i] ^ name):
+        partners[i], gaps[i] = other, gap
+
+
+@kernel
+def _nearest(
+    metric: tuple[int, np.ndarray, float],
+    plain: bool,
+    tiles: np.ndarray,
+    facts: np.ndarray,
+    register: np.ndarray,
+    count: int,
+    earlier: bool,
+    names: np.ndarray,
+    first: int,
+    last: int,
+    partners: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    d = tiles.shape[1]
+    queries, strip, span = np.zeros((last - first + QUERIES, d)), np.empty(QUERIES * SPAN), strip_span(d)
+    for i in range(first, last):
+        slot = register[_SLOT, names[i]]
+        partners[i], gaps[i] = names[i], np.inf
+        for f in range(d):
+            queries[i - first, f] = tiles[slot // LANES, f, slot % LANES]
+    lone = queries[0]
+    for start in range(0, count, span):
+        stop = min(start + span, count)
+        for i in range(first, last, QUERIES):
+            if plain and last - first == 1:
+                measure_lone(tiles, start, stop, lone, strip)
+            else:
+                measure_strip(metric, tiles, start, stop, queries, i - first, strip)
+            for each in range(i, min(i + QUERIES, last)):
+                at = (each - i) * SPAN - start
+                _offer(strip, at, start, stop, facts, register, earlier, names[each], each, partners, gaps)
+
+
+@inline
+def _offer(
+    strip: np.ndarray,
+    at: int,
+    start: int,
+    stop: int,
+    facts: np.ndarray,
+    register: np.ndarray,
+    earlier: bool,
+    name: int,
+    i: int,
+    partners: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    """Offer query i the slots from `start` to `stop`, whose raw distances are at ``strip[at + slot]``."""
+    slot, inverses = register[_SLOT, name], facts.shape[1]
+    group, inverse = facts[_GROUP, slot], facts[_INVERSE, slot]
+    later = np.inf if earlier else group
+    for first in range(start, stop, 64):
+        # Multiplying the limit is quicker than dividing the distance, and the margin covers the difference.
+        pending, limit = 0, gaps[i] * (1 + 2.0**-50)
+        for j in range(0, 64, LANES):
+            within = (load(facts, inverses + first + j) + inverse) * limit
+            pending |= bits(load(strip, at + first + j) <= within) << j
+        if pending & (pending - 1):
+            allowed = 0
+            for j in range(0, 64, LANES):
+                groups = load(facts, first + j)
+                allowed |= bits(where(later < groups, fill(facts, -1.0), groups) < group) << j
+            pending &= allowed
+        while pending:
+            slot = first + lowest_bit(pending)
+            pending &= pending - 1
+            if slot < stop and not group <= peek(facts, slot) <= later:
+                gap = peek(strip, at + slot) / (peek(facts, inverses + slot) + inverse)
+                consider(gap, peek(register, slot), name, i, partners, gaps)
+
+
+@kernel
+def _merge(
+    tiles: np.ndarray,
+    facts: np.ndarray,
+    register: np.ndarray,
+    count: int,
+    inverse: np.ndarray,
+    kept: np.ndarray,
+    gone: np.ndarray,
+    share: np.ndarray,
+    group: int,
+) -> None:
+    for pair in range(len(kept)):
+        union, hole, last = register[_SLOT, kept[pair]], register[_SLOT, gone[pair]], count - pair - 1
+        for f in range(tiles.shape[1]):
+            value = tiles[union // LANES, f, union % LANES]
+            value += share[pair] * (tiles[hole // LANES, f, hole % LANES] - value)
+            tiles[union // LANES, f, union % LANES] = value
+            tiles[hole // LANES, f, hole % LANES] = tiles[last // LANES, f, last % LANES]
+        facts[_GROUP, union], facts[_INVERSE, union] = group + pair, inverse[kept[pair]]
+        facts[_GROUP, hole], facts[_INVERSE, hole] = facts[_GROUP, last], facts[_INVERSE, last]
+        register[_NAME, hole] = register[_NAME, last]
+        register[_SLOT, register[_NAME, hole]] = hole

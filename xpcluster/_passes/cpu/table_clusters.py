@@ -1,0 +1,165 @@
+"""Clusters as a condensed table of distances, which merges overwrite.
+
+Half of a cluster's distances lie along its row, and the rest down a column, one cache line each. So
+columns are visited for many clusters at once, row by row: the loads share lines and overlap in time.
+"""
+
+import numpy as np
+
+from ..pair_contract import BETWEEN, FARTHER, Crew, row_start
+from .jit import frozen, inline, kernel
+from .lanes import peek
+from .point_clusters import consider
+
+_WORK = 24.0  # the cost of visiting one entry, in multiply-adds
+
+
+class TableClusters:
+    def __init__(
+        self, condensed: np.ndarray, n: int, blend: int, inverse: np.ndarray | None, crew: Crew
+    ) -> None:
+        self.table, self.readable, self.blend, self.crew = condensed, frozen(condensed), blend, crew
+        self.inverse = np.full(n, 0.5) if inverse is None else inverse
+        self.living, self.groups = np.arange(n), np.arange(n)
+        self.origins = row_start(self.living, n) - self.living - 1  # entry (i, j > i) is at origins[i] + j
+
+    def regroup(self, groups: np.ndarray) -> None:
+        self.groups[:] = groups
+
+    def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        names = np.ascontiguousarray(names)
+        partners, gaps = names.copy(), np.full(len(names), np.inf)
+        state = self.readable, self.origins, self.living, self.groups, self.inverse, earlier
+
+        def task(start: int, stop: int) -> None:
+            _nearest(*state, names[start:stop], partners[start:stop], gaps[start:stop])
+
+        self.crew.run(task, len(names), len(self.living) * _WORK)
+        return partners, gaps
+
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
+        others = np.empty(len(self.living) - 2 * len(kept), np.int64)
+        self.living = _part(self.living, len(self.groups), kept, gone, others)
+        pairs = self.table, self.origins, self.blend, kept, gone, share
+
+        def task(start: int, stop: int) -> None:
+            _blend_others(*pairs, others[start:stop])
+
+        self.crew.run(task, len(others), 2 * len(kept) * _WORK)
+        if len(kept) > 1:
+            self.crew.run(lambda *span: _blend_unions(*pairs, *span), len(kept), 2 * len(kept) * _WORK)
+        self.groups[kept] = np.arange(group, group + len(kept))
+
+
+@kernel
+def _part(living: np.ndarray, n: int, kept: np.ndarray, gone: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the clusters that stay, and list in `others` those that take no part in the merges."""
+    roles, stays = np.zeros(n, np.uint8), np.empty(len(living) - len(gone), np.int64)
+    for pair in range(len(kept)):
+        roles[kept[pair]], roles[gone[pair]] = 1, 2
+    n_stays = n_others = 0
+    for name in living:
+        if roles[name] < 2:
+            stays[n_stays] = name
+            n_stays += 1
+        if roles[name] == 0:
+            others[n_others] = name
+            n_others += 1
+    return stays
+
+
+@inline
+def _entry(origins: np.ndarray, i: int, j: int) -> int:
+    return np.uint64(peek(origins, min(i, j)) + max(i, j))  # type: ignore[return-value]
+
+
+@inline
+def _blend(blend: int, first: float, second: float, share: float, apart: float) -> float:
+    if blend == FARTHER:
+        return max(first, second)
+    between = first + share * (second - first)
+    return between if blend == BETWEEN else between - share * (1 - share) * apart
+
+
+@kernel
+def _blend_others(
+    table: np.ndarray,
+    origins: np.ndarray,
+    blend: int,
+    kept: np.ndarray,
+    gone: np.ndarray,
+    share: np.ndarray,
+    others: np.ndarray,
+) -> None:
+    apart = np.empty(len(kept))
+    for pair in range(len(kept)):
+        apart[pair] = table[_entry(origins, kept[pair], gone[pair])]
+    for other in others:
+        for pair in range(len(kept)):
+            at, second = _entry(origins, other, kept[pair]), table[_entry(origins, other, gone[pair])]
+            table[at] = _blend(blend, table[at], second, share[pair], apart[pair])
+
+
+@kernel
+def _blend_unions(
+    table: np.ndarray,
+    origins: np.ndarray,
+    blend: int,
+    kept: np.ndarray,
+    gone: np.ndarray,
+    share: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    apart = np.empty(len(kept))
+    for pair in range(len(kept)):
+        apart[pair] = table[_entry(origins, kept[pair], gone[pair])]
+    for one in range(start, stop):
+        a, b = kept[one], gone[one]
+        for two in range(one + 1, len(kept)):
+            at, c, d = _entry(origins, a, kept[two]), kept[two], gone[two]
+            first = _blend(blend, table[at], table[_entry(origins, b, c)], share[one], apart[one])
+            second = table[_entry(origins, a, d)]
+            second = _blend(blend, second, table[_entry(origins, b, d)], share[one], apart[one])
+            table[at] = _blend(blend, first, second, share[two], apart[two])
+
+
+@kernel
+def _nearest(
+    table: np.ndarray,
+    origins: np.ndarray,
+    living: np.ndarray,
+    groups: np.ndarray,
+    inverse: np.ndarray,
+    earlier: bool,
+    names: np.ndarray,
+    partners: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    margin, following = 1 + 2.0**-50, 0  # the first query that is not before the current row
+    for position in range(len(living)):
+        row = living[position]
+        origin, own = origins[row], inverse[row]
+        if names[following] == row:
+            limit = gaps[following] * margin
+            for later in range(position + 1, len(living)):
+                other = peek(living, later)
+                raw, scale = peek(table, origin + other), own + peek(inverse, other)
+                if raw <= limit * scale and _allowed(groups, earlier, row, other):
+                    consider(raw / scale, other, row, following, partners, gaps)
+                    limit = gaps[following] * margin
+            following += 1
+            if following == len(names):
+                break
+        for i in range(following, len(names)):
+            name = peek(names, i)
+            raw, scale = peek(table, origin + name), own + peek(inverse, name)
+            if raw <= peek(gaps, i) * margin * scale and _allowed(groups, earlier, name, row):
+                consider(raw / scale, row, name, i, partners, gaps)
+
+
+@inline
+def _allowed(groups: np.ndarray, earlier: bool, name: int, other: int) -> bool:
+    return peek(groups, other) < peek(groups, name) or (
+        peek(groups, other) > peek(groups, name) and not earlier
+    )

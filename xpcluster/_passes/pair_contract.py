@@ -1,0 +1,92 @@
+"""The passes over pairs of points: what they are given, and the set of them that makes an engine.
+
+Points are in the widest float. Whatever names points or clusters is a NumPy array of integers.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._xp import Array
+
+# How the gaps g = factor * |x - y| of the features make a distance. Integers, so that kernels can take them.
+SQUARES = 0  # sum g^2
+SUM = 1  # sum g
+LARGEST = 2  # max g
+POWERS = 3  # (sum g^p)^(1/p)
+UNEQUAL = 4  # sum of the factors where x and y differ
+UNSHARED = 5  # for rows of 0 and 1: sum g over the sum of the factors where either is 1
+
+# The distance from a third cluster to a union, from its distances a and b to the parts, which are c apart.
+FARTHER = 0  # max(a, b)
+BETWEEN = 1  # a + share (b - a)
+CENTRAL = 2  # a + share (b - a) - share (1 - share) c: the squared distance to a point between the parts
+
+
+class Gauge(NamedTuple):
+    """A metric. Searches compare *raw* distances; `finish` gives the ones that are reported."""
+
+    term: int = SQUARES
+    factor: np.ndarray | None = None  # (d,) positive
+    p: float = 2.0
+    root: bool = False
+    length: float = 1.0
+
+    @property
+    def plain(self) -> bool:
+        """Whether raw distances are squared Euclidean ones."""
+        return self.term == SQUARES and self.factor is None
+
+    def finish(self, raw: Array) -> Array:
+        return (raw**0.5 if self.root else raw) * self.length
+
+
+class Crew(Protocol):
+    """What the rows layer lends to a pass."""
+
+    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
+        """Call ``task(start, stop)`` over ``range(count)``, of which each item takes `work` multiply-adds."""
+
+
+class Clusters(Protocol):
+    """Clusters that are being merged, each named by its first point."""
+
+    def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """For each of the ascending `names`, the nearest cluster of another group, and its gap.
+
+        With `earlier`, only groups of a lower number count. The gap is infinite if there is none.
+        Among equal gaps the least ``name ^ other`` wins. Both clusters see that key alike, so a crowd of
+        equal points pairs off, where the lowest name would send them all to one.
+        """
+
+    def regroup(self, groups: np.ndarray) -> None:
+        """Give each point a group, before any merge. Until then a point's group is its name."""
+
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
+        """Merge disjoint pairs, where `gone` has that `share` of the union. Groups go up from `group`."""
+
+
+# From points and a count k: the raw distances to each one's k nearest targets, ascending, and those targets.
+Search = Callable[[Array, int], tuple[Array, Array]]
+
+
+class PairEngine(NamedTuple):
+    """One implementation of every pass over pairs. `pairs` and `merging` document them.
+
+    Clusters may be given `inverse`, half the reciprocal of each one's mass by name, which its owner keeps
+    up to date before each merge. A gap is then the raw distance over the sum of the two inverses.
+    """
+
+    name: str
+    triangles: int  # the condensed tables' worth of memory that `table_clusters` adds
+    rectangle: Callable[[Array, Array, Gauge, Array, Crew], Array]
+    triangle: Callable[[Array, Gauge, Array, Crew], Array]
+    search: Callable[[Array, Gauge, Crew, int], Search]
+    point_clusters: Callable[[Array, Gauge, np.ndarray | None, Crew], Clusters]
+    table_clusters: Callable[[Array, int, int, np.ndarray | None, Crew], Clusters]
+
+
+def row_start(row: Array, n: int) -> Array:
+    """Where the distances from `row` to the later rows begin, in the condensed table of n rows."""
+    return row * (2 * n - row - 1) // 2

@@ -1,0 +1,140 @@
+"""Distances between all pairs of rows, as in `scipy.spatial.distance`, for arrays of any backend."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ._estimators import points
+from ._estimators.waiting import waiting
+from ._rows.pairing import Workshop
+from ._xp import Array, like, namespace, on_device_of, widen
+
+__all__ = ["cdist", "pdist"]
+
+
+def pdist(
+    X: Any,
+    metric: Any = "euclidean",
+    *,
+    out: Array | None = None,
+    engine: str = "auto",
+    verbose: bool | None = None,
+    **kwargs: Any,
+) -> Array:
+    """The distance from each row to each later one.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n, d)
+    metric : str or callable, default="euclidean"
+        ``"euclidean"``, ``"sqeuclidean"``, ``"seuclidean"``, ``"mahalanobis"``, ``"cityblock"``,
+        ``"minkowski"``, ``"chebyshev"``, ``"cosine"``, ``"correlation"``, ``"hamming"``, ``"jaccard"``, or
+        ``metric(u, v, **kwargs)``, which returns a number.
+    out : array, optional
+        Where to put the result: contiguous, of its shape and dtype. It may be a `numpy.memmap`.
+    engine : {"auto", "array-api"}, default="auto"
+        ``"array-api"`` uses no fused kernels.
+    verbose : bool, optional
+        Show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
+    **kwargs
+        ``p`` for ``"minkowski"``; the variances ``V`` for ``"seuclidean"`` and the inverse covariance
+        ``VI`` for ``"mahalanobis"``, which default to the sample's; the features' weights ``w`` for the rest.
+
+    Returns
+    -------
+    float64 array of shape (n * (n - 1) / 2,), in the library and on the device of X
+
+    Examples
+    --------
+    >>> pdist([[0, 0], [3, 4], [6, 8]]).tolist()
+    [5.0, 10.0, 5.0]
+    """
+    metric, values = points.read_metric(metric), points.read_rows(X)
+    n = values.shape[0]
+    with on_device_of(values), waiting(verbose, "pdist") as report:
+        x = widen(points.placed(values, engine))
+        shop = Workshop(x, engine, report)
+        advice = "Take cdist of a few rows at a time; or pass the rows to linkage, with 'single' or 'ward'."
+        result = _result(shop, (n * (n - 1) // 2,), out, values, advice)
+        if callable(metric):
+            result = points.call_on_pairs(partial(metric, **kwargs), values, None, result, shop)
+        else:
+            points.check_finite(x, X)
+            fitted = points.fit(metric, x, kwargs)
+            shop.stage("rows", n - 1)
+            result = shop.engine.triangle(points.enter(x, fitted), fitted.gauge, result, shop)
+        return _deliver(result, out, values)
+
+
+def cdist(
+    XA: Any,
+    XB: Any,
+    metric: Any = "euclidean",
+    *,
+    out: Array | None = None,
+    engine: str = "auto",
+    verbose: bool | None = None,
+    **kwargs: Any,
+) -> Array:
+    """The distance from each row of XA to each row of XB. The parameters are those of `pdist`.
+
+    The default ``V`` and ``VI`` are those of both tables together.
+
+    Returns
+    -------
+    float64 array of shape (len(XA), len(XB)), in the library and on the device of XA
+
+    Examples
+    --------
+    >>> cdist([[0, 0]], [[3, 4], [1, 1]], "cityblock").tolist()
+    [[7.0, 2.0]]
+    """
+    metric, first, second = points.read_metric(metric), points.read_rows(XA, "XA"), points.read_rows(XB, "XB")
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(
+            f"XA and XB must have the same features; got {first.shape[1]} and {second.shape[1]}."
+        )
+    with on_device_of(first), waiting(verbose, "cdist") as report:
+        a = widen(points.placed(first, engine))
+        shop = Workshop(a, engine, report)
+        result = _result(shop, (first.shape[0], second.shape[0]), out, first, "Take fewer rows at a time.")
+        if callable(metric):
+            result = points.call_on_pairs(partial(metric, **kwargs), first, like(second, first), result, shop)
+        else:
+            b = like(second, a, a.dtype)
+            points.check_finite(a, XA, "XA")
+            points.check_finite(b, XB, "XB")
+            fitted = points.fit(metric, namespace(a).concat([a, b]), kwargs)
+            a, b = points.enter(a, fitted, "XA"), points.enter(b, fitted, "XB")
+            shop.stage("rows", a.shape[0])
+            result = shop.engine.rectangle(a, b, fitted.gauge, result, shop)
+        return _deliver(result, out, first)
+
+
+def _result(shop: Workshop, shape: tuple[int, ...], out: Array | None, given: Array, advice: str) -> Array:
+    """The array that the passes fill: `out` itself, if they can."""
+    if out is None:
+        return shop.allocate(shape, advice)
+    dtype = like(np.zeros(1), given).dtype
+    usable = not isinstance(out, np.ndarray) or (out.flags.c_contiguous and out.flags.writeable)
+    if not (
+        namespace(out) is namespace(given) and tuple(out.shape) == shape and out.dtype == dtype and usable
+    ):
+        raise ValueError(
+            f"out must be a contiguous, writable {dtype} array of shape {shape}, in X's library."
+        )
+    if isinstance(out, np.ndarray):
+        if np.may_share_memory(out, given):
+            raise ValueError("out must not overlap the input.")
+        return np.asarray(out)
+    return out if namespace(out) is namespace(shop.home) else shop.allocate(shape, advice)
+
+
+def _deliver(result: Array, out: Array | None, given: Array) -> Array:
+    result = points.handed_back(result, given)
+    if out is None:
+        return result
+    if not isinstance(out, np.ndarray) and result is not out:
+        out[...] = result
+    return out
