@@ -7,7 +7,7 @@ import numpy as np
 
 from .._passes.pair_contract import BETWEEN, CENTRAL, FARTHER, Clusters, Gauge
 from .._rows.pairing import Workshop
-from .._xp import Array, like, namespace, segment_sums
+from .._xp import Array, like, take_rows
 from .duplicates import first_of_each, roots_of
 from .merge_orders import Merges, closest_first, reciprocal_pairs, spanning_tree
 
@@ -60,27 +60,23 @@ def link_table(condensed: Array, n: int, gauge: Gauge, method: Method, shop: Wor
 def _merges(
     make: Callable[[np.ndarray | None], Clusters], mass: np.ndarray, method: Method, shop: Workshop
 ) -> Merges:
-    n = made = len(mass)
+    n = len(mass)
     shop.stage("merges", n - 1, counted=False)
     inverse = 0.5 / mass if method.ward else None
     clusters = make(inverse)
 
-    def merge(kept: np.ndarray, gone: np.ndarray) -> None:
-        nonlocal made
-        leaving = mass[gone]
-        united = mass[kept] + leaving
-        if method.by_mass:
-            mass[kept] = united
+    def weigh(kept: Array, gone: Array) -> Array:
+        if not method.by_mass:
+            return 0.5 + 0 * gone
+        mass[kept] = united = mass[kept] + mass[gone]
         if inverse is not None:
             inverse[kept] = 0.5 / united
-        clusters.merge(kept, gone, leaving / united, made)
-        made += len(kept)
-        shop.advance(len(kept))
+        return mass[gone] / united
 
     if method.blend is None:
         return spanning_tree(clusters, n, shop.advance)
     order = closest_first if method.central and not method.ward else reciprocal_pairs
-    return order(clusters, n, merge)
+    return order(clusters, n, weigh, shop.advance)
 
 
 def _matrix(merges: Merges, n: int) -> np.ndarray:
@@ -106,14 +102,14 @@ def cut(matrix: np.ndarray, k: int) -> np.ndarray:
     return first_of_each(roots_of(parents)[:n])[1]
 
 
-def means(x: Array, labels: np.ndarray, k: int, mass: np.ndarray) -> Array:
-    """The weighted mean of each cluster's points."""
-    xp, n = namespace(x), len(labels)
-    anchors = xp.take(x, like(np.unique(labels, return_index=True)[1], x), axis=0)
-    shares, on_device = like(mass / np.bincount(labels, mass)[labels], x)[:, None], like(labels, x)
-    offsets, step = xp.zeros_like(anchors), max(1, 2**22 // k)
-    for start in range(0, n, step):
-        band = slice(start, min(start + step, n))
-        gaps = x[band, :] - xp.take(anchors, on_device[band], axis=0)
-        offsets = offsets + segment_sums(gaps * shares[band, :], on_device[band], k)
-    return anchors + offsets
+def means(x: Array, labels: np.ndarray, mass: np.ndarray) -> Array:
+    """The weighted mean of each cluster's points. They are paired off, so the cost does not grow with k."""
+    order = np.argsort(labels, kind="stable")
+    x, labels, mass = take_rows(x, order), labels[order], mass[order]
+    while len(labels) > labels[-1] + 1:
+        firsts = np.flatnonzero((np.arange(len(labels)) - np.searchsorted(labels, labels)) % 2 == 0)
+        seconds = np.append(firsts[1:], len(labels)) - 1  # one that is left over is paired with itself
+        united, first = np.add.reduceat(mass, firsts), take_rows(x, firsts)
+        x = first + like(mass[seconds] / united, x)[:, None] * (take_rows(x, seconds) - first)
+        labels, mass = labels[firsts], united
+    return x

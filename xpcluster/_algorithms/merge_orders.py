@@ -7,14 +7,17 @@ in which they can be made.
 import heapq
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._passes.pair_contract import Clusters
 
-Merge = Callable[[np.ndarray, np.ndarray], None]
 Advance = Callable[[int], None]
+# Records that the second clusters join the first, one pair or arrays of them, and returns their shares.
+Weigh = Callable[[Any, Any], Any]
+
+_BATCH = 64  # clusters that have lost their partners and search again together
 
 
 class Merges(NamedTuple):
@@ -65,7 +68,7 @@ def spanning_tree(clusters: Clusters, n: int, advance: Advance) -> Merges:
     return _by_gap(rounds)
 
 
-def reciprocal_pairs(clusters: Clusters, n: int, merge: Merge) -> Merges:
+def reciprocal_pairs(clusters: Clusters, n: int, weigh: Weigh, advance: Advance) -> Merges:
     """Merge, each round, all clusters that are each other's nearest.
 
     That is right if a union is never nearer to a third cluster than both of its parts were. Then a
@@ -90,11 +93,13 @@ def reciprocal_pairs(clusters: Clusters, n: int, merge: Merge) -> Merges:
             # Rounding must not put a merge below those of its parts.
             heights[kept] = np.maximum(gaps[kept], np.maximum(heights[kept], heights[gone]))
             rounds.append(Merges(kept, gone, heights[kept]))
-            merge(kept, gone)
-            known[kept] = known[gone] = False
+            clusters.merge(kept, gone, weigh(kept, gone))
+            advance(len(kept))
+            merged = np.zeros(n, bool)
+            merged[kept] = merged[gone] = True
+            known[sure[merged[sure] | merged[mates]]] = known[kept] = known[gone] = False
             gone_by_now[gone] = True
             living = living[~gone_by_now[living]]
-            known[sure[np.isin(mates, np.concatenate([kept, gone]), kind="table")]] = False
         asked = _worth_asking(living, known, partners, gaps, 2 * len(kept) + 8)
     return _by_gap(rounds)
 
@@ -115,27 +120,34 @@ def _worth_asking(
     return unknown[wanted[unknown]]
 
 
-def closest_first(clusters: Clusters, n: int, merge: Merge) -> Merges:
+def closest_first(clusters: Clusters, n: int, weigh: Weigh, advance: Advance) -> Merges:
     """Merge the closest pair, one at a time, as is needed where a union can come nearer to a third cluster.
 
     Each cluster watches only those made before it, so a union is the only one that has to search anew.
-    One whose partner has gone searches when its old gap, now a floor, is the least of all.
+    Those whose partners have gone search when one's old gap, now a floor, is the least of all.
     """
-    births = list(range(n))  # these are the clusters' groups; one that has gone is later than any
-    partners, gaps = clusters.nearest(np.arange(n), earlier=True)
-    queue = list(zip(gaps.tolist(), births, births, partners.tolist(), strict=True))[1:]
-    heapq.heapify(queue)
+    births = np.arange(n)  # these are the clusters' groups; one that has gone is later than any
+    partners, gaps = map(np.array, clusters.nearest(np.arange(n), earlier=True))
+    queue = sorted(zip(gaps.tolist(), range(n), strict=True))
     merges: list[tuple[int, int, float]] = []
     while len(merges) < n - 1:
-        gap, birth, name, partner = heapq.heappop(queue)
-        if births[name] != birth:
+        gap, name = heapq.heappop(queue)
+        if gap != gaps[name]:
             continue
-        if births[partner] < birth:
-            name, partner = min(name, partner), max(name, partner)
-            merge(np.array([name]), np.array([partner]))
-            births[name], births[partner] = n + len(merges), 2 * n
-            merges.append((name, partner, gap))
-        partners, gaps = clusters.nearest(np.array([name]), earlier=True)
-        if (gap := gaps.item()) < math.inf:
-            heapq.heappush(queue, (gap, births[name], name, partners.item()))
+        partner = partners.item(name)
+        if births[partner] < births[name]:
+            kept, gone = (name, partner) if name < partner else (partner, name)
+            births[kept] = birth = n + len(merges)
+            births[gone], gaps[gone] = 2 * n, math.inf
+            merges.append((kept, gone, gap))
+            partners[kept], gaps[kept] = _, gap = clusters.merge_one(kept, gone, weigh(kept, gone), birth)
+            heapq.heappush(queue, (gap, kept))
+            advance(1)
+        else:
+            lost = np.flatnonzero(births[partners] > births)
+            if len(lost) > _BATCH:
+                lost = np.union1d(lost[np.argpartition(gaps[lost], _BATCH)[: _BATCH - 1]], [name])
+            partners[lost], gaps[lost] = clusters.nearest(lost, earlier=True)
+            for entry in zip(gaps[lost].tolist(), lost.tolist(), strict=True):
+                heapq.heappush(queue, entry)
     return Merges(*map(np.array, zip(*merges, strict=True)))

@@ -6,7 +6,6 @@ from .._passes.pair_contract import Gauge
 from .._rows.pairing import Workshop
 from .._rows.rows import Rows
 from .._rows.sampling import miniature
-from .._rows.threads import serial_blas
 from .._xp import Array, take_rows, to_host, widen
 from .distances import without_offset
 from .linkage import METHODS, cut, link_points, means
@@ -24,5 +23,4 @@ def ward_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
         return greedy_seeds(rows, k, rng)
     shop = Workshop(x, "array-api" if rows.engine.name == "array-api" else "auto")
     labels = cut(link_points(without_offset(x), Gauge(), METHODS["ward"], shop, mass), k)
-    with serial_blas():
-        return rows.as_centers(means(x, labels, k, mass))
+    return rows.as_centers(means(x, labels, mass))

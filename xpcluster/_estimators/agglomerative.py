@@ -7,7 +7,6 @@ from sklearn.base import ClusterMixin
 
 from .._algorithms.linkage import cut, means
 from .._algorithms.numbering import stable_order
-from .._rows.threads import serial_blas
 from .._xp import like, widen
 from . import points, trees
 from .pairwise import Opened, PairwiseEstimator, check_enough
@@ -90,8 +89,7 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
             k = self._count(matrix[:, 2])
             labels = cut(matrix, k)
             if metric != "precomputed":
-                with serial_blas():
-                    centers = means(widen(opened.values), labels, k, np.ones(len(labels)))
+                centers = means(widen(opened.values), labels, np.ones(len(labels)))
                 labels = np.argsort(stable_order(centers))[labels]
 
         self.labels_ = opened.for_every_row(labels.astype(np.int32), -1)

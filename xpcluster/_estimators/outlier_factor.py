@@ -68,7 +68,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
     verbose : bool, optional
         Show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
     algorithm, leaf_size : ignored
-        They let code for scikit-learn run unchanged. The search is chosen from the shape of X.
+        They let code for scikit-learn run unchanged. The search is chosen to suit X.
 
     Attributes
     ----------
@@ -251,9 +251,14 @@ def _search(
     metric: Any, targets: Array, chosen: np.ndarray, shop: Workshop, n_queries: int
 ) -> tuple[Search, Gauge]:
     """A search among the `chosen` targets. Without a built-in metric, queries are their distances to all."""
-    shop.stage("rows", n_queries)
     if isinstance(metric, Metric):
-        targets = take_rows(targets, chosen) if len(chosen) < targets.shape[0] else targets
-        return shop.engine.search(widen(targets), metric.gauge, shop, n_queries), metric.gauge
-    xp, columns = namespace(shop.home), like(chosen, shop.home)
-    return pairs.search_table(lambda table: widen(xp.take(table, columns, axis=1)), columns, shop), Gauge()
+        targets, gauge = (
+            take_rows(targets, chosen) if len(chosen) < targets.shape[0] else targets,
+            metric.gauge,
+        )
+        search = shop.engine.search(widen(targets), gauge, shop, n_queries)
+    else:
+        xp, columns, gauge = namespace(shop.home), like(chosen, shop.home), Gauge()
+        search = pairs.search_table(lambda table: widen(xp.take(table, columns, axis=1)), columns, shop)
+    shop.stage("rows", n_queries)
+    return search, gauge

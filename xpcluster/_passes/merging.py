@@ -42,6 +42,15 @@ class _Clusters:
         partners, gaps = zip(*(found[start] for start in sorted(found)), strict=True)
         return to_host(xp.concat(partners)), to_host(xp.concat(gaps))
 
+    def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
+        self.merge(np.array([kept]), np.array([gone]), np.array([share]))
+        self.groups[kept] = group
+        partners, gaps = self.nearest(np.array([kept]))
+        return partners.item(), gaps.item()
+
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
+        raise NotImplementedError
+
     def _measure(self, names: np.ndarray) -> Array:
         raise NotImplementedError
 
@@ -59,7 +68,7 @@ class PointClusters(_Clusters):
     def _measure(self, names: np.ndarray) -> Array:
         return pairs.measure(self._points(names), self.points, self.gauge)
 
-    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         first, second = self._points(kept), self._points(gone)
         unions = first + like(share, first)[:, None] * (second - first)
         sources = np.arange(len(self.living))
@@ -67,7 +76,6 @@ class PointClusters(_Clusters):
         stays = np.isin(self.living, gone, invert=True)
         self.points = take_rows(namespace(unions).concat([self.points, unions]), sources[stays])
         self.living = self.living[stays]
-        self.groups[kept] = group + np.arange(len(kept))
 
 
 class TableClusters(_Clusters):
@@ -92,12 +100,11 @@ class TableClusters(_Clusters):
         rows = take_rows(self.square, names)
         return namespace(rows).take(rows, like(self.living, rows), axis=1)
 
-    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         step = max(1, 2**21 // len(self.groups))
         for start in range(0, len(kept), step):
             self._merge(*(each[start : start + step] for each in (kept, gone, share)))
         self.living = self.living[np.isin(self.living, gone, invert=True)]
-        self.groups[kept] = group + np.arange(len(kept))
 
     def _merge(self, kept: np.ndarray, gone: np.ndarray, share: Array) -> None:
         xp, share = namespace(self.home), like(share, self.home)[:, None]

@@ -63,8 +63,11 @@ class Clusters(Protocol):
     def regroup(self, groups: np.ndarray) -> None:
         """Give each point a group, before any merge. Until then a point's group is its name."""
 
-    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
-        """Merge disjoint pairs, where `gone` has that `share` of the union. Groups go up from `group`."""
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
+        """Merge disjoint pairs, where `gone` has that `share` of the union."""
+
+    def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
+        """Merge one pair into a new, highest group, and return the union's `nearest`. Not for `inverse`."""
 
 
 # From points and a count k: the raw distances to each one's k nearest targets, ascending, and those targets.

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +43,7 @@ class Workshop:
 
     def advance(self, steps: int) -> None:
         self._done += steps
-        if self.report is not None:
+        if self.report is not None and self._total:
             self.report(self._title, min(self._done, self._total), self._total)
 
     @cached_property
@@ -97,12 +98,13 @@ def free_memory() -> float:
     limits = [math.inf]
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for name, label, unit in [
-        ("/proc/meminfo", "MemAvailable:", 1024),
-        ("/sys/fs/cgroup/memory.max", "", 1),
-        ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1),
-    ]:
-        text = Path(name).read_text() if os.access(name, os.R_OK) else ""
-        if label in text and (words := text[text.index(label) + len(label) :].split()) and words[0].isdigit():
-            limits.append(int(words[0]) * unit)
+    limits.append(1024 * _number_in("/proc/meminfo", "MemAvailable:", math.inf))
+    for folder, limit, used in [("", "max", "anon "), ("memory/", "limit_in_bytes", "total_rss ")]:
+        stem = f"/sys/fs/cgroup/{folder}memory."
+        limits.append(_number_in(stem + limit, "", math.inf) - _number_in(stem + "stat", used, 0))
     return min(limits)
+
+
+def _number_in(path: str, label: str, default: float) -> float:
+    found = os.access(path, os.R_OK) and re.search(rf"^{label} *(\d+)", Path(path).read_text(), re.MULTILINE)
+    return int(found[1]) if found else default

@@ -16,9 +16,28 @@ _TREE_NORMS = {SQUARES: 2.0, SUM: 1.0, LARGEST: math.inf}  # a tree does not gua
 
 def search(targets: np.ndarray, gauge: Gauge, crew: Crew, n_queries: int) -> Search:
     n, d = targets.shape
-    # A tree's search grows about twofold with each feature, and building it costs hundreds of sweeps.
-    if gauge.term in _TREE_NORMS and gauge.factor is None and n >= 2 ** min(12 + d, 64) and n_queries >= 256:
-        return _in_tree(targets, gauge, crew)
+    # A tree's search takes twice as long for each dimension that the data fill, and a sweep's grows with n.
+    # Building a tree costs hundreds of sweeps.
+    affordable = math.log2(n) - 11
+    if (
+        gauge.term not in _TREE_NORMS
+        or gauge.factor is not None
+        or affordable < 1
+        or n_queries < 256
+        or d > 64
+    ):
+        return _in_sweeps(targets, gauge, crew, n_queries)
+    if d > affordable:
+        sweeps = _in_sweeps(targets, gauge, crew, n_queries)
+        radii = gauge._replace(root=gauge.plain).finish(sweeps(targets[:: n // 32], 128)[0])
+        # In m dimensions, four times the neighbours lie within 4^(1/m) times the radius.
+        if np.mean(radii[:, 127] > radii[:, 31] * 4 ** (1 / affordable)) < 0.75:
+            return sweeps
+    return _in_tree(targets, gauge, crew)
+
+
+def _in_sweeps(targets: np.ndarray, gauge: Gauge, crew: Crew, n_queries: int) -> Search:
+    n, d = targets.shape
     order = scrambled(n)
     targets = np.ascontiguousarray(targets[order])
     if gauge.plain and 2 < d <= MOST_FEATURES and min(n // 16, n_queries) >= 64:

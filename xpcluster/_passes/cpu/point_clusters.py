@@ -4,19 +4,8 @@ import numpy as np
 
 from ..pair_contract import Crew, Gauge
 from .jit import inline, kernel
-from .lanes import bits, fill, load, lowest_bit, peek, where
-from .strips import (
-    LANES,
-    QUERIES,
-    SPAN,
-    measure_lone,
-    measure_strip,
-    pack,
-    recipe,
-    scrambled,
-    strip_span,
-    work_of,
-)
+from .lanes import bits, fill, load, lowest_bit, multiply_add, peek, store, where
+from .strips import LANES, QUERIES, SPAN, measure_strip, pack, recipe, scrambled, strip_span, work_of
 
 _GROUP, _INVERSE = 0, 1  # the lines of `facts`
 _NAME, _SLOT = 0, 1  # the lines of `register`: by slot, and by name
@@ -25,7 +14,7 @@ _NAME, _SLOT = 0, 1  # the lines of `register`: by slot, and by name
 class PointClusters:
     def __init__(self, x: np.ndarray, gauge: Gauge, inverse: np.ndarray | None, crew: Crew) -> None:
         self.count, d = x.shape
-        self.crew, self.plain, self.metric, self.work = crew, gauge.plain, recipe(gauge, d), work_of(gauge, d)
+        self.crew, self.metric, self.work = crew, recipe(gauge, d), work_of(gauge, d)
         self.inverse = np.full(self.count, 0.5) if inverse is None else inverse
         names = scrambled(self.count)
         self.register, self.tiles = np.stack([names, np.argsort(names)]), pack(x[names])
@@ -38,7 +27,7 @@ class PointClusters:
     def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
         names = np.ascontiguousarray(names)
         partners, gaps = np.empty(len(names), np.int64), np.empty(len(names))
-        state = self.metric, self.plain, self.tiles, self.facts, self.register, self.count, earlier
+        state = self.metric, self.tiles, self.facts, self.register, self.count, earlier
 
         def task(start: int, stop: int) -> None:
             _nearest(*state, names, start, stop, partners, gaps)
@@ -46,22 +35,24 @@ class PointClusters:
         self.crew.run(task, len(names), self.count * self.work)
         return partners, gaps
 
-    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
-        _merge(self.tiles, self.facts, self.register, self.count, self.inverse, kept, gone, share, group)
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
+        _merge(self.tiles, self.facts, self.register, self.count, self.inverse, kept, gone, share)
         self.count -= len(gone)
+
+    def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
+        self.count -= 1
+        return _merge_one(self.tiles, self.facts, self.register, self.count, kept, gone, share, group)
 
 
 @inline
-def consider(gap: float, other: int, name: int, i: int, partners: np.ndarray, gaps: np.ndarray) -> None:
-    """Make `other` the partner of `name`, which is query i, if it is nearer or wins the tie."""
-    if gap < gaps[i] or (gap == gaps[i] and other ^ name < partners[i] ^ name):
-        partners[i], gaps[i] = other, gap
+def beats(gap: float, other: int, best: float, partner: int, name: int) -> bool:
+    """Whether `other` is nearer to `name` than its `partner` so far, or wins the tie."""
+    return gap < best or (gap == best and other ^ name < partner ^ name)
 
 
 @kernel
 def _nearest(
     metric: tuple[int, np.ndarray, float],
-    plain: bool,
     tiles: np.ndarray,
     facts: np.ndarray,
     register: np.ndarray,
@@ -80,14 +71,10 @@ def _nearest(
         partners[i], gaps[i] = names[i], np.inf
         for f in range(d):
             queries[i - first, f] = tiles[slot // LANES, f, slot % LANES]
-    lone = queries[0]
     for start in range(0, count, span):
         stop = min(start + span, count)
         for i in range(first, last, QUERIES):
-            if plain and last - first == 1:
-                measure_lone(tiles, start, stop, lone, strip)
-            else:
-                measure_strip(metric, tiles, start, stop, queries, i - first, strip)
+            measure_strip(metric, tiles, start, stop, queries, i - first, strip)
             for each in range(i, min(i + QUERIES, last)):
                 at = (each - i) * SPAN - start
                 _offer(strip, at, start, stop, facts, register, earlier, names[each], each, partners, gaps)
@@ -128,7 +115,24 @@ def _offer(
             pending &= pending - 1
             if slot < stop and not group <= peek(facts, slot) <= later:
                 gap = peek(strip, at + slot) / (peek(facts, inverses + slot) + inverse)
-                consider(gap, peek(register, slot), name, i, partners, gaps)
+                if beats(gap, peek(register, slot), gaps[i], partners[i], name):
+                    partners[i], gaps[i] = peek(register, slot), gap
+
+
+@inline
+def _unite(
+    tiles: np.ndarray, facts: np.ndarray, register: np.ndarray, last: int, kept: int, gone: int, share: float
+) -> None:
+    """Move `kept` towards `gone`, and give the slot of that to the cluster in the `last` one."""
+    union, hole = register[_SLOT, kept], register[_SLOT, gone]
+    for f in range(tiles.shape[1]):
+        value = tiles[union // LANES, f, union % LANES]
+        value += share * (tiles[hole // LANES, f, hole % LANES] - value)
+        tiles[union // LANES, f, union % LANES] = value
+        tiles[hole // LANES, f, hole % LANES] = tiles[last // LANES, f, last % LANES]
+    facts[_GROUP, hole], facts[_INVERSE, hole] = facts[_GROUP, last], facts[_INVERSE, last]
+    register[_NAME, hole] = register[_NAME, last]
+    register[_SLOT, register[_NAME, hole]] = hole
 
 
 @kernel
@@ -141,16 +145,38 @@ def _merge(
     kept: np.ndarray,
     gone: np.ndarray,
     share: np.ndarray,
-    group: int,
 ) -> None:
     for pair in range(len(kept)):
-        union, hole, last = register[_SLOT, kept[pair]], register[_SLOT, gone[pair]], count - pair - 1
-        for f in range(tiles.shape[1]):
-            value = tiles[union // LANES, f, union % LANES]
-            value += share[pair] * (tiles[hole // LANES, f, hole % LANES] - value)
-            tiles[union // LANES, f, union % LANES] = value
-            tiles[hole // LANES, f, hole % LANES] = tiles[last // LANES, f, last % LANES]
-        facts[_GROUP, union], facts[_INVERSE, union] = group + pair, inverse[kept[pair]]
-        facts[_GROUP, hole], facts[_INVERSE, hole] = facts[_GROUP, last], facts[_INVERSE, last]
-        register[_NAME, hole] = register[_NAME, last]
-        register[_SLOT, register[_NAME, hole]] = hole
+        _unite(tiles, facts, register, count - pair - 1, kept[pair], gone[pair], share[pair])
+        facts[_INVERSE, register[_SLOT, kept[pair]]] = inverse[kept[pair]]
+
+
+@kernel
+def _merge_one(
+    tiles: np.ndarray,
+    facts: np.ndarray,
+    register: np.ndarray,
+    count: int,
+    kept: int,
+    gone: int,
+    share: float,
+    group: int,
+) -> tuple[int, float]:
+    _unite(tiles, facts, register, count, kept, gone, share)
+    d, union, partner, best = tiles.shape[1], register[_SLOT, kept], kept, np.inf
+    facts[_GROUP, union] = group
+    own, lanes = union // LANES * LANES * d + union % LANES, np.empty(LANES)
+    # Sweeps alternate in direction, so that each begins with the tiles that are still in cache.
+    n_tiles = (count + LANES - 1) // LANES
+    for step in range(n_tiles):
+        start, summed = LANES * (step if count % 2 else n_tiles - 1 - step), fill(tiles, 0.0)
+        for f in range(d):
+            gap = load(tiles, start * d + f * LANES) - peek(tiles, own + f * LANES)
+            summed = multiply_add(gap, gap, summed)
+        if bits(summed <= best):
+            store(lanes, 0, summed)
+            for slot in range(start, min(start + LANES, count)):
+                other = peek(register, slot)
+                if slot != union and beats(lanes[slot - start], other, best, partner, kept):
+                    partner, best = other, lanes[slot - start]
+    return partner, best

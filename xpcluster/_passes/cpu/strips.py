@@ -133,18 +133,6 @@ def measure_strip(
                 store(strip, line * SPAN + j, _norm(largest, tiles, at, queries[i + line], factor, p))
 
 
-@inline
-def measure_lone(tiles: np.ndarray, start: int, stop: int, query: np.ndarray, strip: np.ndarray) -> None:
-    """The first line of `measure_strip` under a plain gauge, for a quarter of the work."""
-    d = len(query)
-    for j in range(0, stop - start, LANES):
-        summed = fill(tiles, 0.0)
-        for f in range(d):
-            gap = load(tiles, (start + j) * d + f * LANES) - peek(query, f)
-            summed = multiply_add(gap, gap, summed)
-        store(strip, j, summed)
-
-
 def grouped(queries: np.ndarray) -> np.ndarray:
     """A copy of the queries, filled up with zeros to whole groups."""
     result = np.zeros((len(queries) + -len(queries) % QUERIES, queries.shape[1]))

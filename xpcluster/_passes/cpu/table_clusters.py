@@ -8,10 +8,11 @@ import numpy as np
 
 from ..pair_contract import BETWEEN, FARTHER, Crew, row_start
 from .jit import frozen, inline, kernel
-from .lanes import peek
-from .point_clusters import consider
+from .lanes import peek, prefetch
+from .point_clusters import beats
 
 _WORK = 24.0  # the cost of visiting one entry, in multiply-adds
+_AHEAD = 32  # entries of columns that are on their way from memory at a time
 
 
 class TableClusters:
@@ -37,7 +38,7 @@ class TableClusters:
         self.crew.run(task, len(names), len(self.living) * _WORK)
         return partners, gaps
 
-    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray, group: int) -> None:
+    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         others = np.empty(len(self.living) - 2 * len(kept), np.int64)
         self.living = _part(self.living, len(self.groups), kept, gone, others)
         pairs = self.table, self.origins, self.blend, kept, gone, share
@@ -48,7 +49,11 @@ class TableClusters:
         self.crew.run(task, len(others), 2 * len(kept) * _WORK)
         if len(kept) > 1:
             self.crew.run(lambda *span: _blend_unions(*pairs, *span), len(kept), 2 * len(kept) * _WORK)
-        self.groups[kept] = np.arange(group, group + len(kept))
+
+    def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
+        found = _merge_one(self.table, self.origins, self.living, self.blend, kept, gone, share)
+        self.living, self.groups[kept] = self.living[:-1], group
+        return found
 
 
 @kernel
@@ -94,8 +99,12 @@ def _blend_others(
     apart = np.empty(len(kept))
     for pair in range(len(kept)):
         apart[pair] = table[_entry(origins, kept[pair], gone[pair])]
-    for other in others:
+    ahead = _AHEAD // len(kept) + 1
+    for position, other in enumerate(others):
+        soon = others[min(position + ahead, len(others) - 1)]
         for pair in range(len(kept)):
+            prefetch(table, _entry(origins, soon, kept[pair]))
+            prefetch(table, _entry(origins, soon, gone[pair]))
             at, second = _entry(origins, other, kept[pair]), table[_entry(origins, other, gone[pair])]
             table[at] = _blend(blend, table[at], second, share[pair], apart[pair])
 
@@ -125,6 +134,25 @@ def _blend_unions(
 
 
 @kernel
+def _merge_one(
+    table: np.ndarray, origins: np.ndarray, living: np.ndarray, blend: int, kept: int, gone: int, share: float
+) -> tuple[int, float]:
+    """Also closes the gap that `gone` leaves in `living`."""
+    apart, partner, best = table[_entry(origins, kept, gone)], kept, np.inf
+    for position in range(len(living)):
+        other, soon = peek(living, position), peek(living, min(position + _AHEAD, len(living) - 1))
+        prefetch(table, _entry(origins, soon, kept))
+        prefetch(table, _entry(origins, soon, gone))
+        living[np.uint64(position - (other > gone))] = other
+        if other != kept and other != gone:
+            at, second = _entry(origins, other, kept), table[_entry(origins, other, gone)]
+            table[at] = gap = _blend(blend, table[at], second, share, apart)
+            if beats(gap, other, best, partner, kept):
+                partner, best = other, gap
+    return partner, best
+
+
+@kernel
 def _nearest(
     table: np.ndarray,
     origins: np.ndarray,
@@ -146,16 +174,24 @@ def _nearest(
                 other = peek(living, later)
                 raw, scale = peek(table, origin + other), own + peek(inverse, other)
                 if raw <= limit * scale and _allowed(groups, earlier, row, other):
-                    consider(raw / scale, other, row, following, partners, gaps)
+                    _consider(raw / scale, other, row, following, partners, gaps)
                     limit = gaps[following] * margin
             following += 1
             if following == len(names):
                 break
+        soon = origins[living[min(position + _AHEAD // (len(names) - following) + 1, len(living) - 1)]]
         for i in range(following, len(names)):
             name = peek(names, i)
+            prefetch(table, soon + name)
             raw, scale = peek(table, origin + name), own + peek(inverse, name)
             if raw <= peek(gaps, i) * margin * scale and _allowed(groups, earlier, name, row):
-                consider(raw / scale, row, name, i, partners, gaps)
+                _consider(raw / scale, row, name, i, partners, gaps)
+
+
+@inline
+def _consider(gap: float, other: int, name: int, i: int, partners: np.ndarray, gaps: np.ndarray) -> None:
+    if beats(gap, other, gaps[i], partners[i], name):
+        partners[i], gaps[i] = other, gap
 
 
 @inline
