@@ -7,33 +7,47 @@ import numpy as np
 
 from .._rows.rows import Rows
 from .._rows.sampling import miniature
-from .._rows.statistics import Clusters, between
+from .._rows.statistics import Clusters, share
 from .._xp import Array
-from .isodata import Rule, isodata
+from .isodata import Fuzziness, Rule, isodata
 from .merit import merit
 from .records import Event, Solution, Stopping
-from .reshaping import cheapest_pairs, events, merge, split
+from .reshaping import events, merge, split, ward_pairs
 
 _SETTLE = Stopping(max_iter=8, tol=0.005, stop_on="membership")
+_TIE = 2e-3  # partitions of one k whose merits differ by less are much the same
 
 
-class _Path(NamedTuple):
-    """A partition, and the changes that led to it. Each step of the path counts as an iteration."""
+class Path(NamedTuple):
+    """A partition of a sample, and the changes that led to it. Each step counts as an iteration."""
 
+    sample: Rows
     clusters: Clusters
     merit: float
-    history: list[float]
+    steps: list[tuple[Array, float]]  # the centres and the objective after each
     events: list[Event]
 
     @property
     def k(self) -> int:
         return len(self.clusters.mass)
 
+    def converge(
+        self, rows: Rows, rule: Rule, stopping: Stopping, fuzzy: Fuzziness | None = None
+    ) -> Solution:
+        """Go on from the end of the path, on all the rows."""
+        history = [
+            share(self.sample, each, fuzzy.m).objective if fuzzy else hard for each, hard in self.steps
+        ]
+        for objective in history:
+            stopping.report(objective)
+        rest = stopping._replace(max_iter=stopping.max_iter - len(history))
+        final = isodata(rows, self.clusters.centers, rule, rest, fuzzy)
+        later = (event._replace(iteration=event.iteration + len(history)) for event in final.events)
+        return final._replace(history=history + final.history, events=(*self.events, *later))
 
-def isodata_auto(
-    rows: Rows, centers: Array, rule: Rule, stopping: Stopping, rng: np.random.Generator
-) -> Solution:
-    """Converge from the best partition that merging, splitting, or splitting and then merging leads to.
+
+def search(rows: Rows, centers: Array, rule: Rule, most_steps: int, rng: np.random.Generator) -> Path:
+    """The best partition that merging, splitting, or splitting and then merging leads to.
 
     Too few clusters each span several groups and look much like one broad group, so no single split
     need pay. That is why splitting goes on to the limit before any result is judged. `rule` must have
@@ -41,66 +55,61 @@ def isodata_auto(
     """
     sample = miniature(rows, max(4096, 100 * rule.max_clusters), rng)
     start = _settle(sample, centers, rule, [], [])
-    grown = list(_walk(sample, start, rule, stopping.max_iter - 1, _split_widest))
+    grown = list(_walk(start, rule, most_steps, _split_widest))
     paths = [start, *grown]
     for top in (start, *grown[-1:]):
         peak = top
-        for path in _walk(sample, top, rule, stopping.max_iter - 1, _merge_cheapest):
-            paths.append(path)
+        for path in _walk(top, rule, most_steps, _merge_cheapest):
             peak = max(peak, path, key=lambda each: each.merit)
+            paths = [each for each in (*paths, path) if each.merit >= peak.merit - _TIE]
             if path.k < 0.75 * peak.k - 2:
                 break
 
     # Of the paths that end in much the same partition, the shortest tells its story best.
     peak = max(paths, key=lambda path: path.merit)
-    best = min(
-        (p for p in paths if p.k == peak.k and p.merit > peak.merit - 2e-3), key=lambda p: len(p.history)
+    return min(
+        (p for p in paths if p.k == peak.k and p.merit >= peak.merit - _TIE), key=lambda p: len(p.steps)
     )
-    for objective in best.history:
-        stopping.report(objective)
-    steps = len(best.history)
-    final = isodata(rows, best.clusters.centers, rule, stopping._replace(max_iter=stopping.max_iter - steps))
-    later = (event._replace(iteration=event.iteration + steps) for event in final.events)
-    return final._replace(history=best.history + final.history, events=(*best.events, *later))
 
 
-Change = Callable[[Rows, _Path, Rule], tuple[Array, list[Event]] | None]
+Change = Callable[[Path, Rule], tuple[Array, list[Event]] | None]
 
 
-def _walk(rows: Rows, path: _Path, rule: Rule, most_steps: int, change: Change) -> Iterator[_Path]:
+def _walk(path: Path, rule: Rule, most_steps: int, change: Change) -> Iterator[Path]:
     """Make one kind of change again and again, for as long as it lasts."""
-    while len(path.history) < most_steps and (changed := change(rows, path, rule)):
-        k, path = path.k, _settle(rows, changed[0], rule, path.history, path.events + changed[1])
+    while len(path.steps) < most_steps and (changed := change(path, rule)):
+        k, path = path.k, _settle(path.sample, changed[0], rule, path.steps, path.events + changed[1])
         if path.k == k:  # drops undid it
             return
         yield path
 
 
-def _settle(rows: Rows, centers: Array, rule: Rule, history: list[float], log: list[Event]) -> _Path:
+def _settle(
+    rows: Rows, centers: Array, rule: Rule, steps: list[tuple[Array, float]], log: list[Event]
+) -> Path:
     solution = isodata(rows, centers, rule, _SETTLE)
-    log = log + [event._replace(iteration=len(history) + 1) for event in solution.events]
-    history = [*history, solution.clusters.objective] if log else history
-    return _Path(solution.clusters, merit(rows, solution.clusters), history, log)
+    clusters = solution.clusters
+    log = log + [event._replace(iteration=len(steps) + 1) for event in solution.events]
+    steps = [*steps, (clusters.centers, clusters.objective)] if log else steps
+    return Path(rows, clusters, merit(rows, clusters), steps, log)
 
 
-def _split_widest(rows: Rows, path: _Path, rule: Rule) -> tuple[Array, list[Event]] | None:
+def _split_widest(path: Path, rule: Rule) -> tuple[Array, list[Event]] | None:
     mass = path.clusters.mass
     gains = np.where(mass >= 2 * rule.min_size, mass * path.clusters.widest, 0)
     count = min(1 + path.k // 8, rule.max_clusters - path.k, np.count_nonzero(gains > gains.max() / 4))
-    if count == 0 or path.clusters.is_exact(rows):
+    if count == 0 or path.clusters.is_exact(path.sample):
         return None
     chosen = np.argsort(-gains, kind="stable")[:count]
-    return split(rows, path.clusters, chosen), events(len(path.history) + 1, "split", mass[chosen], path.k)
+    return split(path.sample, path.clusters, chosen), events(
+        len(path.steps) + 1, "split", mass[chosen], path.k
+    )
 
 
-def _merge_cheapest(rows: Rows, path: _Path, rule: Rule) -> tuple[Array, list[Event]] | None:
-    """Merge where the objective rises least (Ward's cost)."""
-    mass = path.clusters.mass
+def _merge_cheapest(path: Path, rule: Rule) -> tuple[Array, list[Event]] | None:
     count = min(1 + path.k // 100, rule.max_merges, path.k - rule.min_clusters)
     if count == 0:
         return None
-    costs = between(rows, path.clusters.means) ** 2 * mass * mass[:, None] / (mass + mass[:, None] + 1e-300)
-    pairs = cheapest_pairs(costs, np.inf, count)
-    return merge(rows, path.clusters, pairs), events(
-        len(path.history) + 1, "merge", mass[pairs].sum(axis=1), path.k
-    )
+    pairs = ward_pairs(path.sample, path.clusters, count)
+    sizes = path.clusters.mass[pairs].sum(axis=1)
+    return merge(path.sample, path.clusters, pairs), events(len(path.steps) + 1, "merge", sizes, path.k)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from array_api_compat import device
 
+from .._rows.groups import Groups
 from .._rows.rows import Rows
 from .._rows.statistics import Clusters, covariance
 from .._xp import Array, like, to_host, widen
@@ -12,10 +13,10 @@ from .._xp import Array, like, to_host, widen
 # Beyond this, a correlation matrix costs more than the pass that it judges.
 _MOST_CORRELATED_FEATURES = 64
 # At 1, cutting evenly spread rows in two would be a toss-up. A little more settles it against the cut.
-_CAUTION = 1.1
+_CAUTION = 1.05
 
 
-def merit(rows: Rows, clusters: Clusters) -> float:
+def merit(rows: Rows, clusters: Clusters | Groups) -> float:
     """The log-likelihood a row of the partition as a mixture of Gaussians, less the BIC penalty.
 
     Cutting a Gaussian in two gains less than it costs to say which half a row is in, so the score falls;

@@ -4,7 +4,7 @@ import numpy as np
 from array_api_compat import device
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters
+from .._rows.statistics import Clusters, between
 from .._xp import Array, like, take_rows, widen
 from .records import Event
 
@@ -39,6 +39,13 @@ def cheapest_pairs(costs: np.ndarray, below: float, most: int) -> np.ndarray:
         pairs.append(divmod(int(costs.argmin()), len(costs)))
         costs[pairs[-1], :] = costs[:, pairs[-1]] = np.inf
     return np.array(pairs, int).reshape(-1, 2)
+
+
+def ward_pairs(rows: Rows, clusters: Clusters, most: int) -> np.ndarray:
+    """Up to `most` pairs to merge, where that raises the objective least (Ward's cost)."""
+    mass = clusters.mass
+    costs = between(rows, clusters.means) ** 2 * (mass * mass[:, None] / (mass + mass[:, None] + 1e-300))
+    return cheapest_pairs(costs, np.inf, most)
 
 
 def events(iteration: int, kind: str, sizes: np.ndarray, k: int) -> list[Event]:

@@ -1,20 +1,81 @@
-"""The ISODATA estimator."""
+"""The ISODATA estimators, hard and fuzzy."""
 
 from typing import Any
 
 import numpy as np
 
-from .._algorithms.isodata import Rule, isodata
-from .._algorithms.isodata_auto import isodata_auto
+from .._algorithms.fuzzifier import LADDER, usable_ms
+from .._algorithms.isodata import Fuzziness, Rule, isodata
+from .._algorithms.isodata_auto import search
 from .._algorithms.merit import merit
 from .._algorithms.records import Solution, Stopping
 from .._rows.rows import Rows
+from .._rows.statistics import assign
 from .._xp import Array
 from .base import CenterEstimator
+from .fuzzy_cmeans import FuzzyCMeans
 from .parameters import check_integer, check_number
 
 
-class ISODATA(CenterEstimator):
+class Reshaping(CenterEstimator):
+    """What the estimators that split, merge and drop clusters share."""
+
+    min_clusters: int | None
+    max_clusters: int | None
+    min_size: float
+    max_std: float | str
+    min_distance: float | str
+    max_merges: int
+
+    def _check_parameters(self) -> None:
+        check_integer("max_clusters", self.max_clusters, 1, None)
+        super()._check_parameters()
+        check_integer("min_clusters", self.min_clusters, 1, None)
+        if not (self.min_clusters or 1) <= self.n_clusters <= self._most_clusters():
+            raise ValueError(
+                f"n_clusters={self.n_clusters} must lie between min_clusters={self.min_clusters} and "
+                f"max_clusters={self.max_clusters}."
+            )
+        check_number("min_size", self.min_size, 0)
+        check_number("max_std", self.max_std, 0, "auto")
+        check_number("min_distance", self.min_distance, 0, "auto")
+        check_integer("max_merges", self.max_merges, 0)
+
+    def _most_clusters(self) -> int:
+        return int(self.max_clusters or 2 * self.n_clusters)
+
+    def _thresholds(self) -> tuple[float, float] | None:
+        """`max_std` and `min_distance`, or None if both are "auto"."""
+        max_std, min_distance = self.max_std, self.min_distance
+        # Past a ratio of about 1.6, the halves of a split cluster would merge again.
+        if isinstance(max_std, str):
+            return None if isinstance(min_distance, str) else (min_distance / 1.5, min_distance)
+        return max_std, 1.5 * max_std if isinstance(min_distance, str) else min_distance
+
+    def _rule(self, rows: Rows) -> Rule:
+        max_std, min_distance = self._thresholds() or (np.inf, 0.0)
+        return Rule(
+            hint=self.n_clusters,
+            min_clusters=self.min_clusters or min(2, self.n_clusters),
+            max_clusters=min(self._most_clusters(), rows.n_present),
+            min_size=self.min_size / rows.weight_unit * rows.fraction,
+            row_size=min(1 / rows.weight_unit, rows.mass / rows.n_present),
+            max_std=max_std / rows.space.length,
+            min_distance=min_distance / rows.space.length,
+            max_merges=self.max_merges,
+        )
+
+    def _rank(self, solution: Solution, rows: Rows) -> Any:
+        # The objective alone would always favour more clusters.
+        return solution.collapsed, -merit(rows, assign(rows, solution.clusters.centers, by_feature=True))
+
+    def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
+        super()._store(solution, objective, rows)
+        self.n_clusters_ = len(solution.clusters.mass)
+        self.events_ = [event._replace(size=event.size * rows.weight_unit) for event in solution.events]
+
+
+class ISODATA(Reshaping):
     """ISODATA: k-means that also splits, merges and drops clusters, and so finds their number.
 
     Takes the parameters of `KMeans`, and these.
@@ -55,13 +116,6 @@ class ISODATA(CenterEstimator):
     3
     """
 
-    min_clusters: int | None
-    max_clusters: int | None
-    min_size: float
-    max_std: float | str
-    min_distance: float | str
-    max_merges: int
-
     def __init__(
         self,
         n_clusters: int = 8,
@@ -88,52 +142,74 @@ class ISODATA(CenterEstimator):
     ) -> None:
         self._remember(locals())
 
-    def _check_parameters(self) -> None:
-        check_integer("max_clusters", self.max_clusters, 1, None)
-        super()._check_parameters()
-        check_integer("min_clusters", self.min_clusters, 1, None)
-        if not (self.min_clusters or 1) <= self.n_clusters <= self._most_clusters():
-            raise ValueError(
-                f"n_clusters={self.n_clusters} must lie between min_clusters={self.min_clusters} and "
-                f"max_clusters={self.max_clusters}."
-            )
-        check_number("min_size", self.min_size, 0)
-        check_number("max_std", self.max_std, 0, "auto")
-        check_number("min_distance", self.min_distance, 0, "auto")
-        check_integer("max_merges", self.max_merges, 0)
-
-    def _most_clusters(self) -> int:
-        return int(self.max_clusters or 2 * self.n_clusters)
-
-    def _thresholds(self) -> tuple[float, float] | None:
-        """`max_std` and `min_distance`, or None if both are "auto"."""
-        max_std, min_distance = self.max_std, self.min_distance
-        # Past a ratio of about 1.6, the halves of a split cluster would merge again.
-        if isinstance(max_std, str):
-            return None if isinstance(min_distance, str) else (min_distance / 1.5, min_distance)
-        return max_std, 1.5 * max_std if isinstance(min_distance, str) else min_distance
-
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
-        mean_weight = rows.mass / rows.n_present
-        max_std, min_distance = self._thresholds() or (np.inf, 0.0)
-        rule = Rule(
-            hint=self.n_clusters,
-            min_clusters=self.min_clusters or min(2, self.n_clusters),
-            max_clusters=min(self._most_clusters(), rows.n_present),
-            min_size=self.min_size / rows.weight_unit * rows.fraction,
-            row_size=min(1 / rows.weight_unit, mean_weight),
-            max_std=max_std / rows.space.length,
-            min_distance=min_distance / rows.space.length,
-            max_merges=self.max_merges,
-        )
+        rule = self._rule(rows)
         if self._thresholds():
             return isodata(rows, start, rule, stopping)
-        return isodata_auto(rows, start, rule, stopping, rng)
+        return search(rows, start, rule, stopping.max_iter - 1, rng).converge(rows, rule, stopping)
 
-    def _rank(self, solution: Solution, rows: Rows) -> Any:
-        return -merit(rows, solution.clusters)  # the objective alone would always favour more clusters
 
-    def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
-        super()._store(solution, objective, rows)
-        self.n_clusters_ = len(solution.clusters.mass)
-        self.events_ = [event._replace(size=event.size * rows.weight_unit) for event in solution.events]
+class FuzzyISODATA(Reshaping, FuzzyCMeans):
+    """Fuzzy c-means that also splits, merges and drops clusters, and so finds their number.
+
+    Takes the parameters of `ISODATA` and of `FuzzyCMeans`, and has the attributes of both. Older texts use
+    this name for plain fuzzy c-means.
+
+    The thresholds apply to sizes and deviations weighted by ``membership ** m``, with the sizes scaled to
+    sum to the weight of the rows. If both thresholds are ``"auto"``, each change is judged with the rows
+    given to their nearest centres, as in `ISODATA`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(600, 2)) + 12 * rng.integers(3, size=(600, 1))
+    >>> FuzzyISODATA(6, random_state=0).fit(X).predict_proba(X).shape
+    (600, 3)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        m: float | str = "auto",
+        accelerate: bool = True,
+        min_clusters: int | None = None,
+        max_clusters: int | None = None,
+        min_size: float = 0,
+        max_std: float | str = "auto",
+        min_distance: float | str = "auto",
+        max_merges: int = 2,
+        init: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-9,
+        stop_on: str = "centers",
+        metric: str = "euclidean",
+        scale: str | None = None,
+        max_samples: int | None = None,
+        nan_policy: str = "raise",
+        device: str | None = None,
+        engine: str = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
+        rule = self._rule(rows)
+        path = None if self._thresholds() else search(rows, start, rule, stopping.max_iter - 1, rng)
+
+        def run(m: float) -> Solution:
+            fuzzy = Fuzziness(m, self.accelerate)
+            if path is None:
+                return isodata(rows, start, rule, stopping, fuzzy)
+            return path.converge(rows, rule, stopping, fuzzy)
+
+        if not isinstance(self.m, str):
+            return run(float(self.m))
+        for m in usable_ms(rows, start if path is None else path.clusters.centers, rng):
+            solution = run(m)
+            if not solution.collapsed or solution.clusters.is_exact(rows) or m == LADDER[-1]:
+                return solution
+        return run(LADDER[-1])

@@ -1,0 +1,66 @@
+"""What is learnt from the rows when each centre has its own norm. `_passes.elliptic` defines the norms."""
+
+import math
+from typing import Any
+
+from .._passes import elliptic
+from .._passes.contract import Mapper, Tile, over_tiles
+from .._passes.elliptic import Products
+from .._xp import Array, to_host
+from .results import _mark_omitted
+from .rows import Rows
+from .threads import serial_blas
+
+
+def share(rows: Rows, centers: Array, norms: Array, m: float) -> Products:
+    """Share each row among the centres by its memberships to the power `m`."""
+    with serial_blas():
+        return rows.reduce(_passes(rows).fuzzy_step(centers, norms, m), Products.plus)
+
+
+def squared_distances(rows: Rows, centers: Array, norms: Array) -> Mapper:
+    return _passes(rows).squared_distances(centers, norms)
+
+
+def memberships(rows: Rows, centers: Array, norms: Array, m: float) -> Mapper:
+    return _passes(rows).memberships(centers, norms, m)
+
+
+def labels(rows: Rows, centers: Array, norms: Array) -> Array:
+    """Each row's nearest centre; -1 for an omitted row."""
+    table = squared_distances(rows, centers, norms)
+    nearest = Mapper(lambda x: (rows.xp.argmin(table.run(x)[0], axis=1),), table.width)
+    with serial_blas():
+        return _mark_omitted(rows, rows.map(nearest, rows.empty("int32"))[0], -1)
+
+
+def distances(rows: Rows, centers: Array, norms: Array, dtype: str) -> Array:
+    """Each row's distance to every centre, in reported units."""
+    table = squared_distances(rows, centers, norms)
+    roots = Mapper(lambda x: (rows.xp.sqrt(table.run(x)[0]) * rows.space.length,), table.width)
+    return tabulate(rows, roots, centers.shape[0], dtype)
+
+
+def tabulate(rows: Rows, table: Mapper, k: int, dtype: str) -> Array:
+    """A pass's k values for each row; NaN for an omitted row."""
+    with serial_blas():
+        return _mark_omitted(rows, rows.map(table, rows.empty(dtype, k))[0], math.nan)
+
+
+def largest_change(rows: Rows, before: Mapper, after: Mapper) -> float:
+    """The largest difference between two passes' values for a present row."""
+    xp = rows.xp
+
+    def sweep(tile: Tile) -> Array:
+        change = xp.max(xp.abs(after.run(tile.x)[0] - before.run(tile.x)[0]), axis=1)
+        return xp.max(change if tile.weight is None else xp.where(tile.weight > 0, change, 0.0))
+
+    return float(to_host(rows.reduce(over_tiles(sweep, xp.maximum, 3 * after.width), xp.maximum)))
+
+
+def _passes(rows: Rows) -> Any:
+    if rows.engine.name == "numba":
+        from .._passes.cpu import elliptic as fused
+
+        return fused if rows.shape[1] <= fused.MOST_FEATURES else elliptic
+    return elliptic

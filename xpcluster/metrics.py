@@ -1,0 +1,249 @@
+"""Scores of a clustering, for arrays of any supported library.
+
+A row whose label is -1, or whose memberships are NaN, is left out of every score. No score builds an n-by-n
+matrix, and all are right at any offset and scale of the data.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ._algorithms import validity
+from ._estimators.inputs import read_table
+from ._estimators.parameters import check_integer, check_number, make_generator
+from ._estimators.partitions import (
+    METRICS,
+    check_length,
+    leave_out,
+    open_memberships,
+    open_partition,
+    open_table,
+    read_labels,
+)
+from ._rows import groups
+from ._rows.blocks import RowBlock
+from ._rows.rows import Rows
+from ._xp import Array, like, namespace, on_device_of, take_rows, to_host, true_first, widen
+
+__all__ = [
+    "calinski_harabasz_score",
+    "davies_bouldin_score",
+    "fuzzy_silhouette",
+    "matched_accuracy",
+    "partition_coefficient",
+    "partition_entropy",
+    "purity",
+    "silhouette_samples",
+    "silhouette_score",
+    "xie_beni",
+]
+
+
+def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **kwds: Any) -> Array:
+    """Each row's silhouette: from -1, nearer another cluster than its own, to 1, far from all others.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n_samples, n_features)
+    labels : array of shape (n_samples,)
+    metric : str or callable, default="euclidean"
+        ``"euclidean"``, ``"cityblock"``, ``"sqeuclidean"``, ``"cosine"`` and ``"correlation"`` run on any
+        backend, the last three in time linear in the rows. Any other metric of scikit-learn, including
+        ``"precomputed"``, is passed to it with `kwds`, and needs X on the host.
+
+    Returns
+    -------
+    array of shape (n_samples,), of the library and on the device of X; NaN for a row that is left out.
+    """
+    with open_partition(X, labels, metric) as (rows, codes, k, given):
+        xp, listed = rows.xp, groups.members(codes, k)
+        values = _silhouettes(rows, listed, metric, kwds)
+        ordered = xp.take(values, xp.argsort(listed.indices))
+        ranks = xp.cumulative_sum(xp.astype(codes >= 0, xp.int32)) - 1
+        result = xp.where(codes >= 0, xp.take(ordered, xp.where(ranks > 0, ranks, 0)), xp.nan)
+        return like(xp.astype(result, getattr(xp, min(rows.natural_dtype, rows.space.dtype))), given)
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: Any = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    **kwds: Any,
+) -> float:
+    """The mean of `silhouette_samples`; higher is better.
+
+    With `sample_size`, it is estimated from about that many rows. Every cluster is sampled, a small one
+    more densely than its share, and counts by its true size.
+
+    Examples
+    --------
+    >>> round(silhouette_score([[0], [1], [9], [10], [500]], [0, 0, 1, 1, -1]), 3)
+    0.889
+    """
+    with open_partition(X, labels, metric) as (rows, codes, k, _):
+        listed = _sample(codes, k, sample_size, random_state)
+        return validity.listed_mean(_silhouettes(rows, listed, metric, kwds), listed)
+
+
+def calinski_harabasz_score(X: Any, labels: Any) -> float:
+    """The variance between clusters over that within them; higher is better.
+
+    As in scikit-learn, it is 1 if every cluster's rows are equal.
+    """
+    with open_partition(X, labels) as (rows, codes, k, _):
+        described = groups.describe(rows, codes, k)
+        return validity.calinski_harabasz(described, rows.n_present) if described.scatter.any() else 1.0
+
+
+def davies_bouldin_score(X: Any, labels: Any) -> float:
+    """How much each cluster overlaps the one most like it, on average; lower is better."""
+    with open_partition(X, labels) as (rows, codes, k, _):
+        return validity.davies_bouldin(groups.describe(rows, codes, k))
+
+
+def partition_coefficient(memberships: Any) -> float:
+    """The mean over the rows of ``sum(u ** 2)``, from 1 / k to 1; higher is crisper.
+
+    `memberships` has shape (n_samples, n_clusters), as ``predict_proba`` returns it.
+    """
+    with open_memberships(memberships) as (table, as_given):
+        return validity.partition_coefficient(table, as_given)
+
+
+def partition_entropy(memberships: Any) -> float:
+    """The mean over the rows of ``-sum(u * ln(u))``, from 0 to ln(k); lower is crisper."""
+    with open_memberships(memberships) as (table, as_given):
+        return validity.partition_entropy(table, as_given)
+
+
+def xie_beni(X: Any, memberships: Any, centers: Any, *, m: float = 2.0) -> float:
+    """The fuzzy objective a row, over the least squared distance between centres; lower is better.
+
+    Pass a fitted model's ``m_`` as `m`. The score is infinite if two centres coincide.
+    """
+    check_number("m", m, 1)
+    with open_memberships(memberships) as (table, _), open_table(X) as (rows, _):
+        (n, d), k, xp = rows.shape, table.shape[1], rows.xp
+        check_length("memberships", table.shape[0], n)
+        centers = read_table(centers).values
+        if k < 2 or tuple(centers.shape) != (k, d):
+            raise ValueError(
+                f"centers must have shape (n_clusters, n_features) = {(k, d)}, with at least 2 clusters; "
+                f"got {tuple(centers.shape)}."
+            )
+        rows = leave_out(rows, None if table.omitted is None else like(table.omitted, rows.home), X)
+        shares, centers = like(table.values, rows.home), rows.enter(centers)
+        distances = rows.engine.distances(centers)
+
+        def sweep(block: RowBlock) -> Array:
+            summed, own = 0.0, shares[block.start : block.start + block.size, :]
+            for span, x, weight in block.tiles(4 * distances.width):
+                terms = widen(own[span, :]) ** m * widen(distances.run(x)[0]) ** 2
+                summed += xp.sum(terms if weight is None else xp.where(weight[:, None] > 0, terms, 0.0))
+            return summed
+
+        return validity.xie_beni(rows, float(to_host(rows.reduce(sweep, operator.add))), centers)
+
+
+def fuzzy_silhouette(
+    X: Any,
+    memberships: Any,
+    *,
+    alpha: float = 1.0,
+    metric: Any = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    **kwds: Any,
+) -> float:
+    """The mean silhouette, with rows between clusters counting less; higher is better.
+
+    Each row goes to its highest membership, and weighs that minus its second, to the power `alpha`
+    (Campello and Hruschka). The other parameters are those of `silhouette_score`.
+    """
+    check_number("alpha", alpha, 0)
+    with open_memberships(memberships) as (table, as_given):
+        labels, lead = groups.leads(table, as_given)
+    with open_partition(X, labels, metric, "memberships") as (rows, codes, k, _):
+        listed = _sample(codes, k, sample_size, random_state)
+        values = _silhouettes(rows, listed, metric, kwds)
+        return validity.listed_mean(values, listed, like(lead, values) ** alpha)
+
+
+def matched_accuracy(labels_true: Any, labels_pred: Any) -> float:
+    """The share of rows that are right under the best one-to-one matching of clusters to classes.
+
+    Rows whose cluster is -1 are left out. A class may have any name, -1 included.
+
+    Examples
+    --------
+    >>> matched_accuracy(["cat", "cat", "dog", "dog"], [1, 1, 0, 2])
+    0.75
+    """
+    from scipy.sparse import eye_array, hstack
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    table = _contingency(labels_true, labels_pred)
+    table = table.T.tocsr() if table.shape[0] > table.shape[1] else table
+    # The matching must be full, so each row of the table may also take a spare partner, for no gain.
+    gains = table.astype(float)
+    gains.data += 1
+    gains = hstack([gains, eye_array(table.shape[0])], format="csr")
+    matched = gains[min_weight_full_bipartite_matching(gains, maximize=True)].sum() - table.shape[0]
+    return float(matched / table.sum())
+
+
+def purity(labels_true: Any, labels_pred: Any) -> float:
+    """The share of rows that have the commonest class of their cluster. More clusters tend to raise it.
+
+    Rows are left out as in `matched_accuracy`.
+
+    Examples
+    --------
+    >>> purity(["cat", "cat", "dog", "dog"], [1, 1, 0, 2])
+    1.0
+    """
+    table = _contingency(labels_true, labels_pred)
+    return float(table.max(axis=1).sum() / table.sum())
+
+
+def _sample(codes: Array, k: int, sample_size: int | None, random_state: Any) -> groups.Members:
+    check_integer("sample_size", sample_size, 1, None)
+    listed = groups.members(codes, k)
+    return listed if sample_size is None else groups.thin(listed, sample_size, make_generator(random_state))
+
+
+def _silhouettes(rows: Rows, listed: groups.Members, metric: Any, kwds: dict[str, Any]) -> Array:
+    if isinstance(metric, str) and metric in METRICS and not kwds.keys() - {"n_jobs"}:
+        return validity.silhouettes(rows, listed, METRICS[metric][1])
+    if not isinstance(rows.values, np.ndarray):
+        raise ValueError(f"metric={metric!r} needs X on the host. On a device use one of {list(METRICS)}.")
+    from sklearn.metrics import silhouette_samples
+
+    order = np.argsort(listed.indices)
+    kept, X = listed.indices[order], rows.values
+    if len(kept) < len(X):
+        X = X[np.ix_(kept, kept)] if metric == "precomputed" else X[kept]
+    return widen(silhouette_samples(X, listed.codes()[order], metric=metric, **kwds)[np.argsort(order)])
+
+
+def _contingency(labels_true: Any, labels_pred: Any) -> Any:
+    """The number of rows of each cluster and class, as a sparse array on the host."""
+    from scipy.sparse import csr_array
+
+    clusters, k = groups.encode(read_labels(labels_pred, "labels_pred"))
+    classes, count = groups.encode(read_labels(labels_true, "labels_true"), left_out=None)
+    check_length("labels_pred", clusters.shape[0], classes.shape[0])
+    if k == 0:
+        raise ValueError("Every label of labels_pred is -1, so there is nothing to score.")
+    xp = namespace(clusters)
+    with on_device_of(clusters):
+        wide = like(np.zeros(1, np.int64), clusters).dtype
+        cells = xp.sort(xp.astype(clusters, wide) * count + like(classes, clusters, wide))
+        last = xp.concat([cells[1:] != cells[:-1], cells[:1] == cells[:1]])
+        ends = true_first(last, int(to_host(xp.count_nonzero(last))))
+        cells, sizes = to_host(take_rows(cells, ends)), np.diff(to_host(ends), prepend=-1)
+    return csr_array((sizes[cells >= 0], np.divmod(cells[cells >= 0], count)), shape=(k, count))

@@ -1,0 +1,6 @@
+"""Pictures of a clustering. Each function takes arrays of any library, draws on `ax`, and returns it."""
+
+from ._curves import events, objective, scores
+from ._rows import clusters, memberships
+
+__all__ = ["clusters", "events", "memberships", "objective", "scores"]
