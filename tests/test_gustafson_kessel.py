@@ -32,7 +32,7 @@ def memberships(table, m):
     return 1 / np.sum((table[:, :, None] / table[:, None, :]) ** (1 / (m - 1)), axis=2)
 
 
-@pytest.mark.parametrize(("d", "m"), [(1, 2), (3, 2), (6, 1.4), (9, 2.5), (70, 1.2)])
+@pytest.mark.parametrize(("d", "m"), [(1, 2), (3, 2), (6, 1.4), (9, 1.7), (2, 2.5), (70, 1.2)])
 def test_steps_and_results_follow_the_definition(backend, d, m):
     X, _ = groups(700, d, 3, spread=1.5 / d**0.5)
     weight = np.random.default_rng(0).integers(4, size=len(X)) * 1.5

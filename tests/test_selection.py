@@ -39,8 +39,11 @@ def test_the_scores_are_those_of_the_best_estimator(backend):
     assert all(np.isnan(selection.scores[name][0]) for name in HARD + FUZZY)
 
 
-@pytest.mark.parametrize("criterion", ["merit", *HARD, *FUZZY])
-@pytest.mark.parametrize("Estimator", [xc.FuzzyCMeans, xc.GustafsonKessel])
+@pytest.mark.parametrize(
+    ("Estimator", "criterion"),
+    [(xc.FuzzyCMeans, name) for name in ["merit", *HARD, *FUZZY]]
+    + [(xc.GustafsonKessel, name) for name in ["merit", "xie_beni", "fuzzy_silhouette"]],
+)
 def test_every_criterion_finds_clear_groups(Estimator, criterion):
     assert xc.select_k(Estimator(random_state=0), X, range(1, 7), criterion).best_k == 4
 

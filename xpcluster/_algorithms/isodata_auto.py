@@ -7,7 +7,7 @@ import numpy as np
 
 from .._rows.rows import Rows
 from .._rows.sampling import miniature
-from .._rows.statistics import Clusters, share
+from .._rows.statistics import Clusters, assign, moments, share
 from .._xp import Array
 from .isodata import Fuzziness, Rule, isodata
 from .merit import merit
@@ -57,16 +57,23 @@ def search(rows: Rows, centers: Array, rule: Rule, most_steps: int, rng: np.rand
     start = _settle(sample, centers, rule, [], [])
     grown = list(_walk(start, rule, most_steps, _split_widest))
     paths = [start, *grown]
+    fewest = [start] if start.k == rule.min_clusters else []
     for top in (start, *grown[-1:]):
         peak = top
         for path in _walk(top, rule, most_steps, _merge_cheapest):
             peak = max(peak, path, key=lambda each: each.merit)
             paths = [each for each in (*paths, path) if each.merit >= peak.merit - _TIE]
+            if path.k == rule.min_clusters:
+                fewest.append(path)
             if path.k < 0.75 * peak.k - 2:
                 break
 
-    # Of the paths that end in much the same partition, the shortest tells its story best.
     peak = max(paths, key=lambda path: path.merit)
+    # If no partition beats a single cluster, every cut is arbitrary, and the fewest are best.
+    whole = assign(sample, sample.as_centers(moments(sample).mean[None, :]), by_feature=True)
+    if fewest and peak.k > rule.min_clusters and merit(sample, whole) > peak.merit:
+        return fewest[0]
+    # Of the paths that end in much the same partition, the shortest tells its story best.
     return min(
         (p for p in paths if p.k == peak.k and p.merit >= peak.merit - _TIE), key=lambda p: len(p.steps)
     )
