@@ -1,10 +1,6 @@
-"""``python -m xpcluster demo``."""
+"""``python -m xpcluster``, which is the ``xpcluster`` command."""
 
-import sys
-
-from ._cli.demo import demo
+from ._cli.main import main
 
 if __name__ == "__main__":
-    if sys.argv[1:] != ["demo"]:
-        sys.exit("usage: python -m xpcluster demo")
-    demo()
+    main()

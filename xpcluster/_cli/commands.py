@@ -1,0 +1,168 @@
+"""The commands. Each takes a job and its own options, and returns a summary."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+import xpcluster as xc
+
+from . import methods, summaries
+from .jobs import Job
+from .sources import Clustering, Reading, Source, source_type, thinned
+from .summaries import Summary
+from .wording import counted
+
+
+def run(command: str, options: dict[str, Any]) -> Summary:
+    """Run a command on the options that were set, so that the others keep the library's defaults."""
+    given = {name: value for name, value in options.items() if value is not None}
+
+    def take(kind: type) -> dict[str, Any]:
+        return {each.name: given.pop(each.name) for each in fields(kind) if each.name in given}
+
+    job = Job(reading=Reading(**take(Reading)), **take(Job))
+    with job.running(*filter(None, [given.get("model")])):
+        _import_sklearn()
+        summary = globals()[command](job, **given)
+    return summary | {"written": list(map(str, job.destinations()))}
+
+
+def _import_sklearn() -> None:
+    """Scikit-learn spends 0.3 s on importing pandas wherever that is installed, and no command uses it."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            import sklearn.base  # noqa: F401
+        finally:
+            del sys.modules["pandas"]
+
+
+def fit(
+    job: Job, method: str, k: str, drop_outliers: bool, criterion: str | None = None, **parameters: Any
+) -> Summary:
+    recipe = methods.Recipe(method, methods.parse_k(k), parameters | _shared(job), criterion)
+    estimator = recipe.estimator()
+    if job.memberships and not hasattr(estimator, "predict_proba"):
+        raise ValueError("--memberships needs --method fcm, fuzzy-isodata or gk.")
+    source, outliers = job.read(estimator.n_clusters), None
+    if drop_outliers:
+        job.say("Looking for outliers")
+        outliers = methods.find_outliers(source.X, estimator)
+    rows, width = source.X.shape
+    job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
+    model, selection = recipe.fit(source.X, None if outliers is None else ~outliers)
+    labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
+    job.notes += methods.scale_hint(source, model.scale, model.metric)
+    if not model.converged_:
+        job.notes.append(f"The fit had not converged after {model.n_iter_} iterations. Raise --max-iter.")
+    clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection)
+    summary = job.deliver(source, clustering, **summaries.of_fit(model, source, selection))
+    if job.save:
+        if source.named or source.left_out:
+            model.feature_names_in_ = np.array(source.names, dtype=object)
+        with job.outputs.draft(job.save) as draft:
+            xc.save(model, draft, labels=False)
+    return summary
+
+
+def _shared(job: Job) -> dict[str, Any]:
+    """The estimator's parameters that reading needs too."""
+    return {"random_state": job.reading.seed, "max_samples": job.reading.max_samples, "verbose": job.verbose}
+
+
+def predict(job: Job, model: Path, device: str) -> Summary:
+    fitted = xc.load(model).set_params(device=device, nan_policy="omit")
+    if job.memberships and not hasattr(fitted, "predict_proba"):
+        raise ValueError(f"--memberships needs a fuzzy model; {model} is a {type(fitted).__name__}.")
+    job.reading.features = list(vars(fitted).pop("feature_names_in_", ()))
+    job.reading.n_features, job.reading.wants_sample = fitted.n_features_in_, bool(job.report)
+    k = len(fitted.cluster_centers_)
+    source = job.read(k)
+    return job.deliver(source, Clustering(k, fitted, fitted.predict(source.X) if len(source.X) else None))
+
+
+def compare(job: Job, k: str, seeds: int, method: list[str] | None = None, **parameters: Any) -> Summary:
+    names, ks = [name.strip() for each in method or () for name in each.split(",")], methods.parse_k(k)
+    if unknown := set(names) - set(methods.ESTIMATORS):
+        raise ValueError(f"--method takes {', '.join(methods.ESTIMATORS)}; got {min(unknown)!r}.")
+    source, first = job.read(), job.reading.seed
+    results: list[dict[str, Any]] = []
+    for name in names or methods.ESTIMATORS:
+        job.say(f"Fitting {name} with {counted(seeds, 'seed')}")
+        own = {key: value for key, value in (parameters | _shared(job)).items() if methods.takes(name, key)}
+        recipes = [
+            methods.Recipe(name, ks, own | {"random_state": seed, "verbose": False})
+            for seed in range(first, first + seeds)
+        ]
+        with suppress(ValueError):  # this fit only loads the kernels, so that the others time the method
+            recipes[0].fit(source.X[thinned(len(source.X), 2000)])
+        try:
+            runs, omitted = zip(*(_trial(source, recipe) for recipe in recipes), strict=True)
+        except ValueError as error:
+            if names or not results:
+                raise
+            job.notes.append(f"{name} was not run. {error}")
+            continue
+        medians = {key: median(each[key] for each in runs) for key in runs[0]}
+        results.append({"method": name, **medians, "runs": list(runs)})
+    job.notes += methods.scale_hint(source, parameters.get("scale"), parameters.get("metric"))
+    summary = summaries.of_source(source, len(source.X) - omitted[0], omitted[0], job.notes)
+    return summary | {"comparison": results}
+
+
+def _trial(source: Source, recipe: methods.Recipe) -> tuple[dict[str, float], int]:
+    """The time and the scores of one fit, and how many rows it omitted."""
+    start = time.perf_counter()
+    model, _ = recipe.fit(source.X)
+    seconds = time.perf_counter() - start
+    return {
+        "clusters": len(model.cluster_centers_),
+        "seconds": seconds,
+        "iterations": model.n_iter_,
+        "objective": summaries.objective(model),
+        **methods.validity(model, source.X),
+        **summaries.agreement(source, model.labels_),
+    }, int(np.count_nonzero(model.labels_ < 0))
+
+
+def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = None, **cuts: float) -> Summary:
+    if source_type(job.data).unit == "pixel":
+        raise ValueError("tree takes a table or an array. To classify a raster, use fit.")
+    if len(cuts) > 1 or (not cuts and job.destinations() != [job.plot]):
+        raise ValueError("Cut the tree with one of --cutoff, --height and -k, or only draw it with --plot.")
+    source = job.read()
+    rows, kept = methods.complete_rows(source.X, scale)
+    if len(rows) < 2:
+        raise ValueError(f"A tree needs at least 2 complete rows, and {job.data} has {len(rows)}.")
+    job.say(f"Linking {counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}")
+    with methods.speaking_of_options():
+        Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)
+    job.notes += methods.scale_hint(source, scale, metric)
+    labels = np.where(kept, 0, -1).astype(np.int32)
+    for name, value in cuts.items():
+        criterion = {"cutoff": "inconsistent", "height": "distance", "k": "maxclust"}[name]
+        labels[kept] = xc.hierarchy.fcluster(Z, value, criterion) - 1
+    k = int(labels.max()) + 1
+    if k != cuts.get("k", k):
+        job.notes.append(f"No height cuts this tree into {cuts['k']} clusters; the next number below is {k}.")
+    drawing = {
+        "Z": Z,
+        "leaves": leaves,
+        "k": 1 if "cutoff" in cuts else k,
+        "rows": source.row_numbers()[kept],
+    }
+    if job.plot:
+        from .figures import save_tree
+
+        with job.outputs.draft(job.plot) as draft:
+            save_tree(draft, **drawing)
+    facts = {"method": f"{method} linkage", "metric": metric, "scale": scale}
+    if not cuts:
+        return summaries.of_source(source, len(rows), len(kept) - len(rows), job.notes) | facts
+    return job.deliver(source, Clustering(k, None, labels, tree=drawing), **facts)

@@ -1,0 +1,82 @@
+"""The options that several commands take. Nothing heavy is imported here, so help comes at once."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Option
+
+
+def _number_or_auto(text: str) -> Any:
+    try:
+        return text if text == "auto" else int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is neither a number nor auto.") from None
+
+
+def number_or_auto(name: str, text: str) -> Any:
+    return Option(name, parser=_number_or_auto, metavar="NUMBER|auto", help=text)
+
+
+Data = Annotated[
+    Path, Argument(help="A table (CSV, TSV, text, xls, xlsx, Parquet), a raster, or a .npy array.")
+]
+
+# Reading
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--columns",
+        "--bands",
+        metavar="LIST",
+        help="The features: names, positions from 1 or ranges, as in a,b,5-8. [default: all numbers]",
+    ),
+]
+Exclude = Annotated[list[str] | None, Option(metavar="LIST", help="Columns or bands to leave out.")]
+Label = Annotated[
+    str | None, Option(metavar="COLUMN", help="Known classes: not a feature, but compared with the clusters.")
+]
+Missing = Annotated[
+    list[str] | None,
+    Option("--missing", "--nodata", metavar="VALUE", help="One more value that means missing. Repeatable."),
+]
+Header = Annotated[
+    int | None, Option(min=0, metavar="ROW", help="The row of column names, from 1; 0 for none.")
+]
+Sep = Annotated[str | None, Option(metavar="CHARACTER", help="The separator, or tab or space.")]
+Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, such as gbk or cp1252.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+
+# Fitting
+K = Annotated[
+    str,
+    Option("-k", "--clusters", metavar="K", help="The number of clusters, a range such as 2-20, or auto."),
+]
+Metric = Annotated[
+    Literal["euclidean", "cosine", "correlation", "cityblock"] | None, Option(help="[default: euclidean]")
+]
+Scale = Annotated[
+    Literal["standard", "minmax", "whiten"] | None, Option(help="Scale the features first. [default: none]")
+]
+M = Annotated[Any, number_or_auto("--m", "Fuzzy methods: the fuzzifier, above 1. [default: auto]")]
+MaxSamples = Annotated[
+    int | None,
+    Option(
+        min=1, metavar="COUNT", help="Fit on a sample, then label all. [default: all rows; 500,000 pixels]"
+    ),
+]
+Seed = Annotated[int, Option(min=0, metavar="NUMBER", help="One seed gives one result.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+
+# Writing
+Output = Annotated[
+    Path | None,
+    Option("-o", "--output", help="The table with a cluster column, the class map (.tif), or labels (.npy)."),
+]
+Memberships = Annotated[
+    bool, Option("--memberships", help="Fuzzy methods: also write each cluster's membership.")
+]
+Stats = Annotated[Path | None, Option(help="Write each cluster's size, means and deviations (.csv, .xlsx).")]
+Report = Annotated[Path | None, Option(help="Write a page with plots and cluster profiles (.html).")]
+Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+Quiet = Annotated[bool, Option("-q", "--quiet", help="Show no progress.")]

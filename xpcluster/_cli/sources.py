@@ -1,0 +1,199 @@
+"""What a job needs of an input, whether that is a table, an array or a raster."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .._files import Outputs
+from .extras import require
+from .profiles import Profile
+from .wording import listing
+
+WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
+PARQUET = (".parquet", ".pq")
+_ARRAYS = (".npy", ".npz")
+_RASTERS = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".bil", ".bip", ".bsq", ".png", ".jpg", ".jpeg")
+_UNNAMED = re.compile(r"(column|band)_\d+")
+
+
+@dataclass
+class Reading:
+    """The options that say how to read an input."""
+
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    label: str | None = None
+    header: int | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    max_samples: int | None = None
+    seed: int = 0
+    wants_sample: bool = True  # whether a raster's X will be looked at
+    features: Sequence[str] = ()  # the names of a fitted model's features, if it has them
+    n_features: int | None = None  # of a fitted model
+
+
+class Clustering(NamedTuple):
+    """What is to be written about a source."""
+
+    k: int
+    model: Any  # None for a cut tree
+    labels: np.ndarray | None = None  # of the source's X; a raster predicts its own, window by window
+    outliers: np.ndarray | None = None  # the rows of X that were dropped
+    selection: Any = None  # the scores of each k, if several were tried
+    tree: dict[str, Any] | None = None  # the arguments of `figures.draw_tree`
+
+
+class Request(NamedTuple):
+    """Where to write it."""
+
+    outputs: Outputs
+    path: Path | None = None
+    memberships: bool = False
+    moments: bool = False  # whether to gather each cluster's means and deviations
+    verbose: bool = False
+
+
+class Source:
+    """An input. Subclasses read it on construction."""
+
+    unit: ClassVar[str] = "row"
+    feature: ClassVar[str] = "column"
+    first: ClassVar[int] = 0  # the number of the first cluster
+    writes: ClassVar[tuple[str, ...]]  # the endings of its outputs
+    options: ClassVar[tuple[str, ...]] = ()  # those it takes of the options that not every source does
+
+    X: np.ndarray  # the rows to fit, with NaN for missing values
+    names: list[str]  # of the columns of X
+    named = False  # whether the names come from the file
+    sampled = False  # whether X is only a sample
+    classes: np.ndarray | None = None  # each row's position in `class_names`, or -1
+    class_names: Sequence[str] = ()
+    overview: np.ndarray | None = None  # of a raster: its class map, thinned to be looked at
+    cell_area: float | None = None  # of a pixel, in square kilometres
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path = path
+        self.left_out: dict[str, str] = {}
+        self.notes: list[str] = []
+        for name in ("label", "header", "sep", "decimal", "encoding", "sheet"):
+            if getattr(reading, name) is not None and name not in self.options:
+                raise ValueError(f"--{name} does not apply to {path}.")
+
+    @classmethod
+    def memberships_path(cls, path: Path) -> Path | None:
+        """The file for memberships, if they do not go into the output itself."""
+        return path.with_name(f"{path.stem}.memberships{path.suffix}")
+
+    def row_numbers(self) -> np.ndarray:
+        """Where the user finds each row of X."""
+        return np.arange(len(self.X))
+
+    def check_output(self, path: Path, k: int) -> None:
+        """Raise if this input, with `k` more columns, could not be written to `path`."""
+
+    def deliver(self, clustering: Clustering, request: Request) -> Profile:
+        """Label every row, write what is requested, and sum the clusters up."""
+        raise NotImplementedError
+
+    def _choose(self, names: list[str], reading: Reading, why_not: Callable[[int], str | None]) -> list[int]:
+        """The positions of the features among all columns. Sets `names` and `left_out`."""
+        fitted, count = reading.features, reading.n_features
+        excluded = find(reading.exclude, names, "--exclude")
+        reasons: dict[int, str | None] = dict.fromkeys(excluded, "excluded")
+        if reading.columns:
+            chosen = [j for j in find(reading.columns, names, "--columns") if j not in excluded]
+        elif fitted and (
+            set(fitted) <= set(names) or (self.named and not all(map(_UNNAMED.fullmatch, fitted)))
+        ):
+            chosen = [_find_one(name, names, "The model", self._mend(), False) for name in fitted]
+        else:
+            reasons |= {j: why_not(j) for j in range(len(names)) if j not in excluded}
+            chosen = [j for j in range(len(names)) if not reasons[j]]
+            if count and (fitted or self.named):
+                self.notes.append(
+                    f"For lack of names, the {self.feature}s were matched to the model in order."
+                )
+        self.names, used = [names[j] for j in chosen], set(chosen)
+        self.left_out = {
+            name: reasons.get(j) or "not chosen" for j, name in enumerate(names) if j not in used
+        }
+        if not chosen:
+            found = listing([f"{name} ({why})" for name, why in self.left_out.items()])
+            raise ValueError(f"{self.path} has no {self.feature} of numbers to cluster. Left out: {found}.")
+        if count and len(chosen) != count:
+            raise ValueError(
+                f"The model takes {count} {self.feature}s, and {self.path} gives {len(chosen)}: "
+                f"{listing(self.names)}. {self._mend()}"
+            )
+        return chosen
+
+    def _mend(self) -> str:
+        return f"Pass --{self.feature}s with the ones to use, in the model's order."
+
+
+def source_type(path: Path) -> type[Source]:
+    suffix = path.suffix.lower()
+    kind = "Array" if suffix in _ARRAYS else "Raster" if suffix in _RASTERS else "Table"
+    if kind == "Raster":
+        require("geo")
+    return getattr(import_module(f".{kind.lower()}s", __package__), f"{kind}Source")
+
+
+def find(requests: Sequence[str], names: list[str], option: str) -> list[int]:
+    """The columns that an option lists by name, by position from 1 or as a range, without repeats."""
+    found: list[int] = []
+    for request in requests:
+        for part in [request] if request in names else filter(None, map(str.strip, request.split(","))):
+            span = re.fullmatch(r"(\d+)-(\d+)", part)
+            if span and part not in names:
+                first, last = (_find_one(end, names, option) for end in span.groups())
+                found += range(first, last + 1) if first <= last else range(first, last - 1, -1)
+            else:
+                found.append(_find_one(part, names, option))
+    return list(dict.fromkeys(found))
+
+
+def _find_one(name: str, names: list[str], asker: str, mend: str = "", by_position: bool = True) -> int:
+    if name in names:
+        return names.index(name)
+    if by_position and name.isdecimal() and 1 <= int(name) <= len(names):
+        return int(name) - 1
+    for simplify in (_folded, lambda text: re.sub(r"[\s_.-]", "", _folded(text))):
+        alike = [j for j, each in enumerate(names) if simplify(each) == simplify(name)]
+        if len(alike) == 1:
+            return alike[0]
+    raise ValueError(
+        f"{asker} asks for {name!r}, which is not among {listing(list(map(repr, names)))}. {mend}".strip()
+    )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().strip()
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """The positions of at most `most` of `count` rows, in order, and the same in every run."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def distinct(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
+    """The names, with _2, _3 and so on after any that is taken or repeated."""
+    used, result = set(taken), []
+    for name in names:
+        candidate, count = name, 1
+        while candidate in used or (count > 1 and candidate in names):
+            count += 1
+            candidate = f"{name}_{count}"
+        used.add(candidate)
+        result.append(candidate)
+    return result

@@ -1,0 +1,235 @@
+"""Fitted models as files. docs/saved-models.md defines the format, which every later release must open."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_array_api_obj, is_dask_array
+from sklearn.utils.validation import check_is_fitted
+
+from .. import __version__
+from .._algorithms.records import Event
+from .._files import Outputs
+from .._passes.space import Space
+from .._xp import to_host
+from .base import CenterEstimator
+
+FORMAT, VERSION = "xpcluster-model", 1
+
+# What each estimator's file must hold beside the common entries.
+_ESTIMATORS = {
+    "KMeans": {"inertia"},
+    "FuzzyCMeans": {"objective", "m"},
+    "ISODATA": {"inertia", "events"},
+    "FuzzyISODATA": {"objective", "m", "events"},
+    "GustafsonKessel": {"objective", "m", "covariances", "norms"},
+}
+_COMMON = {"n_iter", "converged", "engine", "cluster_centers", "objective_history"}
+
+# An entry of these two tables is the fitted attribute that `_attribute` names. An array's axes run over the
+# clusters (k), the features (d), the rows (n) and the iterations (t).
+_SCALARS = {"inertia": float, "objective": float, "m": float, "n_iter": int, "converged": bool, "engine": str}
+_ARRAYS = {
+    "cluster_centers": "kd",
+    "cluster_weights": "k",
+    "labels": "n",
+    "objective_history": "t",
+    "covariances": "kdd",
+    "norms": "kdd",
+}
+_SCALING = {"shift": "d", "factor": "d", "whitening": "dd"}
+
+# These say where and how loudly to run, which is for the machine that loads the model to decide.
+_LOCAL = ("device", "engine", "verbose")
+
+
+def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool = True) -> None:
+    """Write a fitted model to one .npz file, which holds no pickle and loads on any machine.
+
+    An earlier file at `path` is replaced only once the new one is complete.
+
+    Parameters
+    ----------
+    model : KMeans, FuzzyCMeans, ISODATA, FuzzyISODATA or GustafsonKessel
+        Fitted on any backend.
+    path : str or path
+        The file to write, under exactly this name.
+    labels : bool, default=True
+        Keep `labels_`, at 4 bytes a row. Lazy Dask labels are never kept.
+
+    Examples
+    --------
+    >>> import tempfile, xpcluster as xc
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     xc.save(xc.KMeans(2).fit([[0.0], [1.0], [9.0]]), f"{folder}/model.npz")
+    ...     xc.load(f"{folder}/model.npz").predict([[8.0]]).tolist()
+    [1]
+    """
+    name = type(model).__name__
+    if name not in _ESTIMATORS or type(model) is not _estimator(name):
+        raise TypeError(f"save takes a fitted {', '.join(_ESTIMATORS)}, and then a path; got {name}.")
+    check_is_fitted(model, "cluster_centers_")
+    header, arrays = _describe(model, labels)
+    text = json.dumps(header, allow_nan=False, indent=1)
+    with Outputs() as outputs:
+        outputs.reserve(Path(path))
+        with outputs.draft(Path(path)) as draft, draft.open("wb") as file:
+            np.savez(file, header=np.array(text.encode("ascii")), **arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. It holds NumPy arrays, and predicts on any backend.
+
+    Raises
+    ------
+    ValueError
+        If the file is no model, is damaged, or has a newer format than this release knows.
+    """
+    with open(path, "rb") as file:
+        try:
+            if file.read(2) != b"PK":
+                raise _Unreadable("is not a saved xpcluster model")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                header = _read_header(archive)
+                return _rebuild(header, {name: archive[name] for name in archive.files})
+        except _Unreadable as error:
+            raise ValueError(f"{os.fspath(path)} {error}.") from None
+        except KeyError as error:
+            raise ValueError(f"{os.fspath(path)} is damaged: it lacks {error}.") from error
+        except _DAMAGE as error:
+            raise ValueError(f"{os.fspath(path)} is damaged or incomplete: {error}") from error
+
+
+class _Unreadable(Exception):
+    """A sound file that this release cannot use."""
+
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, TypeError)
+
+
+def _estimator(name: str) -> Any:
+    return getattr(import_module("..", __package__), name)
+
+
+def _attribute(entry: str) -> str:
+    return "_norms" if entry == "norms" else f"{entry}_"
+
+
+def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The header and the arrays of a model's file."""
+    state, space = vars(model), model._space
+    arrays = {name: getattr(space, name) for name in _SCALING if getattr(space, name) is not None}
+    for name in _ARRAYS:
+        value = state.get(_attribute(name))
+        if value is not None and (name != "labels" or (labels and not is_dask_array(value))):
+            arrays[name] = _on_host(value)
+
+    parameters = {}
+    for name, value in model.get_params().items():
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, str | int | float | None):
+            if name not in _LOCAL:
+                parameters[name] = _to_json(value)
+        elif name == "init" and not callable(value):
+            arrays["init"] = _on_host(value).astype(float)
+
+    fitted = {
+        name: _to_json(kind(state[f"{name}_"])) for name, kind in _SCALARS.items() if f"{name}_" in state
+    }
+    if "events_" in state:
+        fitted["events"] = [
+            [int(each.iteration), each.kind, _to_json(float(each.size)), int(each.n_clusters)]
+            for each in model.events_
+        ]
+    names = state.get("feature_names_in_")
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "estimator": type(model).__name__,
+        "parameters": parameters,
+        "feature_names": None if names is None else list(names),
+        "space": {"dtype": space.dtype, "unit": float(space.unit), "metric": space.metric},
+        "fitted": fitted,
+    }, arrays
+
+
+def _on_host(value: Any) -> np.ndarray:
+    return to_host(value) if is_array_api_obj(value) else np.asarray(value)
+
+
+def _to_json(value: Any) -> Any:
+    return "inf" if value == math.inf else value  # JSON has no infinity
+
+
+def _read_header(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    header = json.loads(archive["header"].item()) if "header" in archive else None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise _Unreadable("is not a saved xpcluster model")
+    if header["version"] > VERSION or header["estimator"] not in _ESTIMATORS:
+        raise _Unreadable(
+            f"is a {header['estimator']} in format version {header['version']}, from xpcluster "
+            f"{header.get('written_by')}. This is xpcluster {__version__}, which reads up to version "
+            f"{VERSION}. Upgrade to open it"
+        )
+    return header
+
+
+def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+    fitted, space, names = header["fitted"], header["space"], header["feature_names"]
+    if missing := (_COMMON | _ESTIMATORS[header["estimator"]]) - {*fitted, *arrays}:
+        raise KeyError(min(missing))
+    k, d = _check_arrays(arrays)
+    parameters = {
+        name: math.inf if value == "inf" else value for name, value in dict(header["parameters"]).items()
+    }
+    if "init" in arrays:
+        parameters["init"] = arrays["init"]
+    model = _estimator(header["estimator"])(**parameters)
+
+    state = vars(model)
+    state.update((_attribute(name), arrays[name]) for name in _ARRAYS if name in arrays)
+    state.update((f"{name}_", kind(fitted[name])) for name, kind in _SCALARS.items() if name in fitted)
+    model.objective_history_ = model.objective_history_.tolist()
+    model.n_features_in_, model._n_features_out = d, k
+    if "events" in fitted:
+        model.n_clusters_ = k
+        model.events_ = [Event(at, kind, float(size), count) for at, kind, size, count in fitted["events"]]
+    if names is not None:
+        if len(names) != d:
+            raise ValueError(f"it names {len(names)} features, and its centres have {d}.")
+        model.feature_names_in_ = np.array(names, dtype=object)
+    if space["dtype"] not in ("float32", "float64") or space["metric"] not in model._metrics:
+        raise ValueError(f"its working space, {space}, is unknown.")
+    tables: dict[str, Any] = {name: arrays.get(name) for name in _SCALING}
+    model._space = Space(space["dtype"], unit=float(space["unit"]), metric=space["metric"], **tables)
+    return model
+
+
+def _check_arrays(arrays: dict[str, np.ndarray]) -> tuple[int, int]:
+    """The numbers of clusters and of features, on which all arrays must agree."""
+    sizes: dict[str, int] = {}
+    for name, axes in (_ARRAYS | _SCALING).items():
+        if (array := arrays.get(name)) is None:
+            continue
+        if array.ndim != len(axes) or any(
+            sizes.setdefault(axis, size) != size for axis, size in zip(axes, array.shape, strict=True)
+        ):
+            raise ValueError(f"{name} has the shape {array.shape}, which does not suit the model.")
+        may_overflow = name in ("objective_history", "covariances")  # these hold squares
+        if array.dtype.kind != ("i" if name == "labels" else "f") or not (
+            may_overflow or np.isfinite(array).all()
+        ):
+            raise ValueError(f"{name} does not hold finite numbers of the right type.")
+    if ("shift" in arrays) != ("factor" in arrays):
+        raise KeyError("factor" if "shift" in arrays else "shift")
+    return sizes["k"], sizes["d"]
