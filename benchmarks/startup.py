@@ -31,6 +31,5 @@ def main(only=None):
                 theirs = min(
                     seconds(FIT.format("sklearn.cluster", "KMeans", k, shape), cache) for _ in range(2)
                 )
-            print(
-                f"  {name:12}{shape!s:12} first {first:5.1f} s, later {later:4.2f} s; scikit-learn {theirs:4.2f} s"
-            )
+            times = f"first {first:5.1f} s, later {later:4.2f} s; scikit-learn {theirs:4.2f} s"
+            print(f"  {name:12}{shape!s:12} {times}")

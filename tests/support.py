@@ -12,6 +12,9 @@ from xpcluster._xp import to_host
 from .reference import squared_distances
 
 every_estimator = pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA])
+every_source_estimator = pytest.mark.parametrize(
+    "Estimator", [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA, xc.FuzzyISODATA]
+)
 both_floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 

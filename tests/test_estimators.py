@@ -15,12 +15,20 @@ from xpcluster._rows.engines import usable_gpus
 
 from .support import assert_same_partition, every_estimator, groups, objective
 
+SPARSE_CHECKS = ("check_estimator_sparse_array", "check_estimator_sparse_matrix")
+NO_CLASSIFIER = "the check takes whatever has predict_proba for a classifier, and fails on reading its tags"
 RANDOM_START = "a random start differs between weighted and repeated rows; test_spaces.py checks a fixed one"
 
 
 @parametrize_with_checks(
     [xc.KMeans(3), xc.FuzzyCMeans(3), xc.ISODATA(3)],
-    expected_failed_checks=lambda _: {"check_sample_weight_equivalence_on_dense_data": RANDOM_START},
+    expected_failed_checks=lambda model: (
+        {
+            "check_sample_weight_equivalence_on_dense_data": RANDOM_START,
+            "check_sample_weight_equivalence_on_sparse_data": RANDOM_START,
+        }
+        | (dict.fromkeys(SPARSE_CHECKS, NO_CLASSIFIER) if type(model) is xc.FuzzyCMeans else {})
+    ),
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(estimator, check):

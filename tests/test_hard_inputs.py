@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import xpcluster as xc
@@ -231,7 +230,6 @@ GOOD = groups(20)[0]
         (GOOD.astype(str), None, "text, not numbers"),
         (GOOD.astype(str).astype(object), None, "text, not numbers"),
         (GOOD.astype("M8[s]"), None, "dates or times"),
-        (scipy.sparse.csr_array(GOOD), None, "Sparse.*toarray"),
         (GOOD[:2], None, "n_clusters=3 is more than the number of rows, n_samples=2. Ask for fewer"),
         (GOOD, np.arange(20) < 2, "not counting 18 that are omitted or have weight zero"),
         (GOOD, np.arange(20) - 1, "not negative"),

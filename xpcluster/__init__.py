@@ -4,13 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import distance, hierarchy, metrics, plot  # noqa: F401
     from ._backends import show_backends
+    from ._estimators.agglomerative import AgglomerativeClustering
     from ._estimators.fuzzy_cmeans import FuzzyCMeans
-    from ._estimators.isodata import ISODATA
+    from ._estimators.gustafson_kessel import GustafsonKessel
+    from ._estimators.isodata import ISODATA, FuzzyISODATA
     from ._estimators.kmeans import KMeans
+    from ._estimators.outlier_factor import LocalOutlierFactor
+    from ._estimators.selection import select_k
 
 __version__ = "0.1.0"
-__all__ = ["ISODATA", "FuzzyCMeans", "KMeans", "show_backends"]
+__all__ = [
+    "ISODATA",
+    "AgglomerativeClustering",
+    "FuzzyCMeans",
+    "FuzzyISODATA",
+    "GustafsonKessel",
+    "KMeans",
+    "LocalOutlierFactor",
+    "select_k",
+    "show_backends",
+]
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {

@@ -7,12 +7,21 @@ from typing import Any, TypeAlias, TypeVar
 import array_api_compat
 import array_api_compat.numpy
 import numpy as np
-from array_api_compat import device, is_cupy_array, is_jax_array, is_torch_array
+from array_api_compat import (
+    device,
+    is_array_api_obj,
+    is_cupy_array,
+    is_dask_array,
+    is_jax_array,
+    is_torch_array,
+)
 
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Namespace: TypeAlias = Any
 T = TypeVar("T")
+
+_HOST = np.empty((0, 0))
 
 
 def namespace(x: Array) -> Namespace:
@@ -20,27 +29,34 @@ def namespace(x: Array) -> Namespace:
     return array_api_compat.numpy if isinstance(x, np.ndarray) else array_api_compat.array_namespace(x)
 
 
+def home_of(x: Array) -> Array:
+    """An array of the library, and on the device, where results for `x` belong."""
+    if isinstance(x, np.ndarray):
+        return x
+    return namespace(x._meta).empty((0, 0)) if is_dask_array(x) else x if is_array_api_obj(x) else _HOST
+
+
 def on_device_of(x: Array) -> AbstractContextManager[Any]:
     """Make the device of `x` current. CuPy creates arrays there whatever ``device=`` says."""
-    return x.device if is_cupy_array(x) else nullcontext()
+    return x.device if not isinstance(x, np.ndarray) and is_cupy_array(x) else nullcontext()
 
 
 def widest_float(x: Array) -> DType:
     """float64, or float32 where the device of `x` has nothing wider."""
-    if isinstance(x, np.ndarray):
+    if isinstance(x, np.ndarray) or is_dask_array(x):
         return np.float64
     floats = namespace(x).__array_namespace_info__().dtypes(device=device(x), kind="real floating")
     return floats.get("float64", floats["float32"])
 
 
 def has_float64(x: Array) -> bool:
-    return bool(namespace(x).finfo(widest_float(x)).bits == 64)
+    return isinstance(x, np.ndarray) or bool(namespace(x).finfo(widest_float(x)).bits == 64)
 
 
 def natural_dtype(x: Array) -> str:
     """float32 for floats of up to 32 bits and integers of up to 16, else float64."""
-    if isinstance(x, np.ndarray):
-        narrow = x.itemsize <= (4 if x.dtype.kind == "f" else 2)
+    if isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
+        narrow = x.dtype.itemsize <= (4 if x.dtype.kind == "f" else 2)
     elif (xp := namespace(x)).isdtype(x.dtype, "real floating"):
         narrow = xp.finfo(x.dtype).bits <= 32
     else:
@@ -50,6 +66,8 @@ def natural_dtype(x: Array) -> str:
 
 def widen(x: Array) -> Array:
     """`x` in the widest float of its device."""
+    if isinstance(x, np.ndarray):
+        return x.astype(np.float64, copy=False)
     return namespace(x).astype(x, widest_float(x), copy=False)
 
 
@@ -59,6 +77,8 @@ def to_host(x: Array) -> np.ndarray:
         return np.asarray(x)
     if is_cupy_array(x):
         return np.asarray(x.get())
+    if is_dask_array(x):
+        return to_host(x.compute())
     if is_torch_array(x):
         return np.asarray(x.detach().cpu())
     if is_jax_array(x):
@@ -68,8 +88,10 @@ def to_host(x: Array) -> np.ndarray:
 
 def like(values: Any, model: Array, dtype: DType = None) -> Array:
     """`values`, from the host or any backend, in the library and on the device of `model`."""
+    if type(values) is np.ndarray and type(model) is np.ndarray:
+        return values if dtype is None else values.astype(dtype, copy=False)
     xp = namespace(model)
-    if not array_api_compat.is_array_api_obj(values):
+    if not is_array_api_obj(values):
         values = np.asarray(values)
     if namespace(values) is not xp or device(values) != device(model):
         with on_device_of(model):
@@ -86,7 +108,14 @@ def take_rows(x: Array, indices: Any) -> Array:
     """The rows of `x` at `indices`, which may be on the host."""
     if isinstance(x, np.ndarray):
         return x[indices]  # `take` would first copy the whole of a strided array
+    if not is_array_api_obj(x):  # sparse, or on disk
+        return x.take(np.asarray(indices))
     return namespace(x).take(x, like(indices, x), axis=0)
+
+
+def rows_in(x: Array, span: slice) -> Array:
+    """Consecutive rows of an array, which may be sparse."""
+    return x.span(span) if hasattr(x, "indptr") else x[span, :]
 
 
 def put_rows(out: Array, span: slice, values: Array) -> Array:
@@ -95,6 +124,11 @@ def put_rows(out: Array, span: slice, values: Array) -> Array:
         return out.at[span].set(values)
     out[span, ...] = values
     return out
+
+
+def spans(start: int, stop: int, step: int) -> list[slice]:
+    """The range from `start` to `stop`, in slices of at most `step`."""
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def row_sums(x: Array) -> Array:

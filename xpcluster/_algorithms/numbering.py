@@ -4,16 +4,18 @@ import numpy as np
 
 from .._xp import Array, namespace, to_host, widen
 
+_SUMMING = 2.0**-46  # what a long float64 sum leaves in a centre, even in a coordinate that should be zero
+
 
 def stable_order(centers: Array) -> np.ndarray:
     """Order centres by the sum of their coordinates, and sums equal within rounding by each coordinate."""
     xp, wide = namespace(centers), widen(centers) / centers.shape[1]
-    rounding = 4 * float(xp.finfo(centers.dtype).eps)
+    rounding = max(4 * float(xp.finfo(centers.dtype).eps), _SUMMING)
     sums, sizes = to_host(xp.stack([xp.sum(wide, axis=1), xp.sum(xp.abs(wide), axis=1)]))
     groups = _refine(np.zeros(len(sums), int), sums, rounding * sizes)
     if groups.max() + 1 < len(groups):
         for coordinates in to_host(wide).T:
-            groups = _refine(groups, coordinates, rounding * np.abs(coordinates))
+            groups = _refine(groups, coordinates, rounding * np.abs(coordinates) + _SUMMING * sizes)
             if groups.max() + 1 == len(groups):
                 break
     return np.argsort(groups, kind="stable")

@@ -14,13 +14,14 @@ from .._algorithms.records import Solution, Stopping
 from .._rows import results
 from .._rows.rows import Rows
 from .._rows.sampling import random_blend
-from .._rows.statistics import share
+from .._rows.statistics import Clusters, share
 from .._xp import Array
 from .base import CenterEstimator, Start
+from .incremental import IncrementalEstimator
 from .parameters import check_choice, check_fuzzifier
 
 
-class FuzzyCMeans(CenterEstimator):
+class FuzzyCMeans(IncrementalEstimator):
     """Fuzzy c-means: every row belongs to every cluster by a degree, and its degrees sum to 1.
 
     Takes the parameters of `KMeans`, with these differences.
@@ -59,6 +60,8 @@ class FuzzyCMeans(CenterEstimator):
     # The names are what validation needs; `_start` gives the membership start the actual m.
     _starts: ClassVar[Mapping[str, Start]] = {**CenterEstimator._starts, "membership": random_blend}
 
+    _takes_sparse = True
+
     m: float | str
     accelerate: bool
 
@@ -84,9 +87,16 @@ class FuzzyCMeans(CenterEstimator):
     ) -> None:
         self._remember(locals())
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's membership of every cluster, shape (n_samples, n_clusters); NaN for an omitted row."""
-        return self._apply(X, lambda rows, centers, dtype: results.memberships(rows, centers, self.m_, dtype))
+    def predict_proba(self, X: Any, *, out: Any = None) -> Array:
+        """Each row's membership of every cluster, shape (n_samples, n_clusters); NaN for an omitted row.
+
+        `out` is an array, memory map, Zarr array or HDF5 dataset to fill piece by piece and return.
+        """
+        m = getattr(self, "m_", math.nan)
+        return self._apply(X, lambda rows, centers, dtype: results.memberships(rows, centers, m, dtype), out)
+
+    def _step(self, rows: Rows, centers: Array) -> Clusters:
+        return share(rows, centers, self.m_)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -123,9 +133,8 @@ class FuzzyCMeans(CenterEstimator):
         self, rows: Rows, centers: Array, solution: Solution, known: float | None
     ) -> tuple[Array, float]:
         assert solution.m is not None
-        return results.labels(rows, centers), share(
-            rows, centers, solution.m
-        ).objective if known is None else known
+        objective = share(rows, centers, solution.m).objective if known is None else known
+        return results.labels(rows, centers), objective
 
     def _objective(self, rows: Rows, centers: Array) -> float:
         return share(rows, centers, self.m_).objective

@@ -2,64 +2,123 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from array_api_compat import is_array_api_obj, is_torch_array
+from array_api_compat import is_array_api_obj, is_dask_array, is_torch_array
 
-from .._xp import Array, like, namespace, to_host, widest_float
+from .._passes.csr import Csr
+from .._rows.rows import Rows
+from .._rows.stored import Stored
+from .._xp import Array, home_of, like, namespace, rows_in, spans, to_host, widen
 
 
 class Table(NamedTuple):
     values: Array  # (n, d), real
-    masked: np.ndarray | None  # (n,) rows that have a masked value
+    masked: Array | None  # (n,) rows that have a masked value
+
+    @property
+    def home(self) -> Array:
+        """An array of the kind that results come back as."""
+        return home_of(self.values)
+
+    def like(self, per_row: Array) -> Array:
+        return per_row if is_dask_array(per_row) else like(per_row, self.home)
+
+    def pieces(self, width: int) -> Iterator[tuple[slice, "Table"]]:
+        """The rows in order, few enough at a time to hold with `width` results each."""
+        n, d = self.values.shape
+        step = max(1, 2**23 // (width + (0 if isinstance(self.values, np.ndarray | Csr) else d)))
+        if isinstance(self.values, Stored):
+            parts = self.values.pieces(0, n, step, slabs=4)
+        else:
+            parts = ((span, rows_in(self.values, span)) for span in spans(0, n, step))
+        return (
+            (span, Table(part, None if self.masked is None else self.masked[span])) for span, part in parts
+        )
 
 
 def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and not is_array_api_obj(X)
 
 
+def read_source(X: Any) -> Table:
+    """As `read_table`, but X may also be sparse, and stays where it is if it is on disk or in Dask."""
+    if type(X) is np.ndarray:
+        return read_table(X)
+    if _is_sparse(X):
+        return Table(_from_sparse(X), None)
+    if hasattr(X, "to_dask_array"):
+        X = X.map_partitions(_from_frame, meta=_from_frame(X._meta))
+    if (lazy := X if is_dask_array(X) else Stored.of(X)) is None:
+        return read_table(X)
+    _as_real(np.array(["x"]) if lazy.dtype.kind == "O" else np.empty(0, lazy.dtype), "X")
+    _check_shape(lazy.shape)
+    if np.ma.isMA(getattr(X, "_meta", None)):
+        return Table(X, sys.modules["dask.array"].ma.getmaskarray(X).any(axis=1))
+    return Table(lazy, None)
+
+
 def read_table(X: Any) -> Table:
     """X as a real two-dimensional array of its own library. Only a frame or a list is copied."""
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(X):
-        raise TypeError("Sparse input is not supported. Pass X.toarray() if that fits in memory.")
-    mask: Any = np.ma.getmask(X) if isinstance(X, np.ma.MaskedArray) else np.ma.nomask
+    if _is_sparse(X):
+        raise TypeError("Sparse input is not supported here. Pass X.toarray() if that fits in memory.")
+    if is_dask_array(X) or hasattr(X, "to_dask_array"):
+        raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
     values = _from_frame(X) if is_frame(X) else _as_real(X, "X")
-    if values.ndim != 2:
+    _check_shape(values.shape)
+    masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
+    return Table(values, np.ma.getmaskarray(X).any(axis=1) if masked else None)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
         mend = (
             "X.reshape(-1, 1) if it holds one feature, or X.reshape(1, -1) if it holds one row"
-            if values.ndim < 2
+            if len(shape) < 2
             else "X.reshape(-1, X.shape[-1]) if the last axis holds the features"
         )
         raise ValueError(
-            f"X must be 2-D, rows by features; got {values.ndim}-D. Reshape your data with {mend}."
+            f"X must be 2-D, rows by features; got {len(shape)}-D. Reshape your data with {mend}."
         )
-    for size, what in zip(values.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(
-                f"X has 0 {what}(s) (shape={tuple(values.shape)}) while a minimum of 1 is required."
-            )
-    return Table(values, np.asarray(mask.any(axis=1)) if mask.any() else None)
+    if 0 in shape:
+        what = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {what}(s) (shape={tuple(shape)}) while a minimum of 1 is required.")
 
 
-def read_weight(sample_weight: Any, n: int, home: Array) -> tuple[Array | None, float]:
-    """The weights beside `home`, divided by a power of two that brings the largest near 1; and that power."""
+def read_weight(sample_weight: Any, rows: Rows) -> tuple[Array | None, float]:
+    """The weights beside the rows, over a power of two that brings the largest near 1; and that power."""
     if sample_weight is None:
         return None, 1.0
     if np.ma.isMA(sample_weight):
         sample_weight = sample_weight.filled(0)
-    weight = _as_real(sample_weight, "sample_weight")
+    weight, n = _as_real(sample_weight, "sample_weight"), rows.shape[0]
+    if is_dask_array(weight) and math.isnan(weight.size):
+        weight = weight.copy().compute_chunk_sizes()
     if tuple(weight.shape) not in ((), (n,)):
         raise ValueError(f"sample_weight must have one value a row, shape ({n},); got {tuple(weight.shape)}.")
-    xp = namespace(home)
-    weight = xp.broadcast_to(like(weight, home, widest_float(home)), (n,))
+    weight = widen(rows.beside(namespace(weight).broadcast_to(weight, (n,))))
+    xp = namespace(weight)
     least, largest = to_host(xp.stack([xp.min(weight), xp.max(weight)])).tolist()
     if not (least >= 0 and largest < math.inf):
         raise ValueError(f"sample_weight must be finite and not negative; it spans {least} to {largest}.")
     if largest == 0:
         raise ValueError("sample_weight is zero for every row. At least one weight must be positive.")
     unit = 2.0 ** (math.frexp(largest)[1] - 1)
-    return weight / unit, unit
+    return rows.keep(weight / unit), unit
+
+
+def check_out(out: Any, table: Table, sample: Array) -> None:
+    """Raise unless `out` can hold a result like `sample` for each row."""
+    if is_dask_array(table.values):
+        raise TypeError("The result for a Dask array is lazy, so out= does not apply. Call its .store(out).")
+    shape = (table.values.shape[0], *sample.shape[1:])
+    if tuple(getattr(out, "shape", ())) != shape:
+        raise ValueError(f"out must be an array of shape {shape}; got {getattr(out, 'shape', type(out))}.")
+    dtype = out.dtype if isinstance(out.dtype, np.dtype) else to_host(out[:1, ...]).dtype
+    if not (dtype.kind == "f" if sample.ndim == 2 else dtype.kind in "if" and np.can_cast(np.int32, dtype)):
+        raise TypeError(f"out must hold {'floats' if sample.ndim == 2 else 'int32 or wider'}; got {dtype}.")
 
 
 def read_centers(init: Any, shape: tuple[int, int]) -> Array:
@@ -76,7 +135,7 @@ def read_centers(init: Any, shape: tuple[int, int]) -> Array:
 
 
 def _as_real(data: Any, name: str) -> Array:
-    if is_array_api_obj(data) and not isinstance(data, np.ndarray | np.generic):
+    if not isinstance(data, np.ndarray | np.generic) and is_array_api_obj(data):
         values = data.detach() if is_torch_array(data) else data
         kind = "c" if namespace(values).isdtype(values.dtype, "complex floating") else "f"
     else:
@@ -106,3 +165,20 @@ def _from_frame(frame: Any) -> np.ndarray:
             column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
         columns.append(_as_real(np.asarray(column), f"Column {name!r} of X"))
     return np.stack(columns, axis=1) if columns else np.empty((len(frame), 0))
+
+
+def _is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
+def _from_sparse(X: Any) -> Csr:
+    from .._passes.cpu.sparse import has_repeats
+
+    _check_shape(X.shape)
+    _as_real(np.empty(0, X.dtype), "X")
+    matrix = X.tocsr()
+    if has_repeats(Csr.of(matrix)):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Csr.of(matrix)

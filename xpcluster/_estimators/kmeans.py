@@ -8,10 +8,10 @@ from .._algorithms.lloyd import lloyd
 from .._algorithms.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._xp import Array
-from .base import CenterEstimator
+from .incremental import IncrementalEstimator
 
 
-class KMeans(CenterEstimator):
+class KMeans(IncrementalEstimator):
     """K-means: k centres that minimise the weighted sum of squared distances to the nearest one.
 
     Parameters
@@ -20,8 +20,8 @@ class KMeans(CenterEstimator):
         The number of clusters.
     init : str, array of shape (n_clusters, n_features) or callable, default="auto"
         ``"auto"`` seeds and then searches for a better solution. The others are ``"k-means++"``,
-        ``"k-means||"``, ``"random"``, ``"uniform"`` and ``"maximin"``; centres in the data's units; or
-        ``init(X, n_clusters, random_state)``, which returns such centres.
+        ``"k-means||"``, ``"random"``, ``"uniform"``, ``"maximin"``, ``"canopy"`` and ``"hierarchical"``;
+        centres in the data's units; or ``init(X, n_clusters, random_state)``, which returns such centres.
     n_init : int or "auto", default="auto"
         Restarts, of which the best is kept. ``"auto"`` is 10 for ``"random"`` and ``"uniform"``, else 1.
     max_iter : int, default=300
@@ -32,8 +32,9 @@ class KMeans(CenterEstimator):
         Stop when the summed squared shift of the centres is at most `tol` times the mean feature
         variance; when the objective changes by less than `tol`; or when at most a share `tol` of the
         labels change.
-    metric : {"euclidean", "cosine", "correlation"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation", "cityblock"}, default="euclidean"
         ``"cosine"`` clusters unit rows around unit centres; ``"correlation"`` centres each row first.
+        ``"cityblock"`` is k-medians: it sums absolute differences, and its centres are medians.
     scale : {None, "standard", "minmax", "whiten"}, default=None
         Scale the features first. Centres are still reported in the data's units.
     max_samples : int, optional
@@ -53,6 +54,8 @@ class KMeans(CenterEstimator):
     ----------
     cluster_centers_ : array of shape (n_clusters, n_features)
     labels_ : int32 array of shape (n_samples,)
+    cluster_weights_ : NumPy array of shape (n_clusters,)
+        The weight of the rows that each centre stands for; an estimate under `max_samples`.
     inertia_ : float
         The objective of `cluster_centers_` over all rows, after `scale` and `metric`.
     objective_history_ : list of float
@@ -72,6 +75,9 @@ class KMeans(CenterEstimator):
     >>> model.labels_.tolist(), model.inertia_
     ([0, 0, 1, 1], 4.0)
     """
+
+    _metrics = (*IncrementalEstimator._metrics, "cityblock")
+    _takes_sparse = True
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from .._rows.engines import open_rows
 from .._rows.pairing import Workshop
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
 from . import points
-from .base import _feature_names
+from .fitted import feature_names
 from .inputs import read_table
 from .parameters import check_choice
 from .waiting import waiting
@@ -61,7 +61,7 @@ class PairwiseEstimator(BaseEstimator):
 
     @contextmanager
     def _open(self, X: Any, most_threads: int | None = None) -> Iterator[Opened]:
-        table, names = read_table(X), _feature_names(X)
+        table, names = read_table(X), feature_names(X)
         rows = open_rows(table.values, self.device, self.engine)
         with on_device_of(rows.home), waiting(self.verbose, type(self).__name__) as report:
             shop = Workshop(widen(rows.values[:1, :1]), self.engine, report, most_threads)

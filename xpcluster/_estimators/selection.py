@@ -13,7 +13,7 @@ from .._algorithms.records import Solution, Stopping
 from .._algorithms.scoring import SCORES, Partition
 from .._rows.groups import without_absent
 from .._rows.rows import Rows
-from .base import CenterEstimator, _objective_unit
+from .base import CenterEstimator
 from .fuzzy_cmeans import FuzzyCMeans
 from .isodata import Reshaping
 from .parameters import check_choice, check_integer, make_generator
@@ -163,7 +163,7 @@ def _merge_down(model: CenterEstimator, X: Any, ks: list[int], sample_weight: An
     given = model.get_params()
 
     def search(rows: Rows, rng: np.random.Generator) -> Solution:
-        solution, unit = model._best_of_restarts(rows, rng), _objective_unit(rows)
+        solution, unit = model._best_of_restarts(rows, rng)(rows)
         tol = model.tol / max(unit, 1e-308) if model.stop_on == "objective" else model.tol
         metric, seed = METRICS[model.metric][1], int(rng.integers(2**63))
         if SCORES[board.names[0]].fuzzy:

@@ -20,6 +20,7 @@ class Tile(NamedTuple):
 class Block(Protocol):
     """The rows that one task sweeps."""
 
+    start: int  # the position of its first row
     size: int
     memo: dict[str, Any]  # kept from one pass to the next; a pass must also work when it is empty
 
@@ -69,6 +70,7 @@ class Engine(NamedTuple):
     temporaries: int  # values that a pass holds for each feature and centre of each row of a tile
     prepare: Callable[[Array, Space, Array | None], Array]
     magnitudes: Callable[[Array, float], Array]
+    flaws: Callable[[Array], tuple[Array, ...]]
     extent: Callable[[Tile], tuple[Array, Array]]
     labels: Callable[[Array], Mapper]
     nearest: Callable[[Array], Mapper]

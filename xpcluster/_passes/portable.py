@@ -19,10 +19,8 @@ from .._xp import (
     widen,
 )
 from .contract import Block, Engine, Mapper, Step, Sums, Tile, over_tiles
-from .ruler import Ruler, differences
+from .ruler import TEMPORARIES, Ruler, differences
 from .space import Space
-
-_TEMPORARIES = 8  # about four float64 tables and four copies of the tile are alive at once
 
 
 def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
@@ -42,6 +40,12 @@ def magnitudes(x: Array, tiny: float) -> Array:
     return xp.stack([widen(value) for value in (xp.max(size), *counts)])
 
 
+def flaws(x: Array) -> tuple[Array, ...]:
+    """Which rows have NaN or infinity."""
+    xp = namespace(x)
+    return (~xp.all(xp.isfinite(x), axis=1),)
+
+
 def extent(tile: Tile) -> tuple[Array, Array]:
     """Each feature's least and greatest value over the rows that have weight."""
     xp = namespace(tile.x)
@@ -52,39 +56,34 @@ def extent(tile: Tile) -> tuple[Array, Array]:
     return xp.min(low, axis=0), xp.max(high, axis=0)
 
 
-def labels(centers: Array) -> Mapper:
+def labels(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
     """Each row's nearest centre, as int32."""
-    xp, ruler = namespace(centers), Ruler(centers)
-    return Mapper(lambda x: (xp.astype(ruler.nearest(x)[0], xp.int32),), _width(centers))
+    xp, by = namespace(centers), ruler(centers)
+    return Mapper(lambda x: (xp.astype(by.nearest(x)[0], xp.int32),), by.width)
 
 
-def nearest(centers: Array) -> Mapper:
+def nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
     """As `labels`, and the squared distance to that centre."""
-    xp, ruler = namespace(centers), Ruler(centers)
+    xp, by = namespace(centers), ruler(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
-        labels = ruler.nearest(x)[0]
-        gap = widen(x - xp.take(centers, labels, axis=0))
-        return xp.astype(labels, xp.int32), xp.astype(row_sums(gap * gap), x.dtype)
+        labels, gaps = by.closest(x)
+        return xp.astype(labels, xp.int32), gaps
 
-    return Mapper(run, _width(centers))
+    return Mapper(run, by.width)
 
 
-def two_nearest(centers: Array) -> Mapper:
+def two_nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
     """As `nearest`, and the squared distance to the runner-up."""
-    xp, ruler = namespace(centers), Ruler(centers)
+    xp, by = namespace(centers), ruler(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
-        table = ruler.table(x)[0]
+        table = by.table(x)[0]
         labels = xp.argmin(table, axis=0)
-        own = one_hot(labels, centers.shape[0])
-        return (
-            xp.astype(labels, xp.int32),
-            xp.min(table, axis=0),
-            xp.min(xp.where(own, xp.inf, table), axis=0),
-        )
+        second = xp.min(xp.where(one_hot(labels, centers.shape[0]), xp.inf, table), axis=0)
+        return xp.astype(labels, xp.int32), xp.min(table, axis=0), second
 
-    return Mapper(run, _width(centers))
+    return Mapper(run, by.width)
 
 
 def spacing(centers: Array) -> Array:
@@ -94,22 +93,22 @@ def spacing(centers: Array) -> Array:
     return xp.min(xp.where(itself, xp.inf, differences(centers, centers)), axis=0)
 
 
-def distances(centers: Array) -> Mapper:
+def distances(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
     """Each row's distance to every centre."""
-    xp, ruler = namespace(centers), Ruler(centers)
-    return Mapper(lambda x: (xp.sqrt(ruler.table(x)[0]).T,), _width(centers))
+    by = ruler(centers)
+    return Mapper(lambda x: (by.root(by.table(x)[0]).T,), by.width)
 
 
-def memberships(centers: Array, m: float) -> Mapper:
+def memberships(centers: Array, m: float, ruler: type[Ruler] = Ruler) -> Mapper:
     """Each row's fuzzy membership of every centre."""
-    ruler = Ruler(centers)
-    return Mapper(lambda x: (_memberships(ruler.table(x)[0], m).T,), _width(centers))
+    by = ruler(centers)
+    return Mapper(lambda x: (_memberships(by.table(x)[0], m).T,), by.width)
 
 
-def trial(tile: Tile, candidates: Array, gaps: Array) -> tuple[Array, Array]:
+def trial(tile: Tile, candidates: Array, gaps: Array, ruler: type[Ruler] = Ruler) -> tuple[Array, Array]:
     """For each candidate centre, the rows' squared gaps if it were added, and their weighted sum."""
-    xp = namespace(tile.x)
-    table = xp.minimum(Ruler(candidates).table(tile.x)[0], gaps)
+    xp = namespace(candidates)
+    table = xp.minimum(ruler(candidates).table(tile.x)[0], gaps)
     return table, xp.sum(widen(table), axis=1) if tile.weight is None else widen(table) @ tile.weight
 
 
@@ -145,7 +144,7 @@ def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
             sums = segment_sums(terms, labels, k)
             return Sums(sums[:, 0], sums[:, 1 : d + 1], sums[:, d + 1 :], xp.stack([xp.sum(moved), doubts]))
 
-        return over_tiles(sweep, Sums.plus, _width(centers))(block)
+        return over_tiles(sweep, Sums.plus, ruler.width)(block)
 
     return run
 
@@ -173,7 +172,7 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
             squares = xp.sum(shares * widen(table), axis=1, keepdims=True)
         return Sums(mass, offsets, squares, xp.stack([xp.zeros_like(doubts), doubts]))
 
-    return over_tiles(sweep, Sums.plus, _width(centers))
+    return over_tiles(sweep, Sums.plus, ruler.width)
 
 
 def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array]:
@@ -203,16 +202,13 @@ def _memberships(table: Array, m: float) -> Array:
     return closeness / xp.sum(closeness, axis=0)
 
 
-def _width(centers: Array) -> int:
-    return _TEMPORARIES * int(centers.shape[0] + centers.shape[1])
-
-
 ENGINE = Engine(
     name="array-api",
     uses_blas=True,
-    temporaries=_TEMPORARIES,
+    temporaries=TEMPORARIES,
     prepare=prepare,
     magnitudes=magnitudes,
+    flaws=flaws,
     extent=extent,
     labels=labels,
     nearest=nearest,

@@ -9,21 +9,21 @@ from .._xp import Array, has_float64, namespace, row_sums, to_host, true_first, 
 
 # Up to this many features, differences cost less than a product and its error bound.
 _FEW_FEATURES = 4
+TEMPORARIES = 8  # about four float64 tables and four copies of the tile are alive at once
 
 
-def differences(x: Array, centers: Array) -> Array:
-    """Squared distances by direct differences, shape (k, rows): the definition."""
+def differences(x: Array, centers: Array, term: Callable[[Array], Array] = lambda gap: gap * gap) -> Array:
+    """Squared distances by direct differences, shape (k, rows): the definition. Or sums of another term."""
     xp = namespace(x)
     k, d = centers.shape
     if d > 16:
         # Groups of centres, sized so that the temporary stays near the size of a tile.
         step = max(1, 2**18 // (x.shape[0] * d))
         gaps = (x - centers[j : min(k, j + step), None, :] for j in range(0, k, step))
-        return xp.concat([xp.sum(gap * gap, axis=2) for gap in gaps])
+        return xp.concat([xp.sum(term(gap), axis=2) for gap in gaps])
     table = 0.0
     for feature in range(d):
-        gap = x[:, feature] - centers[:, feature, None]
-        table = table + gap * gap
+        table = table + term(x[:, feature] - centers[:, feature, None])
     return table
 
 
@@ -40,6 +40,7 @@ class Ruler:
         self.xp = xp = namespace(centers)
         self.centers = centers
         self.careful = careful
+        self.width = TEMPORARIES * int(centers.shape[0] + centers.shape[1])  # temporary values a row
         self.direct = centers.shape[1] <= _FEW_FEATURES or not has_float64(centers)
         self.wide = widen(centers)
         self.origin = xp.mean(self.wide, axis=0)
@@ -59,6 +60,16 @@ class Ruler:
         reach = row_sums(gap * gap) * (1 + self.eps * math.sqrt(x.shape[1]) * 8)
         doubtful = xp.count_nonzero(floor <= reach, axis=0) > 1
         return self._settle(labels, doubtful, x, lambda table: xp.argmin(table, axis=0))
+
+    def closest(self, x: Array) -> tuple[Array, Array]:
+        """Each row's nearest centre, and the squared distance to it."""
+        labels = self.nearest(x)[0]
+        gap = widen(x - self.xp.take(self.centers, labels, axis=0))
+        return labels, self.xp.astype(row_sums(gap * gap), x.dtype)
+
+    def root(self, table: Array) -> Array:
+        """Distances, from what `table` gives."""
+        return self.xp.sqrt(table)
 
     def table(self, x: Array) -> tuple[Array, Array]:
         """Squared distances, shape (k, rows), each with a small relative error; and the doubt count."""

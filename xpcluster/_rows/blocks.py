@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._passes.contract import Tile
-from .._xp import Array, namespace
+from .._xp import Array, rows_in, spans
+from .stored import Stored
 from .threads import checkpoint
 
 if TYPE_CHECKING:
@@ -28,51 +30,59 @@ class RowBlock:
         self.space, self.engine = rows.space, rows.engine
         self.start, self.size = start, stop - start
         self.memo: dict[str, Any] = {}
-        d = rows.shape[1]
-        if isinstance(self.values, np.ndarray):
+        d = rows.row_length
+        if isinstance(rows.home, np.ndarray):
             self._most_rows = max(64, _TILE_WORK // _row_work(d, rows.n_clusters))
             self._room = 2**19  # values that stay in cache
-            flags = self.values.flags
-            usable = self.values.dtype == self.space.dtype and flags.c_contiguous and flags.aligned
+            strided = isinstance(self.values, np.ndarray) and not self.values.flags.c_contiguous
+            usable = self.values.dtype == self.space.dtype and not strided
             self._copied = 0 if usable and self.space.plain and self.omitted is None else d
         else:  # a device needs large tiles to hide the cost of its launches
             self._most_rows = self.size
-            self._room = min(max(2**24, _bytes(rows.values) // 16), 2**29)
+            self._room = min(max(2**24, _bytes(rows) // 16), 2**29)
             self._copied = 4 * d
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
         step = min(self._most_rows, max(48, self._room // max(1, width + self._copied)))
-        for start in range(0, self.size, step):
+        for span, raw in self._pieces(step):
             checkpoint()
-            stop = min(start + step, self.size)
-            span = slice(self.start + start, self.start + stop)
-            omitted = None if self.omitted is None else self.omitted[span]
-            x = self.engine.prepare(self.values[span, :], self.space, omitted)
-            yield Tile(slice(start, stop), x, None if self.weight is None else self.weight[span])
+            x = self.engine.prepare(raw, self.space, None if self.omitted is None else self.omitted[span])
+            within = slice(span.start - self.start, span.stop - self.start)
+            yield Tile(within, x, None if self.weight is None else self.weight[span])
+
+    def _pieces(self, step: int) -> Iterator[tuple[slice, Array]]:
+        if isinstance(self.values, Stored):
+            return self.values.pieces(self.start, self.start + self.size, step)
+        return (
+            (span, rows_in(self.values, span)) for span in spans(self.start, self.start + self.size, step)
+        )
 
 
 def cut(rows: "Rows") -> list[RowBlock]:
     """A power of two of equal blocks on the host, and one block on a device."""
     n, d = rows.shape
-    count = 1
-    if isinstance(rows.values, np.ndarray):
-        # Each block has its own sums, which must repay their merging and fit in memory.
-        affordable = max(4, (_bytes(rows.values) // 8 + 16 * _MB) // (16 * rows.n_clusters * d))
-        # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
-        worthwhile = math.isqrt(n * _row_work(d, rows.n_clusters) // _BLOCK_WORK)
-        count = 1 << max(min(worthwhile, n // 1024, affordable, _MOST_BLOCKS).bit_length() - 1, 0)
-    return [RowBlock(rows, n * block // count, n * (block + 1) // count) for block in range(count)]
+    if n < 2048 or not isinstance(rows.home, np.ndarray):
+        return [RowBlock(rows, 0, n)]
+    # Each block has its own sums, which must repay their merging and fit in memory.
+    affordable = max(4, (min(_bytes(rows) // 8, 256 * _MB) + 16 * _MB) // (16 * rows.n_clusters * d))
+    # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
+    worthwhile = math.isqrt(n * _row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
+    count = 1 << max(min(worthwhile, n // 1024, affordable, _MOST_BLOCKS).bit_length() - 1, 0)
+    grain = rows.values.grain if isinstance(rows.values, Stored) else 1
+    edges = sorted({n, *(n * block // count // grain * grain for block in range(count))})
+    return [RowBlock(rows, start, stop) for start, stop in pairwise(edges)]
 
 
 def _row_work(d: int, k: int) -> int:
     return (d + 4) * (k + 16)
 
 
-def _bytes(x: Array) -> int:
-    if isinstance(x, np.ndarray):
-        return x.nbytes
-    xp = namespace(x)
-    bits = (
-        8 if x.dtype == xp.bool else (xp.iinfo if xp.isdtype(x.dtype, "integral") else xp.finfo)(x.dtype).bits
-    )
-    return int(x.shape[0] * x.shape[1] * bits // 8)
+def _bytes(rows: "Rows") -> int:
+    dtype, xp = rows.values.dtype, rows.xp
+    if isinstance(dtype, np.dtype):
+        bits = 8 * dtype.itemsize
+    else:
+        bits = (
+            8 if dtype == xp.bool else (xp.iinfo if xp.isdtype(dtype, "integral") else xp.finfo)(dtype).bits
+        )
+    return int(rows.shape[0] * rows.row_length * bits // 8)

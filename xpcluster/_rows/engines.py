@@ -1,12 +1,14 @@
 """Which engine sweeps an array, and on which device."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
-from array_api_compat import is_array_api_obj, is_cupy_array, is_jax_array, is_torch_array
+from array_api_compat import is_array_api_obj, is_cupy_array, is_dask_array, is_jax_array, is_torch_array
 
-from .._passes import portable
+from .._passes import cityblock, portable
 from .._passes.contract import Engine
+from .._passes.csr import Csr
 from .._passes.space import Space
 from .._xp import Array, natural_dtype, to_host
 from .rows import Rows
@@ -16,6 +18,14 @@ _OLDEST_CARD = 80  # Triton supports compute capability 8.0 and later
 
 def open_rows(x: Array, device: str | None, engine: str) -> Rows:
     """The rows of `x`, unscaled and unweighted, where the `device` and `engine` parameters put them."""
+    if device is None and isinstance(x, np.ndarray):
+        return Rows(x, Space(natural_dtype(x)), choose_engine(x, engine))
+    if isinstance(x, Csr):
+        return _open_sparse(x, device, engine)
+    if is_dask_array(x):
+        from .chunked import open_chunks
+
+        return open_chunks(x, device, engine)
     if device == "auto":
         device = "cuda" if _on_host(x) and usable_gpus() else None
     if device is None and is_cupy_array(x):
@@ -28,16 +38,32 @@ def open_rows(x: Array, device: str | None, engine: str) -> Rows:
     return Rows(x, Space(natural_dtype(x)), choose_engine(x, engine))
 
 
+def with_metric(rows: Rows) -> Rows:
+    """`rows` with the engine that their space's metric needs. Every metric but one is Euclidean there."""
+    if rows.space.metric != "cityblock":
+        return rows
+    if rows.engine.name != "numba":
+        return rows.but(engine=cityblock.ENGINE)
+    from .._passes.cpu.cityblock import ENGINE
+
+    return rows.but(engine=ENGINE)
+
+
 def choose_engine(x: Array, engine: str) -> Engine:
+    if engine == "auto" and (isinstance(x, np.ndarray) or not is_array_api_obj(x)):
+        return _cpu().ENGINE
     if engine == "auto" and is_cupy_array(x) and triton_obstacle(x.device.id) is None:
         from .._passes import cuda
 
         return cuda.engine(x.device.id)
-    if engine == "auto" and (isinstance(x, np.ndarray) or not is_array_api_obj(x)):
-        from .._passes import cpu
-
-        return cpu.ENGINE
     return portable.ENGINE
+
+
+@cache
+def _cpu() -> Any:
+    from .._passes import cpu
+
+    return cpu
 
 
 @cache
@@ -75,6 +101,14 @@ def _on_host(x: Array) -> bool:
 def _for_numpy(x: Array) -> Array:
     """`x` on the host. A source on disk stays there."""
     return to_host(x) if is_array_api_obj(x) else x
+
+
+def _open_sparse(x: Csr, device: str | None, engine: str) -> Rows:
+    if device not in (None, "cpu", "auto") or engine != "auto":
+        raise ValueError("Sparse input runs only on the CPU's fused kernels. Leave device and engine unset.")
+    from .._passes.cpu.sparse import ENGINE
+
+    return Rows(x, Space(natural_dtype(x)), ENGINE)
 
 
 def _open_on_gpu(x: Array, device: str, engine: str) -> Rows:

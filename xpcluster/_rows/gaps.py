@@ -3,10 +3,9 @@
 import operator
 
 import numpy as np
-from array_api_compat import device
 
-from .._xp import Array, like, merge_pairwise, to_host
-from .blocks import RowBlock
+from .._passes.contract import Block
+from .._xp import Array, like, merge_pairwise, namespace, to_host
 from .rows import Rows
 
 
@@ -15,31 +14,37 @@ class Gaps:
 
     def __init__(self, rows: Rows, centers: Array) -> None:
         self.rows = rows
-        self.values = self._to(centers)
+        self.values = rows.keep(self._to(centers))
 
     def _to(self, centers: Array) -> Array:
         rows = self.rows
         return rows.map(rows.engine.nearest(centers), rows.empty("int32"), rows.empty(rows.space.dtype))[1]
 
     def add_all(self, centers: Array) -> None:
-        self.values = self.rows.xp.minimum(self.values, self._to(centers))
+        self.values = self.rows.keep(namespace(self.values).minimum(self.values, self._to(centers)))
 
     def draw(self, quantiles: Array) -> Array:
         """One row for each of the ascending `quantiles`, with a chance in proportion to weight times gap."""
-        return self.rows.take(self.rows.engine.pick(self.values, self.rows.weight, quantiles))
+        return self.rows.take(self.rows.pick(self.values, self.rows.weight, quantiles))
 
     def farthest(self) -> tuple[Array, float]:
         """The present row with the largest gap, shape (1, d), and that gap."""
-        rows, xp = self.rows, self.rows.xp
+        rows, xp = self.rows, namespace(self.values)
         gaps = self.values if rows.weight is None else xp.where(rows.weight > 0, self.values, -1.0)
         return rows.take(xp.argmax(gaps, keepdims=True)), float(to_host(xp.max(gaps)))
 
     def add_best(self, candidates: Array) -> Array:
-        """Add the candidate that leaves the least weighted sum of gaps, and return it, shape (1, d)."""
-        rows, xp = self.rows, self.rows.xp
-        width = rows.engine.temporaries * sum(candidates.shape)
+        """Add the candidate that leaves the least weighted sum of gaps, and return it, shape (1, d).
 
-        def sweep(block: RowBlock) -> list[tuple[Array, Array]]:
+        A choice among several needs rows whose blocks are at hand, such as a miniature's.
+        """
+        if candidates.shape[0] == 1:
+            self.add_all(candidates)
+            return candidates
+        rows, xp = self.rows, self.rows.xp
+        width = rows.engine.temporaries * (candidates.shape[0] + rows.row_length)
+
+        def sweep(block: Block) -> list[tuple[Array, Array]]:
             gaps = self.values[block.start : block.start + block.size]
             return [rows.engine.trial(tile, candidates, gaps[tile.span]) for tile in block.tiles(width)]
 
@@ -56,5 +61,5 @@ def quantiles(rows: Rows, rng: np.random.Generator, *shape: int) -> Array:
 
 def draw_by_weight(rows: Rows, rng: np.random.Generator) -> Array:
     """One row, with a chance in proportion to its weight, shape (1, d)."""
-    ones = rows.xp.ones(rows.shape[0], dtype=getattr(rows.xp, rows.space.dtype), device=device(rows.home))
-    return rows.take(rows.engine.pick(ones, rows.weight, quantiles(rows, rng, 1)))
+    scores = rows.empty(rows.space.dtype)
+    return rows.take(rows.pick(namespace(scores).ones_like(scores), rows.weight, quantiles(rows, rng, 1)))

@@ -1,29 +1,34 @@
-"""Rows in memory, on any device: `reduce`, `map` and `take`."""
+"""The rows as algorithms meet them, wherever they live: `reduce`, `map` and `take`."""
 
+import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from array_api_compat import device
 
-from .._passes.contract import Engine, Mapper
+from .._passes.contract import Block, Engine, Mapper, Sums
+from .._passes.csr import Csr
 from .._passes.space import Space
 from .._xp import (
     Array,
     Namespace,
+    home_of,
     like,
     merge_pairwise,
     namespace,
     natural_dtype,
     put_rows,
+    spans,
     take_rows,
     to_host,
     true_first,
 )
-from .blocks import RowBlock, cut
+from .blocks import cut
+from .checking import CheckedBlock, check
 from .threads import run_all, serial_blas, thread_count
 
 T = TypeVar("T")
@@ -31,12 +36,12 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Rows:
-    """The data as algorithms meet it: weighted rows in the working space. `values` is never changed.
+    """Weighted rows in the working space. `values` is never changed.
 
     A row of weight zero is *absent*: it gets a label and has no other effect.
     """
 
-    values: Array  # (n, d) in the data's units and dtype
+    values: Array  # (n, d) in the data's units and dtype: an array, `Csr` or `Stored`
     space: Space
     engine: Engine
     weight: Array | None = None  # (n,) in the widest float, and 0 wherever omitted
@@ -44,18 +49,27 @@ class Rows:
     n_clusters: int = 1  # about how many centres passes will bring; it sizes the blocks
     weight_unit: float = 1.0  # what the caller's weights were divided by, to bring them near 1
     fraction: float = 1.0  # the share of the caller's rows that these are a uniform sample of
+    unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # what is known from earlier passes
+
+    remembers = True  # whether blocks keep their memos from one pass to the next
 
     @property
     def shape(self) -> tuple[int, int]:
         return int(self.values.shape[0]), int(self.values.shape[1])
 
     @property
+    def row_length(self) -> int:
+        """The number of values that a row holds, on average if they are sparse."""
+        n, d = self.values.shape
+        return int(len(self.values.data) // n + 1 if isinstance(self.values, Csr) else d)
+
+    @property
     def home(self) -> Array:
         """An array of the library, and on the device, where centres and results live."""
-        return self.values
+        return home_of(self.values)
 
-    @cached_property
+    @property
     def xp(self) -> Namespace:
         return namespace(self.home)
 
@@ -64,66 +78,128 @@ class Rows:
         """The precision that the stored values call for."""
         return natural_dtype(self.values)
 
+    @property
+    def objective_unit(self) -> float:
+        """What turns an objective in the working space into the reported one."""
+        length = self.space.length
+        return (length if self.space.metric == "cityblock" else length * length) * self.weight_unit
+
     @cached_property
-    def blocks(self) -> list[RowBlock]:
+    def blocks(self) -> list[Any]:
         return cut(self)
 
     @cached_property
     def n_present(self) -> int:
         """The number of rows that have weight."""
-        return self.shape[0] if self.weight is None else int(to_host(self.xp.count_nonzero(self.weight)))
+        if self.weight is None:
+            return self.shape[0]
+        return int(to_host(namespace(self.weight).count_nonzero(self.weight)))
 
     @cached_property
     def mass(self) -> float:
         """The total weight."""
-        return float(self.shape[0] if self.weight is None else to_host(self.xp.sum(self.weight)))
+        return float(
+            self.shape[0] if self.weight is None else to_host(namespace(self.weight).sum(self.weight))
+        )
 
     @cached_property
     def _n_threads(self) -> int:
-        return thread_count() if len(self.blocks) > 1 else 1
+        return thread_count()
 
-    def each(self, sweep: Callable[[RowBlock], T]) -> list[T]:
+    # Passes
+
+    def each(self, sweep: Callable[[Block], T]) -> list[T]:
         """The result of a pass on each block, in order."""
-        blas = isinstance(self.home, np.ndarray) and (
-            self.engine.uses_blas or self.space.whitening is not None
-        )
-        with serial_blas() if blas else nullcontext():
-            return run_all(sweep, self.blocks, self._n_threads)
+        blocks = self.blocks
+        if self.unchecked:
+            blocks = [CheckedBlock(block, self.engine, self.space, self.row_length) for block in blocks]
+        with self._repeatable(self.engine.uses_blas):
+            results = run_all(sweep, blocks, self._n_threads if len(blocks) > 1 else 1)
+        self.unchecked = False
+        return results
 
-    def reduce(self, sweep: Callable[[RowBlock], T], merge: Callable[[T, T], T]) -> T:
+    def reduce(self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """The results of a pass on every block, merged in a fixed order."""
         return merge_pairwise(self.each(sweep), merge)
 
-    def map(self, mapper: Mapper, *out: Array) -> tuple[Array, ...]:
-        """Fill the arrays `out` with the leading results of a pass, row for row."""
-        results = list(out)
+    def continuing(self, sweep: Callable[[Block], Sums]) -> Callable[[Block], Sums]:
+        """`sweep`, such that it finds each block's memo as the last sweep that was given here left it."""
+        return sweep
 
-        def sweep(block: RowBlock) -> None:
+    def map(self, mapper: Mapper, *out: Array) -> tuple[Array, ...]:
+        """Fill the arrays `out`, which come from `empty`, with the leading results of a pass, row for row."""
+        results, xp = list(out), self.xp
+
+        def sweep(block: Block) -> None:
             for tile in block.tiles(mapper.width):
                 span = slice(block.start + tile.span.start, block.start + tile.span.stop)
                 for position, values in enumerate(mapper.run(tile.x)[: len(out)]):
-                    values = self.xp.astype(values, out[position].dtype, copy=False)
+                    if values.dtype != out[position].dtype:
+                        values = xp.astype(values, out[position].dtype)
                     results[position] = put_rows(results[position], span, values)
 
         self.each(sweep)
         return tuple(results)
 
+    def _repeatable(self, uses_blas: bool = False) -> AbstractContextManager[None]:
+        blas = (uses_blas or self.space.whitening is not None) and isinstance(self.home, np.ndarray)
+        return serial_blas() if blas else nullcontext()
+
+    # Arrays with an entry for each row
+
+    def empty(self, dtype: str, *width: int) -> Array:
+        """An uninitialised result with one entry, or `width` entries, for each row."""
+        xp, home = self.xp, self.home
+        if isinstance(home, np.ndarray):
+            return np.empty((self.shape[0], *width), dtype)
+        return xp.empty((self.shape[0], *width), dtype=getattr(xp, dtype), device=device(home))
+
+    def beside(self, per_row: Array) -> Array:
+        """An array from any backend, where these rows keep such arrays."""
+        return like(per_row, self.home)
+
+    def keep(self, per_row: Array) -> Array:
+        """`per_row`, which will be used several times, so that it is computed once."""
+        return per_row
+
+    def gather(self, per_row: Array, indices: Array) -> Array:
+        """The entries at `indices`, at `home`."""
+        return take_rows(per_row, indices)
+
+    def pick(self, scores: Array, weight: Array | None, quantiles: Array) -> Array:
+        """The indices at ascending `quantiles`, each in (0, 1], of the running sum of weighted scores."""
+        return self.engine.pick(scores, weight, quantiles)
+
+    def mark_omitted(self, result: Array, value: float) -> Array:
+        """`result` with `value` for each omitted row."""
+        if self.omitted is None:
+            return result
+        # In pieces, so that no second result is made.
+        for span in spans(0, self.shape[0], max(1, 2**22 // math.prod(result.shape[1:]))):
+            omitted = self.omitted[span] if result.ndim == 1 else self.omitted[span, None]
+            result = put_rows(result, span, self.xp.where(omitted, value, result[span, ...]))
+        return result
+
+    # Single rows and centres
+
     def raw(self, indices: Array) -> Array:
         """The rows at `indices` as they are stored, at `home`."""
-        return take_rows(self.values, indices)
+        return self.gather(self.values, indices)
 
     def take(self, indices: Array) -> Array:
-        """The rows at `indices`, in the working space."""
-        return self.enter(self.raw(indices))
+        """The rows at `indices`, dense and in the working space."""
+        raw = self.raw(indices)
+        points = self.enter(raw.dense() if isinstance(raw, Csr) else raw)
+        return check(points, self.engine, self.space) if self.unchecked else points
 
     def enter(self, points: Array) -> Array:
         """Points in the data's units, from any backend, as centres for these rows."""
-        with serial_blas() if self.space.whitening is not None else nullcontext():
+        with self._repeatable():
             return self.engine.prepare(like(points, self.home), self.space, None)
 
     def leave(self, centers: Array) -> Array:
         """Centres in the data's units."""
-        with serial_blas() if self.space.whitening is not None else nullcontext():
+        with self._repeatable():
             return self.space.leave(centers)
 
     def as_centers(self, points: Array) -> Array:
@@ -131,27 +207,35 @@ class Rows:
         return self.engine.prepare(points, self.space.within(), None)
 
     def present(self, ranks: np.ndarray) -> Array:
-        """The indices of the rows that come `ranks`-th among those that have weight."""
+        """The indices of the rows that come `ranks`-th, in ascending order, among those that have weight."""
         if self.n_present == self.shape[0]:
             return ranks
         assert self.weight is not None
         return take_rows(true_first(self.weight > 0, self.n_present), ranks)
 
+    # Other rows
+
+    def but(self, **changes: Any) -> Self:
+        """These rows with other fields, and nothing remembered. A quicker `dataclasses.replace`."""
+        rows = object.__new__(type(self))
+        rows.__dict__ = {name: self.__dict__[name] for name in self.__dataclass_fields__} | changes
+        rows.memo = {}
+        return rows
+
     def subset(self, indices: Array, weight: Array | None = None) -> "Rows":
         """A copy of the present rows at `indices`, with their own weights unless others are given."""
         if weight is None and self.weight is not None:
-            weight = take_rows(self.weight, indices)
-        return self._in_memory(self.raw(indices), self.space, weight)
+            weight = self.gather(self.weight, indices)
+        rows = self._in_memory(self.raw(indices), self.space, weight)
+        rows.unchecked = self.unchecked
+        return rows
 
     def of_points(self, points: Array, weight: np.ndarray) -> "Rows":
         """Weighted points of the working space, as rows of their own."""
-        return self._in_memory(points, self.space.within(), like(weight, points))
+        values = Csr.of_dense(points) if isinstance(self.values, Csr) else points
+        return self._in_memory(values, self.space.within(), like(weight, points))
 
     def _in_memory(self, values: Array, space: Space, weight: Array | None) -> "Rows":
         return Rows(
             values, space, self.engine, weight, None, self.n_clusters, self.weight_unit, self.fraction
         )
-
-    def empty(self, dtype: str, *width: int) -> Array:
-        """An uninitialised result with one entry, or `width` entries, for each row."""
-        return self.xp.empty((self.shape[0], *width), dtype=getattr(self.xp, dtype), device=device(self.home))

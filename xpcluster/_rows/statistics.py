@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._passes.contract import Block, Step, Sums, Tile, over_tiles
-from .._xp import Array, like, segment_sums, to_host, widen
+from .._xp import Array, like, row_sums, segment_sums, to_host, widen
+from .medians import medians
 from .rows import Rows
 from .threads import serial_blas
 
@@ -22,9 +22,7 @@ class Clusters(NamedTuple):
     scatter: np.ndarray  # (k,) weighted squared distances to `centers`
     shift: np.ndarray  # (k,) squared distance from `centers` to `means`
     moved: float  # weight of the rows whose label changed since the previous hard pass
-    spacing: (
-        np.ndarray
-    )  # (k,) squared distance from each mean to the nearest other; empty in a plain hard pass
+    spacing: np.ndarray  # (k,) squared distance from each mean to the next; empty in a plain hard pass
     widest: np.ndarray  # (k,) the largest of each cluster's `variances`; empty without them
     variances: Array | None  # (k, d) about the means, if asked for by feature
 
@@ -40,9 +38,15 @@ class Clusters(NamedTuple):
 def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
     """Give each row to its nearest centre."""
     rows.memo.pop("assigned", None)
-    clusters = _gather(
-        rows, centers, lambda step: rows.engine.hard_step(centers, step), by_feature, by_feature
-    )
+
+    def make_pass(step: Step) -> Callable[[Block], Sums]:
+        return rows.continuing(rows.engine.hard_step(centers, step))
+
+    clusters = _gather(rows, centers, make_pass, by_feature, by_feature)
+    if rows.space.metric == "cityblock":
+        middles = medians(rows, centers)
+        shift = to_host(row_sums(widen(middles - centers) ** 2)).astype(np.float64)
+        clusters = clusters._replace(means=middles, shift=shift)
     rows.memo["assigned"] = clusters
     return clusters
 
@@ -62,7 +66,7 @@ def _gather(
     xp, k, variances = rows.xp, centers.shape[0], None
     # Checking doubtful rows makes a device wait, and most data has none. So a pass only counts them,
     # unless the one before met some; if it meets any after all, it is made again with care.
-    for careful in (rows.memo.get("doubts", True), True):
+    for careful in (rows.memo.get("doubts", True) or not rows.remembers, True):
         sums = rows.reduce(make_pass(Step(by_feature, careful)), Sums.plus)
         means, summary = rows.engine.summarize(centers, sums, rows.space.spherical)
         if spaced:
@@ -87,12 +91,12 @@ def _gather(
 
 def utilities(rows: Rows, centers: Array) -> np.ndarray:
     """For each centre, how far the objective would rise if its rows went to their runners-up."""
-    search = rows.engine.two_nearest(centers)
+    search, k = rows.engine.two_nearest(centers), centers.shape[0]
 
     def losses(tile: Tile) -> Array:
         labels, best, second = search.run(tile.x)
         loss = widen(second - best)
-        return segment_sums(loss if tile.weight is None else loss * tile.weight, labels, centers.shape[0])
+        return segment_sums(loss if tile.weight is None else loss * tile.weight, labels, k)
 
     return to_host(rows.reduce(over_tiles(losses, operator.add, search.width), operator.add))
 
@@ -133,9 +137,7 @@ def covariance(rows: Rows) -> Array:
             return x.T @ (x if tile.weight is None else x * tile.weight[:, None])
 
         with serial_blas():
-            summed = replace(rows, n_clusters=d).reduce(
-                over_tiles(products, operator.add, 4 * d), operator.add
-            )
+            summed = rows.but(n_clusters=d).reduce(over_tiles(products, operator.add, 4 * d), operator.add)
         rows.memo["covariance"] = summed / rows.mass
     return rows.memo["covariance"]
 
@@ -145,7 +147,7 @@ def mean_variance(rows: Rows, clusters: Clusters | None = None) -> float:
     if "variance" in rows.memo:
         return float(rows.memo["variance"])
     xp = rows.xp
-    if clusters is None or rows.space.spherical:
+    if clusters is None or rows.space.metric != "euclidean":
         summed = float(to_host(xp.sum(moments(rows).variances)))
     else:
         means, shares = widen(clusters.means), clusters.mass / clusters.mass.sum()
@@ -164,7 +166,7 @@ def extent(rows: Rows) -> tuple[Array, Array]:
     def merge(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
         return xp.minimum(a[0], b[0]), xp.maximum(a[1], b[1])
 
-    width = rows.engine.temporaries * rows.shape[1]
+    width = rows.engine.temporaries * rows.row_length
     return rows.reduce(over_tiles(rows.engine.extent, merge, width), merge)
 
 

@@ -52,8 +52,20 @@ def _allowed() -> int:
 
 def thread_count() -> int:
     """The least of the usable cores, ``OMP_NUM_THREADS`` and the limits that threadpoolctl reports."""
+    if getattr(_task, "alone", False):
+        return 1
     with _shared.lock:
         return _shared.usual_count if _shared.blas_users else _allowed()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Start no threads from this one, because another scheduler is sharing out the cores."""
+    before, _task.alone = getattr(_task, "alone", False), True
+    try:
+        yield
+    finally:
+        _task.alone = before
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The passes for NumPy arrays, fused with Numba. Kernels are serial: the rows layer owns the threads."""
 
+from .. import portable
 from ..contract import Engine
 from . import fuzzy, hard, nearest, survey, tables
 
@@ -9,6 +10,7 @@ ENGINE = Engine(
     temporaries=0,
     prepare=survey.prepare,
     magnitudes=survey.magnitudes,
+    flaws=portable.flaws,
     extent=survey.extent,
     labels=nearest.labels,
     nearest=nearest.nearest,

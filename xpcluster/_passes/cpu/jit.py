@@ -16,13 +16,21 @@ _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file_
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls."""
+    name = function.__qualname__
     function.__qualname__ += f"_{_SOURCES:08x}"
     try:
-        return njit(nogil=True, cache=True, **_OPTIONS)(function)
+        compiled = njit(nogil=True, cache=True, **_OPTIONS | options)(function)
     except RuntimeError:  # neither the install folder nor the user's cache folder is writable
-        return njit(nogil=True, **_OPTIONS)(function)
+        compiled = njit(nogil=True, **_OPTIONS | options)(function)
+    compiled.__reduce_ex__ = lambda protocol: name  # a worker process imports it, and so finds its cache
+    return compiled
+
+
+def strict_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose arithmetic is never reordered or fused."""
+    return kernel(function, fastmath=False)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

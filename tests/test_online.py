@@ -1,0 +1,71 @@
+"""partial_fit."""
+
+import numpy as np
+import pytest
+
+import xpcluster as xc
+from xpcluster._xp import to_host
+
+from .support import assert_close, assert_nearest, assert_same_partition, groups, objective
+
+both = pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans])
+
+
+def feed(model, X, size, weight=None, array=np.asarray):
+    for start in range(0, len(X), size):
+        span = slice(start, start + size)
+        model.partial_fit(array(X[span]), sample_weight=None if weight is None else weight[span])
+    return model
+
+
+def test_centres_are_the_weighted_means_of_all_batches(backend):
+    X, truth = groups(1000)
+    weight = np.arange(len(X)) // 100 * 7 + np.arange(len(X)) % 3
+    model = feed(xc.KMeans(4, random_state=0, engine=backend.engine), X, 90, weight, backend.array)
+    labels = backend.call(model.predict, X)
+    assert_same_partition(labels, truth)
+    means = [np.average(X[labels == j], axis=0, weights=weight[labels == j]) for j in range(4)]
+    assert_close(model.cluster_centers_, np.array(means))
+    assert_close(model.cluster_weights_, np.bincount(labels, weight))
+    assert to_host(model.labels_).tolist() == labels[990:].tolist()
+
+
+@both
+@pytest.mark.parametrize("options", [{}, {"scale": "standard"}, {"metric": "cosine"}])
+def test_batches_come_close_to_one_fit(Estimator, options):
+    X = groups(6000, 5, 6, spread=3, dtype=np.float32)[0]
+    model, whole = (
+        feed(Estimator(6, random_state=0, **options), X, 500),
+        Estimator(6, random_state=0, **options),
+    )
+    assert xc.metrics.matched_accuracy(whole.fit_predict(X), model.predict(X)) > 0.99
+    assert objective(model) == pytest.approx(-model.score(X[-500:]), rel=1e-5)
+
+
+@both
+def test_groups_that_arrive_late_get_centres(Estimator):
+    X, truth = groups(4000, 4, 8)
+    order = np.argsort(truth, kind="stable")
+    model = Estimator(8, random_state=0, **({"m": 2} if Estimator is xc.FuzzyCMeans else {}))
+    assert_same_partition(feed(model, X[order], 250).predict(X), truth)
+
+
+def test_the_first_numbering_is_kept():
+    model = xc.KMeans(2).partial_fit([[0.0, 10.0], [11.0, 0.0]])
+    model.partial_fit([[0.0, 13.0]] * 5)
+    assert model.cluster_centers_.tolist() == [[0, 12.5], [11, 0]]
+
+
+def test_odd_batches():
+    X = groups()[0]
+    model = xc.KMeans(4, nan_policy="omit", random_state=0).fit(X)
+    centers = model.cluster_centers_
+    assert model.partial_fit(np.full((2, 3), np.nan)).labels_.tolist() == [-1, -1]
+    assert np.array_equal(model.cluster_centers_, centers)
+    model.partial_fit(X[:1].astype(np.float32))
+    assert_nearest(X[:1], model.cluster_centers_, model.labels_)
+    assert model.cluster_weights_.sum() == len(X) + 1
+    with pytest.raises(ValueError, match="has 2 features"):
+        model.partial_fit(X[:, :2])
+    with pytest.raises(ValueError, match="Call fit to start again"):
+        model.set_params(n_clusters=5).partial_fit(X)

@@ -1,0 +1,167 @@
+"""What fitted centres can do: open rows, then label, measure and score them."""
+
+import warnings
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from array_api_compat import is_dask_array
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from .._passes.csr import Csr
+from .._passes.space import Space
+from .._rows import opening, results
+from .._rows.checking import Unusual
+from .._rows.engines import open_rows, with_metric
+from .._rows.rows import Rows
+from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
+from .inputs import Table, check_out, is_frame, read_source, read_weight
+
+T = TypeVar("T")
+Result = Callable[[Rows, Array, str], Array]  # from rows, centres, and the name of a float dtype
+
+
+class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    _takes_sparse: ClassVar[bool] = False
+
+    metric: str
+    nan_policy: str
+    device: str | None
+    engine: str
+
+    cluster_centers_: Array
+    n_features_in_: int
+    _space: Space
+
+    def predict(self, X: Any, *, out: Any = None) -> Array:
+        """Each row's nearest centre, shape (n_samples,); -1 for an omitted row.
+
+        `out` is an array, memory map, Zarr array or HDF5 dataset to fill piece by piece and return.
+        """
+        return self._apply(X, _labels, out)
+
+    def transform(self, X: Any) -> Array:
+        """Each row's distance to every centre, shape (n_samples, n_clusters); NaN for an omitted row.
+
+        Distances are measured after `scale`, and between unit vectors under ``cosine`` and ``correlation``.
+        """
+        return self._apply(X, results.distances)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The objective of the fitted centres on X, negated so that higher is better."""
+
+        def objective(rows: Rows, centers: Array) -> float:
+            return -self._objective(rows, centers) * rows.objective_unit
+
+        return self._on_new_rows(objective, self._read_fitted(X), sample_weight)
+
+    def _objective(self, rows: Rows, centers: Array) -> float:
+        return results.labels_and_inertia(rows, centers)[1]
+
+    def _working_dtype(self, dtype: str) -> str:
+        return dtype
+
+    def _read(self, X: Any) -> Table:
+        table = read_source(X)
+        if isinstance(table.values, Csr) and not self._takes_sparse:
+            raise TypeError(f"{type(self).__name__} does not take sparse input; KMeans and FuzzyCMeans do.")
+        return table
+
+    def _read_fitted(self, X: Any) -> Table:
+        if not hasattr(self, "cluster_centers_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        table = self._read(X)
+        if is_frame(X) or hasattr(self, "feature_names_in_") or table.values.shape[1] != self.n_features_in_:
+            header = getattr(X, "_meta", X) if is_frame(X) else np.empty((1, table.values.shape[1]))
+            validate_data(self, header, reset=False, skip_check_array=True)
+        return table
+
+    def _open(self, table: Table, sample_weight: Any, k: int, dtype: str = "float32") -> Rows:
+        """The rows as they are given, on the device where they will be swept, in at least `dtype`."""
+        rows = open_rows(table.values, self.device, self.engine)
+        dtype = self._working_dtype(max(dtype, rows.space.dtype))
+        if dtype == "float64" and not has_float64(rows.home):
+            message = "This needs float64, which the device of X lacks; computing in float32."
+            warnings.warn(message, UserWarning, stacklevel=4)
+            dtype = "float32"
+        rows.space, rows.n_clusters = rows.space if dtype == rows.space.dtype else Space(dtype), k
+        with on_device_of(rows.home):
+            rows.weight, rows.weight_unit = read_weight(sample_weight, rows)
+            return rows if table.masked is None else opening.omit(rows, rows.beside(table.masked))
+
+    def _on_new_rows(
+        self, job: Callable[[Rows, Array], T], table: Table, sample_weight: Any = None, first_row: int = 0
+    ) -> T:
+        """Run `job` on rows and the fitted centres, in the fitted space at a precision that suits both."""
+        rows = self._open(table, sample_weight, self.cluster_centers_.shape[0], self._space.dtype)
+
+        def run(rows: Rows) -> T:
+            rows = with_metric(rows)
+            return job(rows, rows.enter(self.cluster_centers_))
+
+        with on_device_of(rows.home):
+            if rows.remembers:
+                try:
+                    return run(opening.unchecked(opening.adopt(rows, self._space, 0.0)))
+                except Unusual:
+                    pass
+            names = getattr(self, "feature_names_in_", None)
+            rows, largest, _ = opening.vet(rows, self.nan_policy, names, first_row)
+            return run(opening.omit_directionless(opening.adopt(rows, self._space, largest)))
+
+    def _apply(self, X: Any, result: Result, out: Any = None) -> Array:
+        """A result for each row of X, in the library and on the device of X.
+
+        For a Dask array that is lazy, so `result` must not look at the estimator, which may change.
+        """
+        table = self._read_fitted(X)
+        if out is None and not is_dask_array(table.values):
+            return self._result(result, table)
+        sample = self._result(result, Table(like(self.cluster_centers_[:1, :], table.home), None))
+        if out is not None:
+            check_out(out, table, sample)
+            for span, piece in table.pieces(sum(sample.shape)):
+                values = self._result(result, piece, span.start)
+                put_rows(out, span, values if type(out) is type(values) else to_host(values))
+            return out
+
+        from .._rows.chunked import map_chunks, whole_rows
+
+        model = copy(self)
+        model.__dict__.pop("labels_", None)
+        if sample.dtype.kind == "f":
+            sample = sample.astype(max(str(sample.dtype), natural_dtype(table.values)))
+        return map_chunks(partial(model._chunk_result, result), whole_rows(table.values, self.device), sample)
+
+    def _result(self, result: Result, table: Table, first_row: int = 0) -> Array:
+        def job(rows: Rows, centers: Array) -> Array:
+            dtype = min(rows.space.dtype, max(natural_dtype(self.cluster_centers_), rows.natural_dtype))
+            return like(result(rows, centers, dtype), table.home)
+
+        return self._on_new_rows(job, table, first_row=first_row)
+
+    def _chunk_result(self, result: Result, chunk: Array, first_row: int) -> Array:
+        return self._result(result, read_source(chunk), first_row)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.sparse = self._takes_sparse
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _labels(rows: Rows, centers: Array, dtype: str) -> Array:
+    return results.labels(rows, centers)
+
+
+def feature_names(X: Any) -> np.ndarray | None:
+    if not is_frame(X):
+        return None
+    reader = BaseEstimator()
+    validate_data(reader, getattr(X, "_meta", X), skip_check_array=True)
+    return getattr(reader, "feature_names_in_", None)

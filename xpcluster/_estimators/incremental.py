@@ -1,0 +1,51 @@
+"""Fitting batch by batch."""
+
+from typing import Any, Self
+
+from .._algorithms.online import absorb
+from .._rows import results
+from .._rows.rows import Rows
+from .._rows.statistics import Clusters, assign
+from .._xp import Array, like, natural_dtype
+from .base import CenterEstimator
+from .parameters import make_generator
+
+
+class IncrementalEstimator(CenterEstimator):
+    """An estimator whose centres are weighted means, so that they can take in more rows."""
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. If this raises, the estimator is left as it was.
+
+        The first batch is fitted as by `fit`, which settles the scaling, the numbering and m. After that,
+        each centre is the running mean of its rows. `labels_` and the objective describe the last batch.
+        """
+        if self.metric == "cityblock":
+            raise ValueError("partial_fit keeps running means, so it cannot give the medians of 'cityblock'.")
+        if not hasattr(self, "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        if self.n_clusters != self.cluster_centers_.shape[0]:
+            raise ValueError(
+                f"n_clusters={self.n_clusters}, but {self.cluster_centers_.shape[0]} clusters have been "
+                "fitted. Call fit to start again."
+            )
+        table = self._read_fitted(X)
+
+        def learn(rows: Rows, centers: Array) -> None:
+            weights, reported = self.cluster_weights_ / rows.weight_unit, self.cluster_centers_
+            if rows.n_present:
+                rng = make_generator(self.random_state)
+                centers, weights = absorb(rows, centers, weights, self._step, rng)
+                reported, centers = self._report(rows, centers, natural_dtype(reported))
+            clusters = self._step(rows, centers)
+            labels, objective = results.labels(rows, centers), clusters.objective * rows.objective_unit
+            self.cluster_centers_, self.labels_ = like(reported, table.home), table.like(labels)
+            self.cluster_weights_, self.engine_ = weights * rows.weight_unit, rows.engine.name
+            self.objective_history_, self.n_iter_, self.converged_ = [objective], 1, False
+            setattr(self, "inertia_" if hasattr(self, "inertia_") else "objective_", objective)
+
+        self._on_new_rows(learn, table, sample_weight)
+        return self
+
+    def _step(self, rows: Rows, centers: Array) -> Clusters:
+        return assign(rows, centers)

@@ -1,0 +1,48 @@
+"""Looking rows over during a pass that is made anyway.
+
+Most data is ordinary, so work starts on the guess that it is. The first sign of anything else raises
+`Unusual`, and the caller starts again by way of `opening`, which spends passes to find out what is wrong.
+"""
+
+from collections.abc import Iterator
+
+from array_api_compat import device
+
+from .._passes.contract import Block, Engine, Tile
+from .._passes.space import Space
+from .._xp import Array, home_of, namespace, to_host
+
+# Within these magnitudes, sums of squared differences neither overflow nor underflow.
+SAFE = {"float32": (2.0**-38, 2.0**40), "float64": (2.0**-450, 2.0**450)}
+
+
+class Unusual(Exception):
+    """Some rows are not finite, are too large or too tiny to square, or have no direction."""
+
+
+def check(x: Array, engine: Engine, space: Space) -> Array:
+    """`x`, which holds rows in the working space, if they are ordinary."""
+    tiny, huge = SAFE[space.dtype]
+    largest, nonzero, too_tiny = to_host(engine.magnitudes(x, tiny)).tolist()
+    if not largest <= huge or 8 * too_tiny > nonzero:
+        raise Unusual
+    if space.spherical:
+        xp = namespace(home := home_of(x))
+        origin = xp.zeros((1, x.shape[1]), dtype=x.dtype, device=device(home))
+        if to_host(xp.min(engine.nearest(origin).run(x)[1])) < 0.999:
+            raise Unusual
+    return x
+
+
+class CheckedBlock:
+    """A block that checks each tile on its way to a pass, while it is in cache."""
+
+    def __init__(self, block: Block, engine: Engine, space: Space, n_features: int) -> None:
+        self.start, self.size, self.memo = block.start, block.size, block.memo
+        self._block, self._engine, self._space = block, engine, space
+        self._width = max(1, engine.temporaries) * n_features
+
+    def tiles(self, width: int = 0) -> Iterator[Tile]:
+        for tile in self._block.tiles(max(width, self._width)):
+            check(tile.x, self._engine, self._space)
+            yield tile

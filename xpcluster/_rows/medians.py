@@ -1,0 +1,76 @@
+"""Each cluster's weighted median of each feature: its centre under the cityblock metric."""
+
+import numpy as np
+
+from .._passes.contract import Mapper
+from .._xp import Array, namespace, spans, take_rows, to_host
+from .rows import Rows
+from .threads import checkpoint, run_all, thread_count
+
+
+def medians(rows: Rows, centers: Array) -> Array:
+    """The medians of the clusters that the last hard step made. One that has no rows keeps its centre.
+
+    Features are copied out a few at a time, and only clusters whose rows changed are sorted again.
+    """
+    if not rows.remembers:
+        raise ValueError(
+            "Medians need the rows in one place. With a Dask array, set max_samples for 'cityblock'."
+        )
+    xp, (n, d), k = rows.xp, rows.shape, centers.shape[0]
+    labels = to_host(xp.concat(rows.each(lambda block: block.memo["labels"])))
+    if rows.weight is not None:
+        labels = np.where(to_host(rows.weight > 0), labels, k)
+    earlier, known = rows.memo.get("medians", (None, centers[:0, :]))
+    stale = np.ones(k + 1, bool)
+    if known.shape[0] == k:
+        stale[:], moved = False, earlier != labels
+        stale[earlier[moved]] = stale[labels[moved]] = True
+    order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(labels, minlength=k + 1)))[:k]
+
+    def of_features(span: slice) -> Array:
+        width = span.stop - span.start
+        (columns,) = rows.map(Mapper(lambda x: (x[:, span],), 0), rows.empty(rows.space.dtype, width))
+
+        def of_cluster(j: int) -> Array:
+            checkpoint()
+            if not (len(members[j]) and stale[j]):
+                return (known if len(members[j]) else centers)[j, span]
+            weight = None if rows.weight is None else take_rows(rows.weight, members[j])
+            return _median(take_rows(columns, members[j]).T, weight)
+
+        on_threads = isinstance(columns, np.ndarray) and n * width > 2**16
+        return xp.stack(run_all(of_cluster, range(k), thread_count() if on_threads else 1))
+
+    result = xp.concat([of_features(span) for span in spans(0, d, _at_a_time(rows))], axis=1)
+    rows.memo["medians"] = labels, result
+    return result
+
+
+def _at_a_time(rows: Rows) -> int:
+    """How many features to copy out at once, given that sorting them takes a few copies more."""
+    n, d = rows.shape
+    values = min(2**22 + n * d // 32, 2**25) // (1 if rows.weight is None else 4)
+    return max(1, values // n)
+
+
+def _median(values: Array, weight: Array | None) -> Array:
+    """Along the last axis. Where the weight splits evenly, it is midway between the two middle values."""
+    xp, count = namespace(values), values.shape[1]
+    if weight is None:
+        ordered = xp.sort(values, axis=1, stable=False)
+        low, high = ordered[:, (count - 1) // 2], ordered[:, count // 2]
+    else:
+        order = xp.argsort(values, axis=1, stable=False)
+        running = xp.cumulative_sum(
+            xp.reshape(xp.take(weight, xp.reshape(order, (-1,))), order.shape), axis=1
+        )
+        half, ordered = running[:, -1:] / 2, xp.take_along_axis(values, order, axis=1)
+        low, high = (
+            xp.take_along_axis(ordered, xp.count_nonzero(running < half * share, axis=1)[:, None], axis=1)[
+                :, 0
+            ]
+            for share in (1 - 1e-12, 1 + 1e-12)
+        )
+    return low + (high - low) / 2
