@@ -163,7 +163,7 @@ def _merge_down(model: CenterEstimator, X: Any, ks: list[int], sample_weight: An
     given = model.get_params()
 
     def search(rows: Rows, rng: np.random.Generator) -> Solution:
-        solution, unit = model._best_of_restarts(rows, rng)(rows)
+        solution, unit = model._best_of_restarts(rows, rng), rows.objective_unit
         tol = model.tol / max(unit, 1e-308) if model.stop_on == "objective" else model.tol
         metric, seed = METRICS[model.metric][1], int(rng.integers(2**63))
         if SCORES[board.names[0]].fuzzy:
