@@ -21,6 +21,7 @@ DType: TypeAlias = Any
 Namespace: TypeAlias = Any
 T = TypeVar("T")
 
+NOTHING: AbstractContextManager[None] = nullcontext()
 _HOST = np.empty((0, 0))
 
 
@@ -38,7 +39,7 @@ def home_of(x: Array) -> Array:
 
 def on_device_of(x: Array) -> AbstractContextManager[Any]:
     """Make the device of `x` current. CuPy creates arrays there whatever ``device=`` says."""
-    return x.device if not isinstance(x, np.ndarray) and is_cupy_array(x) else nullcontext()
+    return x.device if not isinstance(x, np.ndarray) and is_cupy_array(x) else NOTHING
 
 
 def widest_float(x: Array) -> DType:
@@ -120,7 +121,7 @@ def rows_in(x: Array, span: slice) -> Array:
 
 def put_rows(out: Array, span: slice, values: Array) -> Array:
     """`out` with `values` in the rows of `span`; in place, unless the library forbids it."""
-    if is_jax_array(out):
+    if not isinstance(out, np.ndarray) and is_jax_array(out):
         return out.at[span].set(values)
     out[span, ...] = values
     return out

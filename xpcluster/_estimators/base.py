@@ -83,8 +83,9 @@ class CenterEstimator(CenterModel):
             if rows.remembers and search is None and not callable(self.init):
                 state = rng.bit_generator.state
                 try:
-                    hasty = self._in_space(opening.unchecked(rows))
-                    return self._learn(opening.unchecked(hasty), table, names, self._best_of_restarts, rng)
+                    hasty = self._in_space(rows.but(unchecked=opening.needs_checking(rows)))
+                    hasty.unchecked = opening.needs_checking(hasty)
+                    return self._learn(hasty, table, names, self._best_of_restarts, rng)
                 except Unusual:
                     rng.bit_generator.state = state
             rows = opening.make_safe(*opening.vet(rows, self.nan_policy, names))

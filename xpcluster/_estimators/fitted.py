@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from .._passes.csr import Csr
-from .._passes.space import Space
+from .._passes.space import PLAIN, Space
 from .._rows import opening, results
 from .._rows.checking import Unusual
 from .._rows.engines import open_rows, with_metric
@@ -88,7 +88,9 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             message = "This needs float64, which the device of X lacks; computing in float32."
             warnings.warn(message, UserWarning, stacklevel=4)
             dtype = "float32"
-        rows.space, rows.n_clusters = rows.space if dtype == rows.space.dtype else Space(dtype), k
+        rows.space, rows.n_clusters = PLAIN[dtype], k
+        if sample_weight is None and table.masked is None:
+            return rows
         with on_device_of(rows.home):
             rows.weight, rows.weight_unit = read_weight(sample_weight, rows)
             return rows if table.masked is None else opening.omit(rows, rows.beside(table.masked))
@@ -105,8 +107,10 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
         with on_device_of(rows.home):
             if rows.remembers:
+                hasty = opening.adopt(rows, self._space, 0.0)
+                hasty.unchecked = opening.needs_checking(hasty)
                 try:
-                    return run(opening.unchecked(opening.adopt(rows, self._space, 0.0)))
+                    return run(hasty)
                 except Unusual:
                     pass
             names = getattr(self, "feature_names_in_", None)
@@ -119,7 +123,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         For a Dask array that is lazy, so `result` must not look at the estimator, which may change.
         """
         table = self._read_fitted(X)
-        if out is None and not is_dask_array(table.values):
+        if out is None and (isinstance(X, np.ndarray) or not is_dask_array(table.values)):
             return self._result(result, table)
         sample = self._result(result, Table(like(self.cluster_centers_[:1, :], table.home), None))
         if out is not None:

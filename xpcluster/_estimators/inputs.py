@@ -45,8 +45,9 @@ def is_frame(X: Any) -> bool:
 
 def read_source(X: Any) -> Table:
     """As `read_table`, but X may also be sparse, and stays where it is if it is on disk or in Dask."""
-    if type(X) is np.ndarray:
-        return read_table(X)
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        _check_shape(X.shape)
+        return Table(X, None)
     if _is_sparse(X):
         return Table(_from_sparse(X), None)
     if hasattr(X, "to_dask_array"):

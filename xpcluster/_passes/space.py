@@ -1,6 +1,7 @@
 """The working space: the coordinates in which every distance is plain Euclidean."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,12 +24,12 @@ class Space:
     whitening: np.ndarray | None = None  # (d, d), symmetric
     metric: str = "euclidean"
 
-    @property
+    @cached_property
     def spherical(self) -> bool:
         """Whether rows and centres lie on the unit sphere."""
         return self.metric in ("cosine", "correlation")
 
-    @property
+    @cached_property
     def plain(self) -> bool:
         """Whether the map is no more than a cast."""
         return self.unit == 1 and self.shift is None and not self.spherical
@@ -45,7 +46,7 @@ class Space:
 
     def within(self) -> "Space":
         """The map for points that are in the working space already, but may have left the sphere."""
-        return Space(self.dtype, metric="cosine" if self.spherical else "euclidean")
+        return Space(self.dtype, metric="cosine") if self.spherical else PLAIN[self.dtype]
 
     def enter(self, x: Array) -> Array:
         """Rows in the data's units, mapped to the working space."""
@@ -72,3 +73,6 @@ class Space:
         if self.shift is not None:
             return (centers / like(self.factor, centers) + like(self.shift, centers)) / self.unit
         return centers * self.length
+
+
+PLAIN = {dtype: Space(dtype) for dtype in ("float32", "float64")}

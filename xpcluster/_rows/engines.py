@@ -9,7 +9,7 @@ from array_api_compat import is_array_api_obj, is_cupy_array, is_dask_array, is_
 from .._passes import cityblock, portable
 from .._passes.contract import Engine
 from .._passes.csr import Csr
-from .._passes.space import Space
+from .._passes.space import PLAIN
 from .._xp import Array, natural_dtype, to_host
 from .rows import Rows
 
@@ -19,7 +19,7 @@ _OLDEST_CARD = 80  # Triton supports compute capability 8.0 and later
 def open_rows(x: Array, device: str | None, engine: str) -> Rows:
     """The rows of `x`, unscaled and unweighted, where the `device` and `engine` parameters put them."""
     if device is None and isinstance(x, np.ndarray):
-        return Rows(x, Space(natural_dtype(x)), choose_engine(x, engine))
+        return Rows(x, PLAIN[natural_dtype(x)], choose_engine(x, engine))
     if isinstance(x, Csr):
         return _open_sparse(x, device, engine)
     if is_dask_array(x):
@@ -35,7 +35,7 @@ def open_rows(x: Array, device: str | None, engine: str) -> Rows:
     # NumPy can share the memory of other libraries' host arrays, which opens the fused kernels to them.
     if device == "cpu" or (engine == "auto" and _on_host(x) and "bfloat16" not in str(x.dtype)):
         x = _for_numpy(x)
-    return Rows(x, Space(natural_dtype(x)), choose_engine(x, engine))
+    return Rows(x, PLAIN[natural_dtype(x)], choose_engine(x, engine))
 
 
 def with_metric(rows: Rows) -> Rows:
@@ -108,7 +108,7 @@ def _open_sparse(x: Csr, device: str | None, engine: str) -> Rows:
         raise ValueError("Sparse input runs only on the CPU's fused kernels. Leave device and engine unset.")
     from .._passes.cpu.sparse import ENGINE
 
-    return Rows(x, Space(natural_dtype(x)), ENGINE)
+    return Rows(x, PLAIN[natural_dtype(x)], ENGINE)
 
 
 def _open_on_gpu(x: Array, device: str, engine: str) -> Rows:
@@ -128,5 +128,5 @@ def _open_on_gpu(x: Array, device: str, engine: str) -> Rows:
         elif fits(x := _for_numpy(x)):
             x = upload(x)
         else:
-            return StreamedRows(x, Space(natural_dtype(x)), choose_engine(cupy.empty(1), engine))
-        return CudaRows(x, Space(natural_dtype(x)), choose_engine(x, engine))
+            return StreamedRows(x, PLAIN[natural_dtype(x)], choose_engine(cupy.empty(1), engine))
+        return CudaRows(x, PLAIN[natural_dtype(x)], choose_engine(x, engine))

@@ -24,10 +24,10 @@ def omit(rows: Rows, mask: Array) -> Rows:
     return rows.but(omitted=omitted, weight=weight)
 
 
-def unchecked(rows: Rows) -> Rows:
-    """`rows`, to be checked during their next pass in place of `vet`."""
-    integers = isinstance(rows.values.dtype, np.dtype) and rows.values.dtype.kind != "f"
-    return rows if integers and rows.space.plain else rows.but(unchecked=True)
+def needs_checking(rows: Rows) -> bool:
+    """Whether anything could be wrong with these rows. Integers are safe until they are mapped."""
+    dtype = rows.values.dtype
+    return not (isinstance(dtype, np.dtype) and dtype.kind != "f" and rows.space.plain)
 
 
 def vet(

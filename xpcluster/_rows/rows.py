@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -14,6 +14,7 @@ from .._passes.contract import Block, Engine, Mapper, Sums
 from .._passes.csr import Csr
 from .._passes.space import Space
 from .._xp import (
+    NOTHING,
     Array,
     Namespace,
     home_of,
@@ -128,14 +129,14 @@ class Rows:
 
     def map(self, mapper: Mapper, *out: Array) -> tuple[Array, ...]:
         """Fill the arrays `out`, which come from `empty`, with the leading results of a pass, row for row."""
-        results, xp = list(out), self.xp
+        results = list(out)
 
         def sweep(block: Block) -> None:
             for tile in block.tiles(mapper.width):
                 span = slice(block.start + tile.span.start, block.start + tile.span.stop)
                 for position, values in enumerate(mapper.run(tile.x)[: len(out)]):
                     if values.dtype != out[position].dtype:
-                        values = xp.astype(values, out[position].dtype)
+                        values = self.xp.astype(values, out[position].dtype)
                     results[position] = put_rows(results[position], span, values)
 
         self.each(sweep)
@@ -143,16 +144,16 @@ class Rows:
 
     def _repeatable(self, uses_blas: bool = False) -> AbstractContextManager[None]:
         blas = (uses_blas or self.space.whitening is not None) and isinstance(self.home, np.ndarray)
-        return serial_blas() if blas else nullcontext()
+        return serial_blas() if blas else NOTHING
 
     # Arrays with an entry for each row
 
     def empty(self, dtype: str, *width: int) -> Array:
         """An uninitialised result with one entry, or `width` entries, for each row."""
-        xp, home = self.xp, self.home
+        home, shape = self.home, (self.values.shape[0], *width)
         if isinstance(home, np.ndarray):
-            return np.empty((self.shape[0], *width), dtype)
-        return xp.empty((self.shape[0], *width), dtype=getattr(xp, dtype), device=device(home))
+            return np.empty(shape, dtype)
+        return self.xp.empty(shape, dtype=getattr(self.xp, dtype), device=device(home))
 
     def beside(self, per_row: Array) -> Array:
         """An array from any backend, where these rows keep such arrays."""
@@ -218,8 +219,10 @@ class Rows:
     def but(self, **changes: Any) -> Self:
         """These rows with other fields, and nothing remembered. A quicker `dataclasses.replace`."""
         rows = object.__new__(type(self))
-        rows.__dict__ = {name: self.__dict__[name] for name in self.__dataclass_fields__} | changes
-        rows.memo = {}
+        own = self.__dict__
+        rows.__dict__ = {**own, **changes, "memo": {}}
+        for cached in own.keys() - self.__dataclass_fields__.keys():
+            del rows.__dict__[cached]
         return rows
 
     def subset(self, indices: Array, weight: Array | None = None) -> "Rows":

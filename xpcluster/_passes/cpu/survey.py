@@ -25,8 +25,11 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
     out = np.empty(x.shape, space.dtype)
     half = x.dtype == np.float16
     source = frozen(x.view(np.uint16) if half else x)
-    if space.plain:
-        _cast(source, half or None, out)
+    if space.plain and half:
+        _cast_halves(source, out)
+    elif space.plain:
+        with np.errstate(over="ignore"):
+            np.copyto(out, x, "unsafe")
     else:
         shift, factor = (_NO_VALUES, _NO_VALUES) if space.shift is None else (space.shift, space.factor)
         _map(source, half or None, space.unit, shift, factor, _LEVELS.get(space.metric, 0), out)
@@ -54,10 +57,10 @@ def _read_for(value: Any, half: Any) -> Any:
 
 
 @kernel
-def _cast(x: np.ndarray, half: bool | None, out: np.ndarray) -> None:
+def _cast_halves(x: np.ndarray, out: np.ndarray) -> None:
     for i in range(x.shape[0]):
         for f in range(x.shape[1]):
-            out[i, f] = _read(x[i, f], half)
+            out[i, f] = _read(x[i, f], True)
 
 
 @kernel
