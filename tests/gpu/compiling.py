@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .simulator import cupy_model
+from .simulator import cupy_model, watch_launches
 
 SHARED_BYTES = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024}  # the most that one block may have
 
@@ -53,28 +53,21 @@ def cases(every):
 def variants(architecture, every):
     from xpcluster._passes.cuda import FUSED, launch, probe
 
-    found = {}
-
-    def note(variant, device_number):
-        found[variant] = None
-        return (lambda *arguments, **options: None), 0
-
     cupy_model.card.capability = str(architecture)
     launch._card.cache_clear()
-    launch._load, load = note, launch._load
-    for name, stored, real, *rest in cases(every):
-        probe.run(FUSED, probe.Case(name, np.dtype(stored), np.dtype(real), *rest))
-    launch._load = load
-    return list(found)
+    with watch_launches(run=False) as seen:
+        for name, stored, real, *rest in cases(every):
+            probe.run(FUSED, probe.Case(name, np.dtype(stored), np.dtype(real), *rest))
+    return list(dict.fromkeys(seen))
 
 
 def tensor_cores_meant(variant):
-    """The instruction that the kernel must have, if any. sm_89 has no float64 tensor cores."""
+    """A pattern for the tensor-core instruction that the kernel must have, if any."""
     name = variant.kernel.__name__
     if name in ("screen_rows", "recheck"):
-        return "HGMMA" if variant.architecture == 90 else "HMMA"
+        return r"wgmma\.mma_async\S*f16" if variant.architecture == 90 else r"mma\S*f16"
     by_product = name == "scan_wide" or (name == "sum_wide" and not dict(variant.constants)["BY_FEATURE"])
-    return "DMMA" if by_product and variant.architecture != 89 else None
+    return r"mma\.sync\S*f64" if by_product and variant.architecture in (80, 90) else None
 
 
 def examine(variant):
@@ -96,26 +89,26 @@ def examine(variant):
         faults.append(f"spills {stack} bytes")
     if shared > SHARED_BYTES[variant.architecture]:
         faults.append("needs too much shared memory")
-    if meant and not re.search(rf"\b{meant}\b", binary.asm["sass"]):
-        faults.append(f"has no {meant}")
+    if meant and not re.search(meant, ptx):
+        faults.append("does not use tensor cores")
     if re.search(r"\b(atom|red)\.\S*\.b?f\d\d", ptx):
         faults.append("has a float atomic")
     if "tf32" in ptx:
         faults.append("uses TF32")
-    return f"{registers:3} registers {shared:6} shared {meant or '':5}", faults
+    return f"{registers:3} registers {shared:6} shared {'tensor cores' if meant else '':12}", faults
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cards", default="80,89,90")
     parser.add_argument("--every", action="store_true", help="every dtype and class of d; takes hours")
-    parser.add_argument("--only", default="", help="only kernels whose name has this text")
+    parser.add_argument("--only", default="", help="only kernels whose name matches this pattern")
     options = parser.parse_args()
     cupy_model.install()
     count = failures = 0
     for architecture in map(int, options.cards.split(",")):
         for variant in variants(architecture, options.every):
-            if options.only in (name := variant.kernel.__name__):
+            if re.search(options.only, name := variant.kernel.__name__):
                 line, faults = examine(variant)
                 types = (
                     variant.types[0] if isinstance(variant.types[0], str) else " ".join(variant.types[0][:2])

@@ -80,6 +80,12 @@ class ndarray:
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
+    def __dlpack__(self, **options):
+        return self.host.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.host.__dlpack_device__()
+
     def __len__(self):
         return len(self.host)
 
@@ -132,8 +138,9 @@ class Event:
             copy.sent = None
 
 
-class Stream:
+class Stream(nullcontext):
     def __init__(self, non_blocking=False):
+        super().__init__()
         self.copies = []
 
     def record(self):
@@ -164,6 +171,18 @@ class RawModule:
             self.run(grid, _down(args))
 
         return launch
+
+
+for _class, _names in {
+    Device: ["synchronize"],
+    Event: ["synchronize"],
+    Stream: ["__init__", "record", "wait_event", "synchronize"],
+}.items():
+    for _name in _names:
+        _path = f"cupy.cuda.{_class.__name__}.{_name}".removesuffix(".__init__")
+        setattr(_class, _name, _logged(_path, getattr(_class, _name), 1))
+RawModule.__init__ = _logged("cupy.RawModule", RawModule.__init__, 1)
+RawModule.get_function = _logged("cupy.RawModule.get_function", RawModule.get_function, 1)
 
 
 def _empty(shape, dtype=float):
@@ -210,7 +229,8 @@ def install():
         "memGetInfo": lambda: (card.free_bytes, 2**34),
     }
     cuda = {"Device": Device, "Stream": Stream, "get_current_stream": lambda: current}
-    pool = SimpleNamespace(free_bytes=int, used_bytes=int, get_limit=int, free_all_blocks=int)
+    asked = ("free_bytes", "used_bytes", "get_limit", "free_all_blocks")
+    pool = SimpleNamespace(**{name: _logged(f"cupy.cuda.MemoryPool.{name}", int) for name in asked})
     members = _like_numpy(np) | {
         "__version__": "model",
         "ndarray": ndarray,
@@ -226,7 +246,8 @@ def install():
     }
     for name in ("vecdot", "unstack", "errstate"):  # NumPy has these, and CuPy has not
         del members[name]
-    _module("cupy", members).__path__ = []
+    cupy = _module("cupy", members)
+    cupy.__path__, cupy.add.at = [], _logged("cupy.add.at", _on_device(np.add.at))
     _module("cupy.cuda.device", {"Device": Device})
     _module("cupyx", {"empty_pinned": _empty})
     if folder := os.environ.get("XPCLUSTER_CUPY_CALLS"):

@@ -71,6 +71,7 @@ _check_bounds("create_masked_load", 0, 1)
 _check_bounds("create_masked_store", 0, 2)
 _check_bounds("create_atomic_rmw", 1, 3)
 _builder.create_dot = _rounded_dot
+_builder.options = stock.InterpreterOptions(sanitize_overflow=False)  # slow, and it reports nothing
 
 # Triton patches its language for each call of a device function, which takes most of its time.
 stock._patch_lang(run)

@@ -62,7 +62,8 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
         else:
             group, depth = (4, 32) if step.by_feature else (32, 32)
             kernel, tiles = sum_wide, triton.cdiv(k, group) * triton.cdiv(d, depth)
-            options = {"BN": 8 if step.by_feature else 16, "BK": group, "BD": depth, "stages": 2}
+            options = {"BN": 8 if step.by_feature else 16, "BK": group, "BD": depth}
+            options |= {"warps": centers.itemsize, "stages": 2}
         ranges = min(most_ranges, triton.cdiv(1024, tiles))
         rows = triton.cdiv(pairs.n, ranges * _THREADS) * _THREADS
         rows = min(rows, _MOST_TERMS * _THREADS) if d < WIDE else rows
@@ -84,8 +85,8 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
     def run(block: Block) -> Sums:
         if d < WIDE:
             tiles = stored_tiles(block, 4, most_ranges * _MOST_TERMS * _THREADS)
-        else:
-            tiles = stored_tiles(block, k + 4)
+        else:  # Triton 3.6 cannot compile a float64 product of values that were stored in under 32 bits
+            tiles = block.tiles(k + 4)
         sums = merge_pairwise(map(sweep, tiles), cupy.add)
         squares = sums[:, 2 + d :] if step.by_feature else sums[:, 1:2]
         return Sums(sums[:, 0], sums[:, 2 : 2 + d], squares, cupy.zeros(2))

@@ -130,6 +130,8 @@ def build(variant: Variant) -> Any:
             "num_warps": variant.warps,
             "num_stages": variant.stages,
             "enable_fp_fusion": variant.contract,
+            # Left to itself, the assembler spills a little to fit one more block on a processor.
+            "maxnreg": 255 if variant.stages > 1 else None,
         },
     )
     # The calling convention is no public promise of Triton's, so it is read back from the code.

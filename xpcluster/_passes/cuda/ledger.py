@@ -63,7 +63,7 @@ def new_ledger(k: int, d: int, by_feature: bool) -> tuple[Ledger, Pending]:
 def enter_moves(pairs: Pairs, weight: Array | None, search: Search, ledger: Ledger, pending: Pending) -> None:
     """Take the `MOVED` rows out of their former clusters, and put them into their new ones."""
     depth = min(32, max(4, triton.next_power_of_2(pairs.d)))
-    rows = 1024 // max(8, depth)
+    rows = 512 // max(8, depth)
     grid = min(triton.cdiv(pairs.n, rows), 8 * card_of(pairs.x).processors), 2
     bits = 60 - (pairs.n - 1).bit_length()  # of a limb, so that n terms cannot overflow it
     moves = pairs, search, ledger.totals if weight is None else weight, weight is not None, pending

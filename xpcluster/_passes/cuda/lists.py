@@ -63,13 +63,12 @@ def append(search: tl.tuple, n: tl.tensor, which: tl.tensor, row: tl.tensor, cho
 @triton.jit
 def record(search: tl.tuple, n: tl.tensor, row: tl.tensor, settled: tl.tensor, label: tl.tensor) -> None:
     """Store the labels of the `settled` rows, and list those that changed."""
-    if search.tracked:
-        former = tl.load(search.labels + row, mask=settled, other=0)
-        moved = settled & (former != label)
-        tl.store(search.lists + n * FORMER + append(search, n, MOVED, row, moved), former, mask=moved)
-        tl.debug_barrier()  # several threads may read a value that one of them overwrites
-        settled = moved
-    tl.store(search.labels + row, label, mask=settled)
+    tracked = search.tracked != 0  # a mask, as Triton 3.9 cannot compile a branch here
+    former = tl.load(search.labels + row, mask=settled & tracked, other=label)
+    moved = former != label
+    tl.store(search.lists + n * FORMER + append(search, n, MOVED, row, moved), former, mask=moved)
+    tl.debug_barrier()  # several threads may read a value that one of them overwrites
+    tl.store(search.labels + row, label, mask=tl.where(tracked, moved, settled))
 
 
 @triton.jit

@@ -35,7 +35,7 @@ class Screen(NamedTuple):
     """Rounded centres: first all of them, then from row `rows` on those that moved, in any order."""
 
     rounded: Array  # (2 * rows, width) float16
-    norms: Array  # (2 * rows,) float32, see `_round_rows`
+    norms: Array  # (2, rows) float32, see `_round_rows`; infinite where there is no centre
     tallies: Array  # int32: how many centres moved, and the bits of their largest rounding error
     rows: int
     width: int
@@ -54,8 +54,9 @@ def make_screen(centers: Array, frame: Frame, drift: Array) -> Screen:
     """`drift` is nonzero for the centres that moved."""
     k, d = centers.shape
     rows, width = triton.cdiv(k, _PANEL) * _PANEL, _padded(d)
-    rounded, norms = cupy.zeros((2 * rows, width), cupy.float16), cupy.empty(2 * rows, cupy.float32)
-    screen = Screen(rounded, norms, cupy.zeros(2, cupy.int32), rows, Width(width))
+    rounded = cupy.zeros((2 * rows, width), cupy.float16)
+    norms = cupy.full((2, rows), cupy.inf, cupy.float32)
+    screen = Screen(rounded, norms, cupy.zeros(2, cupy.int32), Width(rows), Width(width))
     launch(round_centers, (triton.cdiv(k, 16),), pair(centers, centers), frame, screen, drift, BN=16, BD=32)
     return screen
 
@@ -74,11 +75,13 @@ def find_nearest(pairs: Pairs, frame: Frame, screen: Screen, search: Search, tod
     programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (2 if resident else 1), room))
     stage = cupy.empty((programs * 128, screen.width), cupy.float16)
     shared = pairs, frame, screen, search, stage
+    # Outside the products, a tile has as many features as make 64 bytes a thread.
+    exact = 16 * tile["warps"] // pairs.centers.itemsize
     for which in todo:
-        launch(screen_rows, (programs,), *shared, which.value, RESIDENT=resident, **tile)
+        launch(screen_rows, (programs,), *shared, which.value, RESIDENT=resident, EXACT_BD=exact, **tile)
     shortlists = cupy.empty(programs * 128 * _SPAN, cupy.int16)
-    depth = min(64, screen.width)
-    launch(recheck, (2 * programs,), *shared, shortlists, SPAN=_SPAN, BN=64, BK=64, BD=depth, stages=2)
+    tile = {"EXACT_BD": 128 // pairs.centers.itemsize, "BN": 64, "BK": 64, "BD": min(64, screen.width)}
+    launch(recheck, (2 * programs,), *shared, shortlists, SPAN=_SPAN, stages=2, **tile)
 
 
 def _padded(d: int) -> int:
@@ -125,7 +128,7 @@ def round_centers(
     live = center < pairs.k
     out = screen.rounded + center.to(tl.int64) * screen.width
     norms, errors = _round_rows(pairs, frame, center, live, out, screen.width, BD)
-    tl.store(screen.norms + center, norms)
+    tl.store(screen.norms + center, norms, mask=live)
     largest = tl.max(tl.where(live, errors, 0.0))
     tl.atomic_max(screen.tallies + 1, largest.to(tl.int32, bitcast=True), sem="relaxed")
 
@@ -142,13 +145,19 @@ def round_centers(
 
 @triton.jit
 def _stage_rows(
-    pairs: tl.tuple, frame: tl.tuple, screen: tl.tuple, stage: tl.tensor, row: tl.tensor, live: tl.tensor
+    pairs: tl.tuple,
+    frame: tl.tuple,
+    screen: tl.tuple,
+    stage: tl.tensor,
+    row: tl.tensor,
+    live: tl.tensor,
+    BD: tl.constexpr,
 ) -> Any:
     """Round rows once into this program's own part of `stage`, which the L2 cache holds."""
     slot = tl.program_id(0) * row.shape[0] + tl.arange(0, row.shape[0])
     staged = stage + slot.to(tl.int64) * screen.width
     tl.debug_barrier()
-    norms, errors = _round_rows(pairs, frame, row, live, staged, screen.width, 32)
+    norms, errors = _round_rows(pairs, frame, row, live, staged, screen.width, BD)
     tl.debug_barrier()
     return staged, norms, errors
 
@@ -184,6 +193,7 @@ def screen_rows(
     stage: tl.tensor,
     which: tl.tensor,
     RESIDENT: tl.constexpr,
+    EXACT_BD: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
     BD: tl.constexpr,
@@ -194,17 +204,18 @@ def screen_rows(
     base = tl.where(resting, screen.rows, 0)
     k = tl.where(resting, tl.load(screen.tallies), pairs.k)
     count = lists.length(search, pairs.n, which)
-    for first in range(tl.program_id(0) * BN, count, tl.num_programs(0) * BN):
+    # Addresses that were hoisted out of this loop would take the registers that the products need.
+    for first in tl.range(tl.program_id(0) * BN, count, tl.num_programs(0) * BN, disable_licm=True):
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, which, slot, live)
-        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live)
+        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live, EXACT_BD)
         if RESIDENT:
             x = tl.load(staged[:, None] + tl.arange(0, BD)[None, :])
         best = tl.full((BN,), 0x7F800000, tl.int32)
         second = best
         label = tl.zeros((BN,), tl.int32)
-        for start in range(0, k, BK):
+        for start in tl.range(0, k, BK, disable_licm=not RESIDENT):
             column = tl.arange(0, BK)
             center = base + start + column
             if RESIDENT:
@@ -212,8 +223,7 @@ def screen_rows(
                 products = tl.dot(x, tl.load(table[None, :] + tl.arange(0, BD)[:, None]))
             else:
                 products = _products(screen, staged, center, BD)
-            center_norms = tl.load(screen.norms + center, mask=start + column < k, other=float("inf"))
-            floors = (center_norms[None, :] - 2 * products) + norms[:, None]
+            floors = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
             # With the column in its last bits, a floor's pattern is a unique integer of the same order.
             # Counting from just past the least one wraps that around to the top, and leaves the next.
             keys = floors.to(tl.int32, bitcast=True) & -BK | column[None, :]
@@ -227,7 +237,7 @@ def screen_rows(
         label = tl.load(search.labels + row, mask=live & resting, other=label)
         rival = tl.sqrt((tl.maximum(tl.where(resting, best, second), 0) & -BK).to(tl.float32, bitcast=True))
         rival = rival * (1 - 2.0**-20) - _allowance(pairs, screen, norms, errors, rival)
-        own = measure(pairs, row, label, live, REAL, 1024 // REAL.primitive_bitwidth)
+        own = measure(pairs, row, label, live, REAL, EXACT_BD)
         margin = lists.margin(search, tl.sqrt(own), rival.to(REAL) / tl.load(frame.scale))
         sure = live & (margin > 0)
         # Against the centres that did not move, a resting row keeps the margin that it had.
@@ -247,6 +257,7 @@ def recheck(
     stage: tl.tensor,
     shortlists: tl.tensor,
     SPAN: tl.constexpr,
+    EXACT_BD: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
     BD: tl.constexpr,
@@ -259,7 +270,7 @@ def recheck(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, CLOSE, slot, live)
-        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live)
+        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live, EXACT_BD)
         reach = tl.sqrt(tl.load(search.gaps + row, mask=live, other=0)) * tl.load(frame.scale)
         reach = (reach * (1 + 4 * search.slack.to(REAL))).to(tl.float32)
         reach = (reach + _allowance(pairs, screen, norms, errors, reach)) * (1 + 2.0**-19)
@@ -270,8 +281,8 @@ def recheck(
             listed = tl.zeros((BN,), tl.int32)
             for start in range(base, tl.minimum(base + SPAN, pairs.k), BK):
                 center = start + tl.arange(0, BK)
-                center_norms = tl.load(screen.norms + center, mask=center < pairs.k, other=0)
-                floors = (center_norms[None, :] - 2 * _products(screen, staged, center, BD)) + norms[:, None]
+                products = _products(screen, staged, center, BD)
+                floors = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
                 chosen = (floors <= limit[:, None]) & (center < pairs.k)[None, :]
                 place = listed[:, None] + tl.cumsum(chosen.to(tl.int32), axis=1) - 1
                 tl.store(shortlist[:, None] + place, (center - base).to(tl.int16)[None, :], mask=chosen)
@@ -280,7 +291,7 @@ def recheck(
             for rank in range(tl.max(listed)):
                 left = rank < listed
                 candidate = base + tl.load(shortlist + rank, mask=left, other=0)
-                squared = measure(pairs, row, candidate, left, REAL, 1024 // REAL.primitive_bitwidth)
+                squared = measure(pairs, row, candidate, left, REAL, EXACT_BD)
                 nearer = left & (squared < best)
                 label, best = tl.where(nearer, candidate, label), tl.where(nearer, squared, best)
             tl.debug_barrier()

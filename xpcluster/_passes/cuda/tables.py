@@ -41,7 +41,8 @@ def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> 
             launch(scan_narrow, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, D=d, BN=rows)
         else:
             grid = (triton.cdiv(pairs.n, 64),)
-            launch(scan_wide, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, BN=64, BK=32, BD=16, stages=2)
+            tile: dict[str, Any] = {"BN": 64, "BK": 32, "BD": 16, "warps": dtype.itemsize, "stages": 2}
+            launch(scan_wide, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, **tile)
     return Scan(*vectors, table, n * keep_table)
 
 
@@ -193,7 +194,7 @@ def scan_wide(
     live = row < pairs.n
     least = tl.full((BN,), float("inf"), pairs.centers.dtype.element_ty)
     second, total, label = least, tl.zeros_like(least), tl.zeros((BN,), tl.int32)
-    for first in range(0, pairs.k, BK):
+    for first in tl.range(0, pairs.k, BK, disable_licm=True):
         center = first + tl.arange(0, BK)[None, :]
         table = _table_tile(pairs, row, live, first, BK, BD)
         if out.stride:
