@@ -35,6 +35,7 @@ class Backend:
 def pytest_addoption(parser):
     parser.addoption("--backends", default=",".join(BACKENDS), help="those of the backends to run on")
     parser.addoption("--simulate-gpu", action="store_true", help="model CuPy, and interpret Triton's kernels")
+    parser.addoption("--gpu-only", action="store_true", help="run only the tests that use CuPy")
 
 
 def pytest_configure(config):
@@ -42,6 +43,15 @@ def pytest_configure(config):
         from .gpu import simulator
 
         simulator.install()
+
+
+def pytest_collection_modifyitems(config, items):
+    def uses_cupy(item):
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        return backend in ("cupy", "triton") or "cupy" in item.fixturenames
+
+    if config.getoption("gpu_only"):
+        items[:] = filter(uses_cupy, items)
 
 
 def pytest_generate_tests(metafunc):

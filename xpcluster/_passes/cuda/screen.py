@@ -67,7 +67,7 @@ def find_nearest(pairs: Pairs, frame: Frame, screen: Screen, search: Search, tod
     tile: dict[str, Any]
     if resident:  # a tile of rows stays in shared memory while the centres pass by
         tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": 3}
-    elif card.architecture == 90:
+    elif card.architecture == 90 and pairs.centers.itemsize == 4:
         tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
     else:
         tile = {"BN": 128, "BK": 128, "BD": 64, "warps": 8, "stages": 3}

@@ -12,7 +12,7 @@ import triton.language as tl
 
 from ..._xp import Array
 from ..contract import Mapper, Tile
-from .launch import launch
+from .launch import card_of, launch
 from .pairs import WIDE, load_columns, load_rows, measure, pair, spans, squared_to
 
 
@@ -41,7 +41,9 @@ def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> 
             launch(scan_narrow, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, D=d, BN=rows)
         else:
             grid = (triton.cdiv(pairs.n, 64),)
-            tile: dict[str, Any] = {"BN": 64, "BK": 32, "BD": 16, "warps": dtype.itemsize, "stages": 2}
+            # Without float64 tensor cores, a product takes more registers.
+            light = dtype.itemsize == 4 and card_of(x).architecture in (80, 90)
+            tile: dict[str, Any] = {"BN": 64, "BK": 32, "BD": 16, "warps": 4 if light else 8, "stages": 2}
             launch(scan_wide, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, **tile)
     return Scan(*vectors, table, n * keep_table)
 
@@ -172,7 +174,7 @@ def _table_tile(
     doubtful = (table <= norms * ((pairs.d + 8).to(tl.float64) * (2.0**-52 / accuracy))) & live[:, None]
     doubts = tl.where(doubtful & real[None, :], column[None, :], BK)
     table = tl.where(real[None, :], table.to(REAL), float("inf"))
-    for _ in range(tl.max(tl.sum((doubts < BK).to(tl.int32), axis=1))):
+    while tl.min(doubts) < BK:
         chosen = tl.min(doubts, axis=1)
         exact = measure(pairs, row, first + chosen, chosen < BK, REAL, BD)
         table = tl.where(column[None, :] == chosen[:, None], exact[:, None], table)
