@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ._estimators.isodata import ISODATA, FuzzyISODATA
     from ._estimators.kmeans import KMeans
     from ._estimators.outlier_factor import LocalOutlierFactor
+    from ._estimators.saving import load, save
     from ._estimators.selection import select_k
 
 __version__ = "0.1.0"
@@ -23,6 +24,8 @@ __all__ = [
     "GustafsonKessel",
     "KMeans",
     "LocalOutlierFactor",
+    "load",
+    "save",
     "select_k",
     "show_backends",
 ]

@@ -4,61 +4,58 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._rows.gaps import Gaps, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
 from .._rows.statistics import Clusters, between
-from .._xp import Array, like, namespace, take_rows, to_host, widen
-
-Step = Callable[[Rows, Array], Clusters]
+from .._xp import Array, like, take_rows, to_host, widen
 
 
 def absorb(
-    rows: Rows, centers: Array, weights: np.ndarray, step: Step, rng: np.random.Generator
+    rows: Rows, centers: Array, weights: np.ndarray, step: Callable[[Rows, Array], Clusters]
 ) -> tuple[Array, np.ndarray]:
     """The centres after one more batch, and the weight that each then stands for.
 
-    A stream may bring a group that earlier batches lacked. So while a new centre would save more on this
-    batch than joining two old clusters would cost on all earlier ones, two are joined and one is set free.
+    A stream may bring a group that earlier batches lacked. So where it costs less to join two old clusters
+    than to join a cluster with its new rows, those rows get the centre that this sets free.
     """
     clusters = step(rows, centers)
     for _ in range(centers.shape[0] - 1):
-        if (moved := _make_room(rows, clusters, weights, rng)) is None:
+        if (moved := _make_room(rows, clusters, weights)) is None:
             break
         centers, weights = moved
         clusters = step(rows, centers)
     weights = weights + clusters.mass
     old = widen(centers)
-    share = like(clusters.mass / np.where(weights > 0, weights, 1), old)[:, None]
-    return rows.as_centers(old + share * (widen(clusters.means) - old)), weights
+    share = like(clusters.mass / np.maximum(weights, 1e-300), old)[:, None]
+    return rows.as_centers(old + share * (clusters.means - old)), weights
 
 
-def _make_room(
-    rows: Rows, clusters: Clusters, weights: np.ndarray, rng: np.random.Generator
-) -> tuple[Array, np.ndarray] | None:
-    centers, xp, totals = clusters.centers, rows.xp, weights + clusters.mass
-    # A new centre saves little more than the scatter of one cluster, and a join costs no less than this.
-    if 2 * clusters.scatter.max() <= np.min(totals * to_host(rows.engine.spacing(centers))) / 2:
+def _make_room(rows: Rows, clusters: Clusters, weights: np.ndarray) -> tuple[Array, np.ndarray] | None:
+    centers, totals = clusters.centers, weights + clusters.mass
+    strains = _join_cost(weights, clusters.mass, clusters.shift)
+    worst = int(strains.argmax())
+    # By chance alone, a strain is about the squared distance of one row from its mean.
+    filled = clusters.mass > 0
+    spreads = np.sort(clusters.scatter[filled] / clusters.mass[filled] - clusters.shift[filled])
+    if strains[worst] <= 16 * max(spreads[len(spreads) // 2], 0) * rows.mass / rows.n_present:
         return None
-    pooled = totals[:, None] + totals
-    costs = between(rows, centers) ** 2 * totals[:, None] * totals / np.where(pooled > 0, pooled, 1)  # Ward's
+    # No join is cheaper than this bound, which often spares the table of all pairs.
+    if strains[worst] <= np.min(totals * to_host(rows.engine.spacing(centers))) / 2:
+        return None
+    costs = _join_cost(totals[:, None], totals, between(rows, centers) ** 2)
     np.fill_diagonal(costs, np.inf)
-    kept, freed = sorted(np.unravel_index(np.argmin(costs), costs.shape), key=lambda j: -weights[j])
-    row, saving = _best_new_center(miniature(rows, 4096, rng), centers, rng)
-    if saving <= costs[kept, freed]:
+    costs[worst] = costs[:, worst] = np.inf
+    kept, freed = sorted(divmod(int(np.argmin(costs)), len(costs)), key=lambda j: -weights[j])
+    if strains[worst] <= costs[kept, freed]:
         return None
     share = float(weights[freed] / (weights[kept] + weights[freed] or 1))
     joined = centers[kept : kept + 1, :] * (1 - share) + centers[freed : freed + 1, :] * share
+    choices = rows.xp.concat([centers, rows.as_centers(joined), clusters.means[worst : worst + 1, :]])
     order, weights = np.arange(len(weights)), weights.copy()
     order[[kept, freed]] = len(order), len(order) + 1
     weights[[kept, freed]] = weights[kept] + weights[freed], 0
-    return take_rows(xp.concat([centers, rows.as_centers(joined), row]), order), weights
+    return take_rows(choices, order), weights
 
 
-def _best_new_center(rows: Rows, centers: Array, rng: np.random.Generator) -> tuple[Array, float]:
-    """A row that would lower the hard objective by much, and by how much."""
-    gaps = Gaps(rows, centers)
-    before = gaps.values
-    row = gaps.add_best(gaps.draw(quantiles(rows, rng, 8)))
-    saved = widen(before - gaps.values)
-    return row, float(to_host(namespace(saved).sum(saved if rows.weight is None else saved * rows.weight)))
+def _join_cost(first: np.ndarray, second: np.ndarray, squared_distance: np.ndarray) -> np.ndarray:
+    """What joining groups of these weights adds to the sum of squares (Ward 1963)."""
+    return first * second / np.maximum(first + second, 1e-300) * squared_distance

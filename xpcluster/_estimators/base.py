@@ -194,7 +194,8 @@ class CenterEstimator(CenterModel):
                 f"{detail}. Ask for fewer clusters or give more rows."
             )
 
-    def _best_of_restarts(self, rows: Rows, rng: np.random.Generator) -> Solution:
+    def _best_of_restarts(self, rows: Rows, rng: np.random.Generator, max_iter: int = 0) -> Solution:
+        max_iter = max_iter or self.max_iter
         if not isinstance(self.init, str) and not callable(self.init):
             n_init = 1
         elif isinstance(self.n_init, str):
@@ -206,9 +207,9 @@ class CenterEstimator(CenterModel):
 
         def run(number: int) -> Solution:
             title = type(self).__name__ + (f" {number + 1}/{n_init}" if n_init > 1 else "")
-            with progress(self.verbose, title, self.max_iter, unit) as report:
+            with progress(self.verbose, title, max_iter, unit) as report:
                 return self._solve(
-                    rows, self._start(rows, rng), Stopping(self.max_iter, tol, self.stop_on, report), rng
+                    rows, self._start(rows, rng), Stopping(max_iter, tol, self.stop_on, report), rng
                 )
 
         return (

@@ -1,5 +1,6 @@
 """Fitting batch by batch."""
 
+from functools import partial
 from typing import Any, Self
 
 from .._algorithms.online import absorb
@@ -8,7 +9,6 @@ from .._rows.rows import Rows
 from .._rows.statistics import Clusters, assign
 from .._xp import Array, like, natural_dtype
 from .base import CenterEstimator
-from .parameters import make_generator
 
 
 class IncrementalEstimator(CenterEstimator):
@@ -17,13 +17,14 @@ class IncrementalEstimator(CenterEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. If this raises, the estimator is left as it was.
 
-        The first batch is fitted as by `fit`, which settles the scaling, the numbering and m. After that,
+        The first batch gives the start, and settles the scaling, the numbering and m. After that,
         each centre is the running mean of its rows. `labels_` and the objective describe the last batch.
         """
         if self.metric == "cityblock":
             raise ValueError("partial_fit keeps running means, so it cannot give the medians of 'cityblock'.")
         if not hasattr(self, "cluster_centers_"):
-            return self.fit(X, sample_weight=sample_weight)
+            # Later batches will move the centres anyway, so a few iterations are enough.
+            return self._fit(X, sample_weight, partial(self._best_of_restarts, max_iter=3))
         if self.n_clusters != self.cluster_centers_.shape[0]:
             raise ValueError(
                 f"n_clusters={self.n_clusters}, but {self.cluster_centers_.shape[0]} clusters have been "
@@ -34,8 +35,7 @@ class IncrementalEstimator(CenterEstimator):
         def learn(rows: Rows, centers: Array) -> None:
             weights, reported = self.cluster_weights_ / rows.weight_unit, self.cluster_centers_
             if rows.n_present:
-                rng = make_generator(self.random_state)
-                centers, weights = absorb(rows, centers, weights, self._step, rng)
+                centers, weights = absorb(rows, centers, weights, self._step)
                 reported, centers = self._report(rows, centers, natural_dtype(reported))
             clusters = self._step(rows, centers)
             labels, objective = results.labels(rows, centers), clusters.objective * rows.objective_unit
