@@ -11,10 +11,10 @@ import numpy as np
 FOLDER = Path(os.environ["XPCLUSTER_DATA"]) if os.environ.get("XPCLUSTER_DATA") else None
 
 
-def overlapping(n, d, k, dtype="f4", seed=0):
-    """Unit Gaussians whose centres are typically 4 apart, so that every iteration has work to do."""
+def overlapping(n, d, k, dtype="f4", seed=0, apart=4):
+    """Unit Gaussians whose centres are typically 4 `apart`, so that every iteration has work to do."""
     rng = np.random.default_rng(seed)
-    centers = rng.normal(size=(k, d)) * 4 / np.sqrt(2 * d)
+    centers = rng.normal(size=(k, d)) * apart / np.sqrt(2 * d)
     X = rng.standard_normal((n, d), dtype=np.float32).astype(dtype, copy=False)
     X += centers.astype(dtype)[rng.integers(k, size=n)]
     return X
@@ -41,12 +41,12 @@ def real(name):
     return sipu(name)[0]
 
 
-def cases(generated, public, only=None):
+def cases(generated, public, only=None, apart=4):
     """(title, X, k) for each (n, d, k, dtype) of `generated`, and each (name, k) of `public`."""
     for n, d, k, dtype in generated:
         title = f"{n} x {d} {np.dtype(dtype)}, k={k}"
         if not only or only in title:
-            yield title, overlapping(n, d, k, dtype), k
+            yield title, overlapping(n, d, k, dtype, apart=apart), k
     for name, k in public if FOLDER else ():
         if not only or only in name:
             X = real(name)

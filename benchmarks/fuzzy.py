@@ -14,9 +14,10 @@ from .harness import OURS, compare, installed
 STEPS = 10
 JOBS = [
     (2.0, [(500_000, 4, 8, "f4"), (200_000, 8, 16, "f4"), (100_000, 16, 16, "f8")], [("birch1", 30)]),
-    (1.5, [(500_000, 4, 8, "f4"), (200_000, 4, 8, "f8"), (20_000, 128, 32, "f4")], [("letter", 26)]),
-    (1.1, [], [("fashion", 10)]),
+    (1.5, [(500_000, 4, 8, "f4"), (200_000, 4, 8, "f8")], []),
+    (1.1, [(20_000, 128, 32, "f4")], [("letter", 26), ("fashion", 10)]),
 ]
+APART = 16  # nearer groups make centres coincide at these m, which is no job worth timing
 
 
 def objective(X, m, centers):
@@ -34,7 +35,7 @@ def ours(X, k, m):
 
 def main(only=None):
     for m, generated, public in JOBS:
-        for title, X, k in cases(generated, public, only):
+        for title, X, k in cases(generated, public, only, APART):
             contenders = {OURS: partial(ours, X, k, m)}
             if installed("fcmeans"):
                 contenders["fuzzy-c-means"] = lambda X=X, k=k, m=m: (

@@ -9,11 +9,10 @@ from numba.extending import overload
 from .. import portable
 from ..contract import Tile
 from ..space import Space
-from .jit import frozen, kernel, or_empty
+from .jit import frozen, kernel, or_empty, strict_kernel
 from .lanes import fill, least, load, load_first, maximum, total, where, width
 
-_NO_VALUES, _NO_ROWS = np.empty(0), np.empty(0, bool)
-_LEVELS = {"cosine": 1, "correlation": 2}
+_NO_VALUES, _ZERO, _ONE = np.empty(0), np.zeros(1), np.ones(1)
 
 
 def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarray:
@@ -22,20 +21,41 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
         return x
     if space.whitening is not None or not (x.dtype.isnative and flags.aligned) or x.dtype.itemsize > 8:
         return np.require(portable.prepare(x, space, omitted), requirements=("C", "A"))
-    out = np.empty(x.shape, space.dtype)
-    half = x.dtype == np.float16
+    if not flags.c_contiguous:
+        return prepare(_in_row_order(x), space, omitted)
+    out, half = np.empty(x.shape, space.dtype), x.dtype == np.float16
     source = frozen(x.view(np.uint16) if half else x)
     if space.plain and half:
-        _cast_halves(source, out)
+        _cast_halves(source.ravel(), out.ravel())
     elif space.plain:
         with np.errstate(over="ignore"):
             np.copyto(out, x, "unsafe")
-    else:
+    elif space.spherical:
         shift, factor = (_NO_VALUES, _NO_VALUES) if space.shift is None else (space.shift, space.factor)
-        _map(source, half or None, space.unit, shift, factor, _LEVELS.get(space.metric, 0), out)
+        _onto_sphere(source, half or None, space.unit, shift, factor, space.metric == "correlation", out)
+    else:
+        shift, factor = (_ZERO, _ONE) if space.shift is None else (space.shift, space.factor)
+        _scale(source.ravel(), half or None, space.unit, shift, factor, out.ravel())
     if omitted is not None:
         _blank(out, omitted)
     return out
+
+
+def _in_row_order(x: np.ndarray) -> np.ndarray:
+    out, bits = np.empty(x.shape, x.dtype), f"u{x.itemsize}"
+    _copy(frozen(x.view(bits)), out.view(bits))
+    return out
+
+
+@kernel
+def _copy(x: np.ndarray, out: np.ndarray) -> None:
+    """A few rows at a time, so that columns are read by whole cache lines."""
+    n, d = x.shape
+    step = 8 if d > 16 else 256
+    for start in range(0, n, step):
+        for f in range(d):
+            for i in range(np.uint64(start), np.uint64(min(start + step, n))):
+                out[i, f] = x[i, f]
 
 
 def _read(value: Any, half: bool | None) -> Any:
@@ -58,9 +78,8 @@ def _read_for(value: Any, half: Any) -> Any:
 
 @kernel
 def _cast_halves(x: np.ndarray, out: np.ndarray) -> None:
-    for i in range(x.shape[0]):
-        for f in range(x.shape[1]):
-            out[i, f] = _read(x[i, f], True)
+    for i in range(len(x)):
+        out[i] = _read(x[i], True)
 
 
 @kernel
@@ -71,17 +90,32 @@ def _blank(out: np.ndarray, omitted: np.ndarray) -> None:
                 out[i, f] = 0
 
 
+@strict_kernel
+def _scale(
+    x: np.ndarray, half: bool | None, unit: float, shift: np.ndarray, factor: np.ndarray, out: np.ndarray
+) -> None:
+    """`Space.enter` off the sphere, for flattened rows. Short ones go several at a time, to fill vectors."""
+    run = len(shift) * (1 + 256 // len(shift))
+    shifts, factors = np.empty(run), np.empty(run)
+    for at in range(run):
+        shifts[at], factors[at] = shift[at % len(shift)], factor[at % len(shift)]
+    for start in range(0, len(x), run):
+        values, results = x[start : start + run], out[start : start + run]
+        for at in range(len(values)):
+            results[at] = (_read(values[at], half) * unit - shifts[at]) * factors[at]
+
+
 @kernel
-def _map(
+def _onto_sphere(
     x: np.ndarray,
     half: bool | None,
     unit: float,
     shift: np.ndarray,
     factor: np.ndarray,
-    level: int,
+    centered: bool,
     out: np.ndarray,
 ) -> None:
-    """`Space.enter` without whitening. `level` is 1 for cosine and 2 for correlation."""
+    """`Space.enter` under cosine, or under correlation if `centered`."""
     d = x.shape[1]
     row = np.empty(d)
     for i in range(x.shape[0]):
@@ -89,7 +123,7 @@ def _map(
             row[f] = _read(x[i, f], half) * unit
         for f in range(len(shift)):
             row[f] = (row[f] - shift[f]) * factor[f]
-        if level == 2:
+        if centered:
             first, summed = row[0], 0.0
             for f in range(d):
                 row[f] -= first
@@ -97,7 +131,7 @@ def _map(
             for f in range(d):
                 row[f] -= summed / d
         squared = 0.0
-        for f in range(d if level else 0):
+        for f in range(d):
             squared += row[f] * row[f]
         scale = 1 / np.sqrt(squared) if squared > 0 else 1.0
         for f in range(d):
