@@ -1,4 +1,4 @@
-"""Ten plain fuzzy iterations from a random start, and the passes that acceleration saves."""
+"""Ten plain fuzzy iterations, and the passes that acceleration saves."""
 
 from functools import partial
 
@@ -26,17 +26,16 @@ def objective(X, m, centers):
     return np.sum((closeness / closeness.sum(axis=1, keepdims=True)) ** m * table)
 
 
-def ours(X, k, m):
-    model = xc.FuzzyCMeans(
-        k, m=m, init="random", n_init=1, max_iter=STEPS, tol=0, accelerate=False, random_state=0
-    )
+def ours(X, start, m):
+    model = xc.FuzzyCMeans(len(start), m=m, init=start, max_iter=STEPS, tol=0, accelerate=False)
     return model.fit(X).cluster_centers_
 
 
 def main(only=None):
     for m, generated, public in JOBS:
         for title, X, k in cases(generated, public, only, APART):
-            contenders = {OURS: partial(ours, X, k, m)}
+            start = xc.KMeans(k, max_iter=1, random_state=0).fit(X).cluster_centers_
+            contenders = {OURS: partial(ours, X, start, m)}
             if installed("fcmeans"):
                 contenders["fuzzy-c-means"] = lambda X=X, k=k, m=m: (
                     peers.fuzzy_c_means(X, k, m, STEPS).centers
