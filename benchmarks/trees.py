@@ -46,10 +46,15 @@ def trees(X, method, condensed=False):
 
 def outliers(X):
     models = {OURS: xc.LocalOutlierFactor()}
-    for algorithm in ["brute"] * (len(X) <= 50_000) + ["kd_tree"] * (X.shape[1] <= 16):
+    for algorithm in ["brute"] * (len(X) <= 50_000) + ["kd_tree"] * (X.shape[1] <= 8):
         models[f"scikit-learn, {algorithm}"] = sklearn.neighbors.LocalOutlierFactor(
             algorithm=algorithm, n_jobs=-1
         )
+    if installed("sklearnex"):
+        from sklearnex.neighbors import LocalOutlierFactor
+
+        algorithm = "kd_tree" if X.shape[1] <= 8 else "brute"
+        models[f"intelex, {algorithm}"] = LocalOutlierFactor(algorithm=algorithm, n_jobs=-1)
     runs = {name: partial(model.fit, X) for name, model in models.items()}
     return runs, lambda model: -np.median(model.negative_outlier_factor_)
 

@@ -1,7 +1,6 @@
-"""Linkage against SciPy, R and the definition; the cuts; the dendrogram; the estimator and the start."""
+"""Linkage against SciPy, R and the definition; the cuts; the dendrogram."""
 
 import io
-import itertools
 import json
 import sys
 
@@ -9,20 +8,18 @@ import numpy as np
 import pytest
 from scipy.cluster import hierarchy as scipy_hierarchy
 from scipy.spatial.distance import pdist, squareform
-from sklearn import cluster
-from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
 from xpcluster._algorithms.linkage import METHODS
-from xpcluster._algorithms.ward_start import ward_start
 from xpcluster._estimators import waiting
 from xpcluster._passes import merging
-from xpcluster._rows.engines import open_rows
+from xpcluster._passes.cpu.table_clusters import TableClusters
 from xpcluster._xp import namespace, to_host
 from xpcluster.hierarchy import cophenet, fcluster, inconsistent, linkage
 
-from .support import around, assert_close, assert_same_partition, groups, run_python
+from .pairwise import jax_on_its_default_engine  # noqa: F401
+from .support import assert_close, assert_same_partition, groups, run_python
 
 every_method = pytest.mark.parametrize("method", list(METHODS))
 
@@ -33,11 +30,6 @@ def link(backend, y, *arguments, **options):
     assert namespace(Z) is namespace(given)
     assert Z.device == given.device
     return to_host(Z)
-
-
-def few(backend, n):
-    """JAX compiles each operation anew for each count of clusters."""
-    return min(n, 9) if backend.name == "jax" else n
 
 
 def assert_each_merge_is_closest(X, Z, method):
@@ -65,7 +57,7 @@ def assert_each_merge_is_closest(X, Z, method):
 
 @every_method
 def test_scipys_tree_from_rows_and_from_distances(backend, method):
-    X = groups(few(backend, 45), 3, spread=3)[0]
+    X = groups(45, 3, spread=3)[0]
     expected, distances = scipy_hierarchy.linkage(X, method), pdist(X)
     assert_close(link(backend, X, method), expected)
     assert_close(link(backend, distances, method), expected)
@@ -85,7 +77,7 @@ def test_larger_trees(method, engine, n, d):
 @pytest.mark.parametrize("method", ["single", "average"])
 @pytest.mark.parametrize("metric", ["cityblock", "cosine", "mahalanobis", "seuclidean", "sqeuclidean"])
 def test_other_metrics(backend, method, metric):
-    X = groups(few(backend, 30), 4, spread=1)[0]
+    X = groups(30, 4, spread=1)[0]
     assert_close(link(backend, X, method, metric), scipy_hierarchy.linkage(X, method, metric))
 
 
@@ -131,6 +123,24 @@ def test_a_device_is_waited_for_by_the_round(monkeypatch, method, equal):
     linkage(groups(1000, 4)[0] * (not equal), method, engine="array-api")
     assert len(asked) < 100
     assert sum(map(len, asked)) < 5000
+
+
+def test_a_cluster_that_draws_all_others_causes_few_searches(monkeypatch):
+    asked, nearest = [], TableClusters.nearest
+    monkeypatch.setattr(
+        TableClusters, "nearest", lambda self, names: asked.extend(names) or nearest(self, names)
+    )
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 200)) * rng.uniform(1, 3, (600, 1))
+    assert_close(linkage(X, "average"), scipy_hierarchy.linkage(X, "average"))
+    assert len(asked) < 15 * len(X)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["single", "average", "centroid", "ward"])
+def test_the_portable_passes_serve_immutable_arrays(backend, method):
+    X = groups(6, 2, spread=3)[0]
+    assert_close(link(backend, X, method), scipy_hierarchy.linkage(X, method))
 
 
 @every_method
@@ -227,10 +237,9 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
 def draw():
     """Draws a dendrogram for real, and returns its leaves' labels and its count of links."""
     figure = pytest.importorskip("matplotlib.figure")
-    from xpcluster.plot._dendrogram import dendrogram
 
     def run(*arguments, **options):
-        ax = dendrogram(*arguments, ax=figure.Figure().subplots(), **options)
+        ax = xc.plot.dendrogram(*arguments, ax=figure.Figure().subplots(), **options)
         ax.figure.savefig(io.BytesIO(), format="png", dpi=30)
         return [each.get_text() for each in ax.get_xticklabels()], sum(
             len(c.get_paths()) for c in ax.collections
@@ -259,81 +268,3 @@ def test_names_stay_text(draw):
     assert sorted(draw(linkage([[0.0], [1], [5]]), labels=names)[0]) == sorted(names)
     with pytest.raises(ValueError, match="each of the 3 rows"):
         draw(linkage([[0.0], [1], [5]]), labels=names[:2])
-
-
-# The estimator
-
-
-@pytest.mark.parametrize("method", ["ward", "single", "complete", "average"])
-@pytest.mark.parametrize("cut", [{"n_clusters": 5}, {"n_clusters": None, "distance_threshold": 2.0}])
-def test_scikit_learns_clusters(backend, method, cut):
-    X = groups(few(backend, 40), spread=2)[0]
-    ours = xc.AgglomerativeClustering(linkage=method, engine=backend.engine, **cut).fit(backend.array(X))
-    theirs = cluster.AgglomerativeClustering(linkage=method, compute_distances=True, **cut).fit(X)
-    assert ours.labels_.device == ours.children_.device == backend.array(X).device
-    assert_same_partition(ours.labels_, theirs.labels_)
-    assert_close(ours.distances_, theirs.distances_)
-    assert np.array_equal(to_host(ours.children_), np.sort(theirs.children_))
-    labels = to_host(ours.labels_)
-    assert np.all(np.diff([X[labels == j].mean() for j in range(ours.n_clusters_)]) > 0)
-
-
-@every_method
-def test_the_cut_gives_exactly_k_clusters_despite_ties_and_inversions(method):
-    X = np.round(groups(30, 2, spread=1)[0])
-    for k in (1, 2, 7, 29, 30):
-        assert len(set(xc.AgglomerativeClustering(k, linkage=method).fit_predict(X))) == k
-
-
-def test_rows_that_are_left_out_get_minus_one():
-    X, truth = groups(40)
-    flawed = np.insert(X, [3, 7], np.nan, axis=0)
-    with pytest.raises(ValueError, match="NaN at row 3"):
-        xc.AgglomerativeClustering(4).fit(flawed)
-    masked = np.ma.masked_equal(np.nan_to_num(flawed, nan=-9999), -9999)
-    with pytest.warns(UserWarning, match="2 zero rows"):
-        results = [
-            xc.AgglomerativeClustering(4, metric="cosine", linkage="average").fit_predict(masked.filled(0))
-        ]
-    results += [xc.AgglomerativeClustering(4, nan_policy="omit").fit_predict(flawed)]
-    for labels in [*results, xc.AgglomerativeClustering(4).fit_predict(masked)]:
-        assert np.flatnonzero(labels == -1).tolist() == [3, 8]
-        assert_same_partition(labels[labels >= 0], truth)
-
-
-def test_precomputed_distances_and_bad_parameters():
-    X, truth = groups(40)
-    model = xc.AgglomerativeClustering(4, metric="precomputed", linkage="average")
-    assert np.array_equal(model.fit_predict(squareform(pdist(X))), truth)
-    with pytest.raises(ValueError, match="either n_clusters or distance_threshold"):
-        xc.AgglomerativeClustering(4, distance_threshold=1).fit(X)
-    with pytest.raises(ValueError, match="n_clusters=41 is more than"):
-        xc.AgglomerativeClustering(41).fit(X)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learns_estimator_checks():
-    check_estimator(xc.AgglomerativeClustering())
-
-
-# The start
-
-
-def test_the_start_is_wards_cut_and_weights_repeat_rows(backend):
-    X = groups(few(backend, 60), spread=2)[0]
-    weight = np.arange(len(X)) % 3
-    repeated = np.repeat(X, weight, axis=0)
-    labels = scipy_hierarchy.fcluster(scipy_hierarchy.linkage(repeated, "ward"), 4, "maxclust")
-    rows = open_rows(backend.array(X), None, backend.engine)
-    rows.weight = to_host(weight * 1.0) if isinstance(rows.home, np.ndarray) else backend.array(weight * 1.0)
-    start = to_host(ward_start(rows, 4, np.random.default_rng(0)))
-    assert_close(
-        np.sort(start, axis=0), np.sort([repeated[labels == j + 1].mean(axis=0) for j in range(4)], axis=0)
-    )
-
-
-def test_the_start_finds_every_group_from_a_sample():
-    centers = 10.0 * np.array(list(itertools.product(range(5), repeat=2)))
-    X = around(centers, 1.0, 800, np.float32)[0]
-    start = ward_start(open_rows(X, None, "auto"), 25, np.random.default_rng(0))
-    assert sorted(np.round(start / 10).tolist()) == (centers / 10).tolist()

@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import spatial
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.utils.estimator_checks import check_estimator
@@ -14,6 +16,7 @@ import xpcluster as xc
 from xpcluster._algorithms import outliers
 from xpcluster._xp import to_host
 
+from .pairwise import jax_on_its_default_engine  # noqa: F401
 from .support import assert_close, groups, sipu
 
 
@@ -81,6 +84,17 @@ def test_every_route_finds_the_exact_neighbours(kind, n, d):
     some = slice(None, None, n // 1000)
     assert_close(distances[some], np.sort(np.partition(cdist(X[some], X), 10)[:, :10])[:, 1:], 1e-12)
     assert_close(distances, np.linalg.norm(X[:, None] - X[rows], axis=2), 1e-12)
+
+
+@pytest.mark.parametrize("filled", [1, 12])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+def test_a_tree_serves_wide_rows_that_fill_few_dimensions(monkeypatch, filled, metric):
+    rng, built = np.random.default_rng(0), []
+    monkeypatch.setattr(spatial, "KDTree", lambda *a, **options: built.append(a) or KDTree(*a, **options))
+    X = rng.normal(size=(6000, filled)) @ rng.normal(size=(filled, 12))
+    model = xc.LocalOutlierFactor(4, metric=metric).fit(X)
+    assert bool(built) == (filled == 1)
+    assert_close(model.kneighbors(X[:300])[0], np.sort(cdist(X[:300], X, metric))[:, :4])
 
 
 @pytest.mark.parametrize("d", [1, 2, 4, 18])

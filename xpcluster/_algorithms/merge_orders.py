@@ -100,14 +100,14 @@ def reciprocal_pairs(clusters: Clusters, n: int, weigh: Weigh, advance: Advance)
             known[sure[merged[sure] | merged[mates]]] = known[kept] = known[gone] = False
             gone_by_now[gone] = True
             living = living[~gone_by_now[living]]
-        asked = _worth_asking(living, known, partners, gaps, 2 * len(kept) + 8)
+        asked = _worth_asking(living, known, partners, gaps, 2 * len(kept) + 4)
     return _by_gap(rounds)
 
 
 def _worth_asking(
     living: np.ndarray, known: np.ndarray, partners: np.ndarray, gaps: np.ndarray, spare: int
 ) -> np.ndarray:
-    """Of the clusters with no known partner, those that another waits for, and `spare` of the lowest floors.
+    """Of the clusters with no known partner, the `spare` lowest floors, and as many that another waits for.
 
     Asking all of them would take cubic time where many keep choosing one cluster that keeps growing.
     """
@@ -116,8 +116,11 @@ def _worth_asking(
         return unknown
     wanted = np.zeros(len(known), bool)
     wanted[partners[known]] = True
-    wanted[unknown[np.argpartition(gaps[unknown], spare)[:spare]]] = True
-    return unknown[wanted[unknown]]
+    return np.union1d(_lowest(unknown, gaps, spare), _lowest(unknown[wanted[unknown]], gaps, spare))
+
+
+def _lowest(names: np.ndarray, gaps: np.ndarray, count: int) -> np.ndarray:
+    return names if len(names) <= count else names[np.argpartition(gaps[names], count)[:count]]
 
 
 def closest_first(clusters: Clusters, n: int, weigh: Weigh, advance: Advance) -> Merges:
@@ -144,9 +147,7 @@ def closest_first(clusters: Clusters, n: int, weigh: Weigh, advance: Advance) ->
             heapq.heappush(queue, (gap, kept))
             advance(1)
         else:
-            lost = np.flatnonzero(births[partners] > births)
-            if len(lost) > _BATCH:
-                lost = np.union1d(lost[np.argpartition(gaps[lost], _BATCH)[: _BATCH - 1]], [name])
+            lost = np.union1d(_lowest(np.flatnonzero(births[partners] > births), gaps, _BATCH), [name])
             partners[lost], gaps[lost] = clusters.nearest(lost, earlier=True)
             for entry in zip(gaps[lost].tolist(), lost.tolist(), strict=True):
                 heapq.heappush(queue, entry)

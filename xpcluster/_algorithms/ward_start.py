@@ -14,7 +14,7 @@ from .seeding import greedy_seeds
 
 def ward_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     """The means of the k clusters that Ward's method finds in a miniature of the rows."""
-    sample = miniature(rows, max(2048, 8 * k), rng)
+    sample = miniature(rows, max(min(2048, 2**20 // rows.shape[1]), 8 * k), rng)
     present = sample.present(np.arange(sample.n_present))
     x = widen(sample.take(present))
     mass = np.ones(sample.n_present) if sample.weight is None else to_host(take_rows(sample.weight, present))

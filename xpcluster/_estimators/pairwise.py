@@ -63,6 +63,8 @@ class PairwiseEstimator(BaseEstimator):
     def _open(self, X: Any, most_threads: int | None = None) -> Iterator[Opened]:
         table, names = read_table(X), feature_names(X)
         rows = open_rows(table.values, self.device, self.engine)
+        if rows.values is not rows.home:
+            raise MemoryError("X does not fit on the GPU, which must hold all of it. Pass device='cpu'.")
         with on_device_of(rows.home), waiting(self.verbose, type(self).__name__) as report:
             shop = Workshop(widen(rows.values[:1, :1]), self.engine, report, most_threads)
             opened = Opened(table.values, names, rows.values, np.arange(rows.shape[0]), shop)

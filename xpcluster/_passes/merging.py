@@ -35,8 +35,10 @@ class _Clusters:
             own, other = xp.take(groups, band)[:, None], xp.take(groups, theirs)
             table = xp.where(other < own if earlier else other != own, table, xp.inf)
             gaps = xp.min(table, axis=1)
-            keys = xp.where(table == gaps[:, None], band[:, None] ^ theirs, 2 * len(self.groups))
-            found[start] = xp.min(keys, axis=1) ^ band, gaps
+            keys = xp.where(
+                table == gaps[:, None], xp.bitwise_xor(band[:, None], theirs), 2 * len(self.groups)
+            )
+            found[start] = xp.bitwise_xor(xp.min(keys, axis=1), band), gaps
 
         pairs.in_bands(task, len(names), home, len(self.living), self.crew)
         partners, gaps = zip(*(found[start] for start in sorted(found)), strict=True)

@@ -18,6 +18,7 @@ from .threads import run_all, serial_blas, thread_count
 # Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
 _LEAST_WORK = 2**21
 _MOST_WORK = 2**28
+_CGROUP = "/sys/fs/cgroup"
 
 # Called with a stage's name, how much of it is done, and how much there is.
 Report = Callable[[str, float, float], None]
@@ -73,12 +74,14 @@ class Workshop:
         else:
             run_all(span, starts, self._n_threads)
 
-    def allocate(self, shape: tuple[int, ...], advice: str, copies: float = 1) -> Array:
+    def allocate(self, shape: tuple[int, ...], advice: str, copies: int = 1) -> Array:
         """An empty table. It is refused, with `advice`, unless memory can hold so many `copies` of it."""
         xp, dtype = namespace(self.home), widest_float(self.home)
         size = math.prod(shape) * xp.finfo(dtype).bits // 8 * copies
         require_memory(size if isinstance(self.home, np.ndarray) else 0, advice)
         try:
+            if copies > 1 and not isinstance(self.home, np.ndarray):  # only trying shows what a device has
+                xp.empty((copies, *shape), dtype=dtype, device=device(self.home))
             return xp.empty(shape, dtype=dtype, device=device(self.home))
         except (MemoryError, RuntimeError) as error:  # the latter is how PyTorch and JAX say it
             message = f"This needs {size / 1e9:,.1f} GB, which the device cannot spare. {advice}"
@@ -100,7 +103,7 @@ def free_memory() -> float:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     limits.append(1024 * _number_in("/proc/meminfo", "MemAvailable:", math.inf))
     for folder, limit, used in [("", "max", "anon "), ("memory/", "limit_in_bytes", "total_rss ")]:
-        stem = f"/sys/fs/cgroup/{folder}memory."
+        stem = f"{_CGROUP}/{folder}memory."
         limits.append(_number_in(stem + limit, "", math.inf) - _number_in(stem + "stat", used, 0))
     return min(limits)
 

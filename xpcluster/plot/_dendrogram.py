@@ -11,6 +11,7 @@ from array_api_compat import is_array_api_obj
 
 from .._estimators.parameters import check_integer
 from .._xp import like, to_host
+from ._canvas import axes_or_new
 
 _MOST_LABELS = 200  # more would overprint each other, and take seconds to lay out
 
@@ -30,7 +31,6 @@ def dendrogram(Z: Any, p: int = 30, *, labels: Any = None, ax: Any = None, **opt
     **options
         Those of `scipy.cluster.hierarchy.dendrogram`, such as `orientation` and `color_threshold`.
     """
-    from matplotlib import pyplot
     from scipy.cluster import hierarchy
 
     check_integer("p", p, 0)
@@ -44,7 +44,7 @@ def dendrogram(Z: Any, p: int = 30, *, labels: Any = None, ax: Any = None, **opt
         if len(labels) != n:
             raise ValueError(f"labels must name each of the {n} rows; got {len(labels)}.")
     options.setdefault("truncate_mode", "lastp")
-    ax = ax or pyplot.subplots(layout="constrained")[1]
+    ax = axes_or_new(ax)
     with _deep_recursion(n), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attempting to set identical")  # all heights are zero
         hierarchy.dendrogram(matrix, max(int(p), 2) if p else 0, labels=labels, ax=ax, **options)
