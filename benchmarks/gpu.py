@@ -48,8 +48,11 @@ def make_jobs(rehearsal):
 def ours(job, steps):
     import xpcluster as xc
 
-    fuzzy = partial(xc.FuzzyCMeans, m=2, accelerate=False)
-    Estimator = xc.KMeans if job.method == "k-means" else fuzzy
+    class Fuzzy(xc.FuzzyCMeans):
+        def _warn_about(self, *solution):
+            """Centres fall together on these rows, and the search for a better m is no part of a step."""
+
+    Estimator = xc.KMeans if job.method == "k-means" else partial(Fuzzy, m=2, accelerate=False)
     model = Estimator(len(job.start), init=job.start, max_iter=steps, tol=0).fit(job.X)
     if model.engine_ != "triton":
         raise RuntimeError(f"the engine was {model.engine_}")

@@ -23,6 +23,7 @@ TIGHTEST = [
     ("magnitudes", "f4", "f4", 1),
     ("prepare", "f2", "f4", 768),
     ("trial", "f4", "f4", 8),
+    ("summarize", "f4", "f4", 50),
     ("memberships", "f8", "f8", 15, False),
     ("hard_step", "f4", "f4", 8),
     ("hard_step", "f4", "f4", 128),
@@ -45,7 +46,7 @@ def every_case():
         kinds, [*range(1, 18), 20, 48, 50, 52, 99, 100, 128, 200, 201, 768]
     ):
         yield from (("magnitudes", real, real, 1), ("prepare", stored, real, d), ("trial", real, real, d))
-        yield "hard_step", stored, real, d
+        yield from (("hard_step", stored, real, d), ("summarize", real, real, d))
         for m_is_2 in (True, False):
             yield "memberships", real, real, d, m_is_2
             yield from (("fuzzy_step", stored, real, d, m_is_2, by_feature) for by_feature in (False, True))

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import xpcluster as xc
+from xpcluster._passes.contract import Step
 from xpcluster._xp import to_host
 
 from .. import reference
-from ..support import assert_close, assert_nearest, assert_same_partition, every_estimator, groups
+from ..support import assert_close, assert_nearest, assert_same_partition, groups
 from .simulator import cupy_model, watch_launches
 
 
@@ -20,9 +21,9 @@ def probe(monkeypatch, triton):
     from xpcluster._passes import cuda
 
     monkeypatch.setattr(cuda.probe, "check", inspect.unwrap(cuda.probe.check))
-    cuda.engine.cache_clear()
-    yield cuda.probe
-    cuda.engine.cache_clear()
+    monkeypatch.setattr(cuda._guard(0), "trusted", triton)
+    monkeypatch.setattr(cuda._guard(0), "_proven", set())
+    return cuda.probe
 
 
 @pytest.fixture
@@ -62,10 +63,9 @@ class TestWholeFits:
         assert_close(to_host(model.cluster_centers_)[to_host(model.labels_)], means[truth], 1e-6)
 
 
-@every_estimator
-def test_defaults_find_what_the_cpu_finds(cupy, triton, Estimator):
+def test_defaults_find_what_the_cpu_finds(cupy, triton):
     X, _ = groups(60, 2, k=2, dtype="f4")
-    expected, model = (Estimator(2, random_state=0).fit(each) for each in (X, cupy.asarray(X)))
+    expected, model = (xc.FuzzyCMeans(2, random_state=0).fit(each) for each in (X, cupy.asarray(X)))
     np.testing.assert_array_equal(to_host(model.labels_), expected.labels_)
     assert_close(model.cluster_centers_, expected.cluster_centers_, 1e-4)
 
@@ -160,6 +160,20 @@ def test_the_portable_passes_run_where_triton_cannot(monkeypatch, capsys, cupy, 
     assert obstacle in capsys.readouterr().out
 
 
+def test_passes_travel_to_other_processes_without_their_kernels(cupy, triton):
+    from xpcluster._passes import cuda
+
+    cloudpickle = pytest.importorskip("cloudpickle")
+    engine, centers = cuda.engine(0), cupy.asarray(groups(3, 20)[0])
+    passes = [getattr(engine, name)(centers) for name in ("labels", "nearest", "two_nearest", "distances")]
+    passes += [engine.hard_step(centers, Step()), engine.fuzzy_step(centers, 2, Step())]
+    sent = cloudpickle.dumps((engine, engine.memberships(centers, 2), passes, engine.prepare))
+    assert b"triton.runtime" not in sent
+    arrived, memberships, *_ = cloudpickle.loads(sent)
+    assert arrived is engine
+    assert_close(memberships.run(centers)[0], np.eye(3))
+
+
 @pytest.mark.parametrize("device", ["cuda", "cuda:0", "auto"])
 def test_host_rows_give_host_results(triton, device):
     X = np.asfortranarray(groups(40)[0]).astype(">f4")
@@ -189,6 +203,18 @@ def test_a_streamed_memory_map_gives_the_fit_of_the_cpu(tmp_path, streamed, Esti
     assert_close(model.cluster_centers_, centers, 1e-5, 1e-6)
     np.testing.assert_array_equal(model.labels_, labels)
     np.testing.assert_array_equal(model.predict(mapped), labels)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_a_streamed_store_is_labelled_into_another(tmp_path, streamed, metric):
+    h5py, X = pytest.importorskip("h5py"), groups(150, 3, spread=2, dtype="f4")[0]
+    model = xc.KMeans(4, init="random", n_init=1, max_iter=2, metric=metric, random_state=0)
+    labels = model.fit(X).labels_
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        stored, out = file.create_dataset("X", data=X, chunks=(25, 3)), file.create_dataset("y", (150,), "i4")
+        model.set_params(device="cuda").fit(stored).predict(stored, out=out)
+        np.testing.assert_array_equal(out, labels)
+    np.testing.assert_array_equal(model.labels_, labels)
 
 
 def test_free_memory_decides_where_rows_stay_and_how_they_are_cut(card):

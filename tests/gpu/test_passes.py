@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from xpcluster._passes.contract import Step, Tile
+from xpcluster._passes.contract import Step, Sums, Tile
 from xpcluster._passes.space import Space
 from xpcluster._xp import natural_dtype, to_host
 
@@ -259,6 +259,27 @@ def test_more_rows_than_one_launch_takes(monkeypatch, cupy, triton, d):
 def test_the_tiles_of_other_cards(cupy, triton, card):
     card.capability, card.processors = "80", 2
     test_nearest(cupy, triton, *ragged(140, 130, 131, "f4"))
+
+
+@pytest.mark.parametrize("spherical", [False, True])
+@pytest.mark.parametrize(
+    ("k", "d", "n_squares", "dtype"), [(1, 1, 1, "f8"), (11, 70, 1, "f4"), (3, 70, 70, "f8")]
+)
+def test_summarize(cupy, triton, k, d, n_squares, dtype, spherical):
+    """Centre 1 has no rows, and those of centre 2 cancel out."""
+    rng = np.random.default_rng(0)
+    centers, means = rng.normal(size=(k, d)).astype(dtype), rng.normal(size=(k, d))
+    mass, squares = np.where(np.arange(k) == 1, 0.0, 4.0), rng.random((k, n_squares))
+    means[2:3] = 0
+    sums = Sums(mass, (means - centers) * mass[:, None], squares, np.array([5.0, 6.0]))
+    found, summary = triton.summarize(cupy.asarray(centers), Sums(*map(cupy.asarray, sums)), spherical)
+    if spherical:
+        means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
+    staying = slice(1, 3 if spherical else 2)
+    means[staying] = centers[staying]
+    assert_close(found, means, np.finfo(dtype).eps, 1e-15)
+    shift = np.sum((to_host(found).astype(float) - centers) ** 2, axis=1)
+    assert_close(summary, np.concatenate([mass, squares.sum(axis=1), shift, [5, 6]]), 1e-14)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -1,6 +1,6 @@
 """Rows swept on a GPU: kept there, or streamed from the host in every pass. Either way they are one block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._passes.contract import Tile
 from .._passes.space import Space
-from .._xp import Array, take_rows, to_host
+from .._xp import Array, spans, take_rows, to_host
 from .rows import Rows
 from .threads import run_all, thread_count
 
@@ -36,7 +36,7 @@ def fits(values: Any) -> bool:
 def upload(values: Any) -> Array:
     """Host rows on the current device. `cupy.asarray` would first copy them whole into pinned memory."""
     out = cupy.empty(values.shape, _dtype(values))
-    for span, x in _stream(values, values.shape[0]):
+    for span, x in _stream(values, _PINNED_BYTES):
         out[span] = x
     return out
 
@@ -67,16 +67,21 @@ class CudaBlock:
         return self._tiles(width, self._plain)
 
     def _tiles(self, width: int, as_stored: bool) -> Iterator[Tile]:
-        resident = isinstance(self.values, cupy.ndarray)
-        copies = 0 if resident and self.values.flags.c_contiguous else 1 if resident else 2
+        if isinstance(self.values, cupy.ndarray):
+            pieces: Iterable[tuple[slice, Array]] = [(slice(0, self.size), self.values)]
+            width += 0 if self.values.flags.c_contiguous else self._d
+        else:
+            pieces = _stream(self.values, min(_PINNED_BYTES, self._room * self._dtype.itemsize))
         if not as_stored:
-            copies += 4 if self.engine.name != "triton" or self.space.whitening is not None else 1
-        width += copies * self._d
+            width += self._d * (1 if self.engine.name == "triton" and self.space.whitening is None else 4)
         step = max(48, self._room // width) if width else self.size
-        for span, x in (_slices if resident else _stream)(self.values, step):
-            if not as_stored:
-                x = self.engine.prepare(x, self.space, None if self.omitted is None else self.omitted[span])
-            yield Tile(span, x, None if self.weight is None else self.weight[span])
+        for whole, piece in pieces:
+            for part in spans(0, len(piece), step):
+                x, span = piece[part], slice(whole.start + part.start, whole.start + part.stop)
+                if not as_stored:
+                    omitted = None if self.omitted is None else self.omitted[span]
+                    x = self.engine.prepare(x, self.space, omitted)
+                yield Tile(span, x, None if self.weight is None else self.weight[span])
 
 
 @dataclass(eq=False)
@@ -111,29 +116,22 @@ def _dtype(values: Any) -> np.dtype:
     return np.dtype(np.float64) if values.dtype.itemsize > 8 else values.dtype.newbyteorder("=")
 
 
-def _spans(n: int, step: int) -> list[slice]:
-    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
-
-
-def _slices(values: Array, step: int) -> Iterator[tuple[slice, Array]]:
-    return ((span, values[span]) for span in _spans(len(values), step))
-
-
-def _stream(values: Any, step: int) -> Iterator[tuple[slice, Array]]:
-    """Host rows on the device, at most `step` at a time. Each piece travels while the last one is swept."""
+def _stream(values: Any, most_bytes: int) -> Iterator[tuple[slice, Array]]:
+    """Host rows on the device, piece by piece. Each piece travels while the last one is swept."""
     (n, d), dtype = values.shape, _dtype(values)
-    step = min(n, step, max(1, _PINNED_BYTES // (d * dtype.itemsize)))
-    spans = _spans(n, step)
-    buffers = [cupyx.empty_pinned((step, d), dtype) for _ in spans[:2]]
+    grain, row_bytes = getattr(values, "grain", 1), d * dtype.itemsize  # a store is read in whole chunks
+    step = min(n, max(1, most_bytes // row_bytes // grain) * grain)
+    pieces = spans(0, n, step)
+    buffers = [cupyx.empty_pinned((step, d), dtype) for _ in pieces[:2]]
     computing, copying = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
     sent: dict[int, tuple[Array, Any]] = {}
     n_threads = thread_count()
 
     def send(number: int) -> None:
-        source = values[spans[number], :]
+        source = values[pieces[number], :]
         pinned = buffers[number % 2][: len(source)]
         # One core cannot fill a buffer as fast as the bus empties it.
-        parts = _spans(len(source), max(1, 2**22 // (d * dtype.itemsize)))
+        parts = spans(0, len(source), max(1, 2**22 // row_bytes))
         run_all(lambda part: np.copyto(pinned[part], source[part]), parts, n_threads)
         x = cupy.empty(pinned.shape, dtype)
         copying.wait_event(computing.record())  # queued work may still use the memory that the pool gave
@@ -142,8 +140,8 @@ def _stream(values: Any, step: int) -> Iterator[tuple[slice, Array]]:
 
     try:
         send(0)
-        for number, span in enumerate(spans):
-            if number + 1 < len(spans):
+        for number, span in enumerate(pieces):
+            if number + 1 < len(pieces):
                 send(number + 1)
             x, arrived = sent.pop(number)
             computing.wait_event(arrived)

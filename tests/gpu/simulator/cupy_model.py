@@ -76,6 +76,7 @@ class ndarray:
     device = property(Device)
     data = property(lambda self: SimpleNamespace(ptr=self.host.ctypes.data))
     T = property(lambda self: ndarray(self.host.T))
+    mT = property(lambda self: ndarray(self.host.mT))
 
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -107,15 +108,28 @@ class ndarray:
         stream.copies.append(SimpleNamespace(source=arr, sent=arr.tobytes(), target=self.host, done=False))
 
 
-_OPERATORS = ["add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "and", "or"]
+_OPERATORS = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "pow",
+    "mod",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]
 for _name in ["shape", "dtype", "ndim", "size", "itemsize", "nbytes", "flags"]:
     setattr(ndarray, _name, property(lambda self, name=_name: getattr(self.host, name)))
 for _name in [side + name for name in _OPERATORS for side in ("", "r", "i")] + [
-    *("lt", "le", "gt", "ge", "eq", "ne", "neg", "invert", "getitem", "setitem")
+    *("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "matmul", "getitem", "setitem")
 ]:
     _method = _on_device(getattr(np.ndarray, f"__{_name}__"), mixing=_name == "getitem")
     setattr(ndarray, f"__{_name}__", _method)
-for _name in ["astype", "copy", "fill", "reshape", "view", "sum", "max", "min", "argmin", "mean"]:
+for _name in ["astype", "copy", "fill", "ravel", "reshape", "view", "sum", "max", "min", "argmin"]:
     setattr(ndarray, _name, _logged(f"cupy.ndarray.{_name}", _on_device(getattr(np.ndarray, _name)), 1))
 for _name in ["get", "set"]:
     setattr(ndarray, _name, _logged(f"cupy.ndarray.{_name}", getattr(ndarray, _name), 1))

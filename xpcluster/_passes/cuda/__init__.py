@@ -14,7 +14,7 @@ from ..._xp import Array
 from .. import portable
 from ..contract import Block, Engine, Step, Sums
 from ..space import Space
-from . import fuzzy, hard, nearest, probe, survey, tables
+from . import fuzzy, hard, means, nearest, probe, survey, tables
 from .probe import Case
 
 FUSED = portable.ENGINE._replace(
@@ -31,15 +31,19 @@ FUSED = portable.ENGINE._replace(
     trial=tables.trial,
     hard_step=hard.hard_step,
     fuzzy_step=fuzzy.fuzzy_step,
+    summarize=means.summarize,
 )
 
 
 class _Guard:
     """What has been learnt about the kernels on one card."""
 
-    def __init__(self) -> None:
-        self.trusted = FUSED
+    def __init__(self, device_number: int) -> None:
+        self.device_number, self.trusted = device_number, FUSED
         self._proven: set[Case] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _guard, (self.device_number,)  # another process does its own checks
 
     def choose(self, case: Case) -> Any:
         """The pass to run in this case."""
@@ -78,11 +82,19 @@ class _Guard:
 
 
 @cache
+def _guard(device_number: int) -> _Guard:
+    return _Guard(device_number)
+
+
+@cache
 def engine(device_number: int) -> Engine:
     """The engine of one card."""
-    guard = _Guard()
+    guard = _guard(device_number)
 
     class Guarded(Engine):
+        def __reduce__(self) -> tuple[Any, ...]:
+            return engine, (device_number,)
+
         name = property(lambda _: guard.trusted.name)
         temporaries = property(lambda _: guard.trusted.temporaries)
 
@@ -98,4 +110,5 @@ def engine(device_number: int) -> Engine:
         trial=lambda tile, candidates, gaps: guard.like("trial", candidates)(tile, candidates, gaps),
         hard_step=lambda centers, step: guard.step("hard_step", centers, (), step),
         fuzzy_step=lambda centers, m, step: guard.step("fuzzy_step", centers, (m,), step),
+        summarize=lambda centers, *rest: guard.like("summarize", centers)(centers, *rest),
     )

@@ -5,6 +5,7 @@ features the second sweep measures the distances again. With many it reads them 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import cupy
@@ -34,13 +35,14 @@ class Sharing(NamedTuple):
 
 
 def memberships(centers: Array, m: float) -> Mapper:
-    def run(x: Array) -> tuple[Array, ...]:
-        found = scan(x, centers, m, keep_table=True)
-        grid = triton.cdiv(x.shape[0], 1024), min(len(centers), 1024)
-        launch(normalize, grid, found, len(centers), 1 / (m - 1), M_IS_2=m == 2, BN=1024)
-        return (found.table.reshape(len(centers), -1).T,)
+    return Mapper(partial(_memberships, centers, m), len(centers) + 4)
 
-    return Mapper(run, len(centers) + 4)
+
+def _memberships(centers: Array, m: float, x: Array) -> tuple[Array, ...]:
+    found = scan(x, centers, m, keep_table=True)
+    grid = triton.cdiv(x.shape[0], 1024), min(len(centers), 1024)
+    launch(normalize, grid, found, len(centers), 1 / (m - 1), M_IS_2=m == 2, BN=1024)
+    return (found.table.reshape(len(centers), -1).T,)
 
 
 def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:

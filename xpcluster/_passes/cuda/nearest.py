@@ -11,7 +11,7 @@ from ..contract import Mapper
 from . import lists
 from .launch import card_of, launch, packed
 from .lists import EVERY, Search, new_search
-from .pairs import WIDE, Pairs, load_columns, pair, spans, squared_to
+from .pairs import WIDE, Pairs, launches, load_columns, pair, squared_to
 from .screen import Frame, find_nearest, fit_frame, make_screen
 
 
@@ -42,7 +42,7 @@ def nearest(centers: Array) -> Mapper:
     def run(x: Array) -> tuple[Array, ...]:
         n, d = x.shape
         labels, gaps = cupy.empty(n, cupy.int32), cupy.empty(n, centers.dtype)
-        for span in spans(n):
+        for span in launches(n):
             search = new_search(labels[span], gaps[span], d, False, find.screened)
             find(pair(x[span], find.centers), search, [EVERY])
         return labels, gaps

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from ..._xp import Array
+from ..._xp import Array, spans
 from ..contract import Block, Tile
 from .launch import Width, packed
 
@@ -30,15 +30,15 @@ def pair(x: Array, centers: Array) -> Pairs:
     return Pairs(packed(x), packed(centers), x.shape[0], centers.shape[0], Width(x.shape[1]))
 
 
-def spans(n: int, most: int = MOST_ROWS) -> Iterator[slice]:
-    step = min(most, MOST_ROWS)
-    return (slice(start, min(start + step, n)) for start in range(0, n, step))
+def launches(n: int, most: int = MOST_ROWS) -> list[slice]:
+    """The rows of each of the launches that `n` rows need."""
+    return spans(0, n, min(most, MOST_ROWS))
 
 
 def stored_tiles(block: Block, width: int = 0, most: int = MOST_ROWS) -> Iterator[Tile]:
     """The tiles of `block`, of at most `most` rows, and not cast if the block can offer them so."""
     for span, x, weight in getattr(block, "stored_tiles", block.tiles)(width):
-        for part in spans(x.shape[0], most):
+        for part in launches(x.shape[0], most):
             within = slice(span.start + part.start, span.start + part.stop)
             yield Tile(within, x[part], None if weight is None else weight[part])
 
@@ -52,11 +52,17 @@ def load_rows(matrix: tl.tensor, row: tl.tensor, live: tl.tensor, feature: tl.te
 
 @triton.jit
 def measure(
-    pairs: tl.tuple, row: tl.tensor, center: tl.tensor, live: tl.tensor, REAL: tl.constexpr, BD: tl.constexpr
+    pairs: tl.tuple,
+    row: tl.tensor,
+    center: tl.tensor,
+    live: tl.tensor,
+    REAL: tl.constexpr,
+    BD: tl.constexpr,
+    STAGES: tl.constexpr = 1,
 ) -> Any:
     """The squared distance from each row to a centre of its own, for any number of features."""
     squares = tl.zeros((row.shape[0], BD), REAL)
-    for start in range(0, pairs.d, BD):
+    for start in tl.range(0, pairs.d, BD, num_stages=STAGES):
         feature = start + tl.arange(0, BD)
         x = load_rows(pairs.x, row, live, feature, pairs.d).to(REAL)
         gap = x - load_rows(pairs.centers, center, live, feature, pairs.d).to(REAL)

@@ -35,6 +35,8 @@ class MismatchError(ArithmeticError):
 class OneTile:
     """A block of rows that are in the working space but for their dtype."""
 
+    start = 0
+
     def __init__(self, x: Array, real: Any, weight: Array | None = None) -> None:
         self.x, self.real, self.weight, self.size = x, real, weight, len(x)
         self.memo: dict[str, Any] = {}
@@ -89,6 +91,13 @@ def _sums(sums: Any) -> tuple[Array, ...]:
     return sums.mass, sums.offsets, sums.squares, sums.tallies[:1]
 
 
+def _summarize(summarize: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
+    sums = portable.hard_step(centers, Step(by_feature=True))(OneTile(x, case.real, weight))
+    for spherical in (False, True):
+        means, summary = summarize(centers, sums, spherical)
+        yield from (means, *summary[:-2].reshape(3, -1), summary[-2:])
+
+
 def _prepare(prepare: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
     steps = np.arange(x.shape[1]) + 1.0
     yield prepare(x, Space(case.real.name, metric="cosine"), None)
@@ -102,6 +111,7 @@ def _m(case: Case) -> float:
 _CALLS: dict[str, Callable[..., Any]] = {
     "hard_step": _hard_step,
     "fuzzy_step": _fuzzy_step,
+    "summarize": _summarize,
     "prepare": _prepare,
     "magnitudes": lambda run, case, x, centers, weight: run(x, 3.5),
     "spacing": lambda run, case, x, centers, weight: [run(centers)],

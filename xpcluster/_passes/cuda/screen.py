@@ -70,7 +70,7 @@ def find_nearest(pairs: Pairs, frame: Frame, screen: Screen, search: Search, tod
     elif card.architecture == 90 and pairs.centers.itemsize == 4:
         tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
     else:
-        tile = {"BN": 128, "BK": 128, "BD": 64, "warps": 8, "stages": 3}
+        tile = {"BN": 128, "BK": 128, "BD": 32, "warps": 8, "stages": 4}
     room = max(_STAGE_BYTES, pairs.x.nbytes // 8) // (2 * 128 * screen.width)
     programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (2 if resident else 1), room))
     stage = cupy.empty((programs * 128, screen.width), cupy.float16)
@@ -106,7 +106,7 @@ def _round_rows(
     scale = tl.load(frame.scale)
     norms = tl.zeros((row.shape[0],), tl.float32)
     errors = tl.zeros((row.shape[0],), tl.float32)
-    for start in range(0, width, BD):
+    for start in tl.range(0, width, BD, num_stages=4):  # few blocks fit a processor, so loads run ahead
         feature = start + tl.arange(0, BD)
         origin = tl.load(frame.origin + feature, mask=feature < pairs.d, other=0)
         x = load_rows(pairs.x, row, live, feature, pairs.d).to(scale.dtype)
@@ -237,7 +237,7 @@ def screen_rows(
         label = tl.load(search.labels + row, mask=live & resting, other=label)
         rival = tl.sqrt((tl.maximum(tl.where(resting, best, second), 0) & -BK).to(tl.float32, bitcast=True))
         rival = rival * (1 - 2.0**-20) - _allowance(pairs, screen, norms, errors, rival)
-        own = measure(pairs, row, label, live, REAL, EXACT_BD)
+        own = measure(pairs, row, label, live, REAL, EXACT_BD, STAGES=3)
         margin = lists.margin(search, tl.sqrt(own), rival.to(REAL) / tl.load(frame.scale))
         sure = live & (margin > 0)
         # Against the centres that did not move, a resting row keeps the margin that it had.
@@ -266,7 +266,7 @@ def recheck(
     REAL: tl.constexpr = pairs.centers.dtype.element_ty
     shortlist = shortlists + (tl.program_id(0) * BN + tl.arange(0, BN)) * SPAN
     count = lists.length(search, pairs.n, CLOSE)
-    for first in range(tl.program_id(0) * BN, count, tl.num_programs(0) * BN):
+    for first in tl.range(tl.program_id(0) * BN, count, tl.num_programs(0) * BN, disable_licm=True):
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, CLOSE, slot, live)

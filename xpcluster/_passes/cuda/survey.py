@@ -9,7 +9,7 @@ import triton.language as tl
 from ..._xp import Array
 from ..space import Space
 from .launch import launch, packed
-from .pairs import load_rows, pair, spans
+from .pairs import launches, load_rows, pair
 
 _CHUNK = 2048
 
@@ -32,7 +32,7 @@ def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
     shift, factor = cupy.asarray([space.shift, space.factor], cupy.float64) if scaled else cupy.empty((2, 1))
     flags = scaled, omitted is not None, space.metric == "correlation", space.spherical
     depth = min(32, max(4, triton.next_power_of_2(x.shape[1])))
-    for span in spans(len(x)):
+    for span in launches(len(x)):
         pairs = pair(x[span], out[span])
         mask = cupy.empty(1, cupy.bool_) if omitted is None else cupy.ascontiguousarray(omitted[span])
         how = Map(shift, factor, mask, float(space.unit), *flags)
@@ -51,7 +51,7 @@ def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
 def magnitudes(x: Array, tiny: float) -> Array:
     flat = packed(x).reshape(-1)
     found = cupy.zeros(3, cupy.int64)  # the bits of the largest size, and the two counts
-    for span in spans(flat.size):
+    for span in launches(flat.size):
         count = span.stop - span.start
         launch(survey, (min(triton.cdiv(count, _CHUNK), 2048),), flat[span], count, tiny, found, BN=_CHUNK)
     return cupy.concatenate([found[:1].view(cupy.float64), found[1:].astype(cupy.float64)])

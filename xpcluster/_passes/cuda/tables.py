@@ -13,7 +13,7 @@ import triton.language as tl
 from ..._xp import Array
 from ..contract import Mapper, Tile
 from .launch import card_of, launch
-from .pairs import WIDE, load_columns, load_rows, measure, pair, spans, squared_to
+from .pairs import WIDE, launches, load_columns, load_rows, measure, pair, squared_to
 
 
 class Scan(NamedTuple):
@@ -31,7 +31,7 @@ def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> 
     (n, d), k, dtype = x.shape, centers.shape[0], centers.dtype
     vectors = cupy.empty(n, cupy.int32), cupy.empty(n, dtype), cupy.empty(n, dtype), cupy.empty(n, dtype)
     table = cupy.empty(k * n if keep_table else 1, dtype)
-    for span in spans(n):
+    for span in launches(n):
         pairs = pair(x[span], centers)
         labels, least, second, total = (vector[span] for vector in vectors)
         part = Scan(labels, least, second, total, table[span.start * keep_table :], n * keep_table)
