@@ -8,7 +8,7 @@ import xpcluster as xc
 
 SUITES = [
     *("lloyd", "defaults", "quality", "fuzzy", "predict", "startup"),
-    *("sources", "choosing", "trees", "commands"),
+    *("sources", "choosing", "trees", "survey"),
 ]
 
 if __name__ == "__main__":  # worker processes import this file too

@@ -190,6 +190,6 @@ def test_the_traffic_of_an_iteration_does_not_grow_with_the_rows(client, monkeyp
         after_each_iteration(
             monkeypatch, lambda marks=marks: marks.append(received() + sum(client.run(received).values()))
         )
-        xc.KMeans(6, max_iter=8, tol=0, random_state=0).fit(make_rows(n), sample_weight=np.arange(n) % 3)
+        xc.KMeans(6, max_iter=8, tol=0, random_state=0).fit(make_rows(n), sample_weight=da.arange(n) % 3)
         traffic.append(np.median(np.diff(marks)))
     assert 1000 < traffic[1] < 1.5 * traffic[0]

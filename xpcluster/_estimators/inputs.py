@@ -99,7 +99,7 @@ def read_weight(sample_weight: Any, rows: Rows) -> tuple[Array | None, float]:
         weight = weight.copy().compute_chunk_sizes()
     if tuple(weight.shape) not in ((), (n,)):
         raise ValueError(f"sample_weight must have one value a row, shape ({n},); got {tuple(weight.shape)}.")
-    weight = widen(rows.beside(namespace(weight).broadcast_to(weight, (n,))))
+    weight = widen(rows.keep(rows.beside(namespace(weight).broadcast_to(weight, (n,)))))
     xp = namespace(weight)
     least, largest = to_host(xp.stack([xp.min(weight), xp.max(weight)])).tolist()
     if not (least >= 0 and largest < math.inf):
