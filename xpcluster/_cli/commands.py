@@ -1,6 +1,5 @@
 """The commands. Each takes a job and its own options, and returns a summary."""
 
-import sys
 import time
 from contextlib import suppress
 from dataclasses import fields
@@ -15,6 +14,7 @@ import xpcluster as xc
 from . import methods, summaries
 from .jobs import Job
 from .sources import Clustering, Reading, Source, source_type, thinned
+from .startup import import_sklearn
 from .summaries import Summary
 from .wording import counted
 
@@ -28,19 +28,9 @@ def run(command: str, options: dict[str, Any]) -> Summary:
 
     job = Job(reading=Reading(**take(Reading)), **take(Job))
     with job.running(*filter(None, [given.get("model")])):
-        _import_sklearn()
+        import_sklearn()
         summary = globals()[command](job, **given)
     return summary | {"written": list(map(str, job.destinations()))}
-
-
-def _import_sklearn() -> None:
-    """Scikit-learn spends 0.3 s on importing pandas wherever that is installed, and no command uses it."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            import sklearn.base  # noqa: F401
-        finally:
-            del sys.modules["pandas"]
 
 
 def fit(
@@ -58,9 +48,7 @@ def fit(
     job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
     model, selection = recipe.fit(source.X, None if outliers is None else ~outliers)
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
-    job.notes += methods.scale_hint(source, model.scale, model.metric)
-    if not model.converged_:
-        job.notes.append(f"The fit had not converged after {model.n_iter_} iterations. Raise --max-iter.")
+    job.notes += [*methods.scale_hint(source, model.scale, model.metric), *methods.doubts(model, selection)]
     clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection)
     summary = job.deliver(source, clustering, **summaries.of_fit(model, source, selection))
     if job.save:

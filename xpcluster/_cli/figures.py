@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import xpcluster as xc
 
+from .._colors import colors
 from . import methods
 from .sources import Clustering, Source, thinned
 
@@ -87,24 +88,20 @@ def pictures(
         )
         if hasattr(model, "predict_proba") and not first:
             shares = model.predict_proba(X[thinned(len(X), 2000)])
-            yield "Memberships", lambda ax: xc.plot.memberships(shares, ax=ax, sort=True)
+            yield (
+                f"Memberships of {len(shares):,} rows",
+                lambda ax: xc.plot.memberships(shares, ax=ax, sort=True),
+            )
     if tree:
         yield "The tree", lambda ax: draw_tree(ax, **tree)
     if selection is not None:
         yield "The score of each k", lambda ax: xc.plot.scores(selection, ax=ax)
-    if model is not None:
+    if model is not None and model.n_iter_ > 1:
         yield "The objective during the fit", lambda ax: xc.plot.objective(model, ax=ax)
     if getattr(model, "events_", None):
         yield "The number of clusters during the fit", lambda ax: xc.plot.events(model, ax=ax)
 
 
-def cluster_colors(count: int) -> np.ndarray:
-    """The RGB colours that the pictures give to the cluster numbers below `count`."""
-    from ..plot._canvas import colors
-
-    return colors(count)
-
-
 def _draw_map(ax: Any, overview: Any, k: int) -> None:
-    ax.imshow(np.dstack([cluster_colors(k + 1)[overview], overview > 0]), interpolation="none")
+    ax.imshow(np.dstack([colors(k + 1)[overview], overview > 0]), interpolation="none")
     ax.set_axis_off()

@@ -138,6 +138,17 @@ def validity(model: Any, X: np.ndarray) -> dict[str, float]:
     }
 
 
+def doubts(model: Any, selection: Any) -> Iterator[str]:
+    """The limits that may have shaped a fit."""
+    k = len(model.cluster_centers_)
+    if not model.converged_:
+        yield f"The fit had not converged after {model.n_iter_} iterations. Raise --max-iter."
+    if selection is not None and k > 0.8 * (top := selection.k_values[-1]):
+        yield f"The best k, {k}, is near the end of the range. Try -k 2-{4 * top}, or name the k you want."
+    if getattr(model, "max_clusters", 0) is None and k == 2 * model.n_clusters:
+        yield f"ISODATA reached its limit of twice {model.n_clusters} clusters. --max-clusters sets another."
+
+
 def scale_hint(source: Source, scale: str | None, metric: str | None) -> list[str]:
     """A hint if one feature alone all but decides the distances."""
     n, d = source.X.shape

@@ -86,13 +86,14 @@ def tables(summary: Summary, most: int = _MOST_ROWS, columns: int = 24) -> dict[
     """The tables of a summary, cut to `most` rows and to as many features or classes as `columns`."""
     found = {}
     if selection := summary.get("selection"):
-        scores = selection["scores"]
+        scores, best = selection["scores"], summary["n_clusters"]
+        nearest = sorted(enumerate(selection["k_values"]), key=lambda pair: abs(pair[1] - best))[: most // 4]
         rows = [
-            [f"{'*' * (k == summary['n_clusters'])} {k}", *(number(each[j], 6) for each in scores.values())]
-            for j, k in enumerate(selection["k_values"])
+            [f"{'*' * (k == best)} {k}", *(number(each[j], 6) for each in scores.values())]
+            for j, k in sorted(nearest)
         ]
-        edge = "The best k lies at the edge of the range. Try a wider one with -k." * selection["at_edge"]
-        found["selection"] = Table(f"Choice of k, by {selection['criterion']}", ["k", *scores], rows, edge)
+        more = _cut(values=(len(rows), len(selection["k_values"])))
+        found["selection"] = Table(f"Choice of k, by {selection['criterion']}", ["k", *scores], rows, more)
     if "centers" in summary:
         clusters, names = summary["clusters"][:most], summary["features"]
         shown = columns if len(names) <= 4 * columns else 6

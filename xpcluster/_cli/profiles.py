@@ -16,11 +16,11 @@ class Profile:
     def of(cls, X: np.ndarray, labels: np.ndarray, k: int, moments: bool) -> "Profile":
         """The profile of labelled rows. Those labelled -1 are only counted."""
         result = cls(np.zeros(k, np.int64), 0)
-        step = max(2**21 // X.shape[1], 4 * k) if moments else 2**16
+        step = max(2**21 // X.shape[1], 4 * k) if moments else 2**19
         for start in range(0, len(labels), step):
             part = labels[start : start + step]
-            counts = np.bincount(part + 1, minlength=k + 1)
-            piece = cls(counts[1:], int(counts[0]))
+            sizes = _count(part, k)
+            piece = cls(sizes, len(part) - int(sizes.sum()))
             if moments:
                 piece._measure(X[start : start + step], part)
             result = result.plus(piece)
@@ -51,3 +51,10 @@ class Profile:
         assert self.squares is not None
         sizes = np.where(self.sizes > 0, self.sizes, np.nan)[:, None]
         return np.where(sizes > 0, self.means, np.nan), np.sqrt(self.squares / sizes)
+
+
+def _count(labels: np.ndarray, k: int) -> np.ndarray:
+    if k > 32:
+        return np.bincount(labels + 1, minlength=k + 1)[1:]
+    small = labels.astype(np.int8)  # comparisons run in SIMD lanes, and bincount stalls on runs of one label
+    return np.array([np.count_nonzero(small == j) for j in range(k)])

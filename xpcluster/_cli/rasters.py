@@ -7,7 +7,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -19,8 +19,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 from tqdm import tqdm
 
-from .._rows.threads import thread_count
-from .colors import palette
+from .._colors import colors
+from .._rows.threads import one_thread, thread_count
 from .profiles import Profile
 from .sources import Clustering, Reading, Request, Source, distinct
 
@@ -35,6 +35,7 @@ _MOST_CLASSES = 2**16 - 1  # a colour table has no more entries
 class RasterSource(Source):
     unit, feature, first = "pixel", "band", 1
     writes = (".tif", ".tiff")
+    direct = False  # whether GDAL may read past its cache; for strips it would then overlook a missing end
 
     def __init__(self, path: Path, reading: Reading) -> None:
         super().__init__(path, reading)
@@ -45,9 +46,15 @@ class RasterSource(Source):
             chosen = self._choose(names, reading, lambda j: "transparency" if alpha[j] else None)
             if any(scene.dtypes[j].startswith("complex") for j in chosen):
                 raise ValueError(f"{path} holds complex numbers. Cluster their amplitude instead.")
+            if any(scene.colorinterp[j] == ColorInterp.palette for j in chosen):
+                raise ValueError(
+                    f"{path} holds positions in a colour table, not measurements. To cluster its colours, "
+                    "expand it first, as with gdal_translate -expand rgb."
+                )
             self.bands = [j + 1 for j in chosen]
             self.dtype = np.result_type(*(scene.dtypes[j] for j in chosen))
             self.shape, self.block = scene.shape, scene.block_shapes[chosen[0]]
+            self.direct = scene.driver == "GTiff" and self.block[1] < scene.width
             self.files = [Path(name) for name in scene.files]
             self._find_masks(scene, reading)
             self._find_place(scene)
@@ -56,7 +63,7 @@ class RasterSource(Source):
             self._sample(reading.max_samples or min(_SAMPLE, 2**26 // len(chosen)), reading.seed)
 
     def _open(self) -> Any:
-        with _reading(self.path):
+        with _reading(self.path), rasterio.Env(GTIFF_DIRECT_IO=self.direct):
             return rasterio.open(self.path.absolute())
 
     def _find_masks(self, scene: Any, reading: Reading) -> None:
@@ -64,10 +71,11 @@ class RasterSource(Source):
             extra = [float(text) for text in reading.missing]
         except ValueError:
             raise ValueError(f"--missing takes numbers for a raster; got {list(reading.missing)}.") from None
-        self.nodata = [  # for each band, the values that mark a missing pixel
-            {value for value in (scene.nodatavals[band - 1], *extra) if _can_hold(self.dtype, value)}
-            for band in self.bands
-        ]
+        self.nodata: dict[Any, list[int]] = {}  # each value that marks a missing pixel, and in which bands
+        for j, band in enumerate(self.bands):
+            for value in (scene.nodatavals[band - 1], *extra):
+                if _can_hold(np.dtype(scene.dtypes[band - 1]), value):
+                    self.nodata.setdefault(np.dtype(scene.dtypes[band - 1]).type(value), []).append(j)
         flags = {band: set(scene.mask_flag_enums[band - 1]) for band in self.bands}
         masked = [
             band for band, kinds in flags.items() if kinds not in ({MaskFlags.all_valid}, {MaskFlags.nodata})
@@ -125,14 +133,12 @@ class RasterSource(Source):
         invalid = np.zeros(len(pixels), bool)
         for mask in masks:
             invalid |= mask.ravel()[picks] == 0
-        low, high = pixels.min(initial=pixels.flat[0]), pixels.max(initial=pixels.flat[0])
-        finite = np.isfinite(low) and np.isfinite(high)
-        for band, values in zip(pixels.T, self.nodata, strict=True):
-            if not finite:
-                invalid |= ~np.isfinite(band)
-            for value in map(self.dtype.type, values):
-                if not finite or low <= value <= high:
-                    invalid |= band == value
+        if self.dtype.kind == "f" and not (finite := np.isfinite(pixels)).all():
+            invalid |= ~finite.all(axis=1)
+        for value, bands in self.nodata.items():
+            if (equal := pixels == value).any():
+                for j in bands:
+                    invalid |= equal[:, j]
         return (pixels.compress(~invalid, axis=0), ~invalid) if invalid.any() else (pixels, None)
 
     def _each(self, windows: list[Window], task: Callable[[Any, Window], T]) -> Iterator[T]:
@@ -143,7 +149,8 @@ class RasterSource(Source):
         def run(window: Window) -> T:
             scene = handles.get()
             try:
-                return task(scene, window)
+                with one_thread() if count > 1 else nullcontext():
+                    return task(scene, window)
             finally:
                 handles.put(scene)
 
@@ -260,7 +267,8 @@ class RasterSource(Source):
                 file.update_tags(AREA_OR_POINT=self.anchor)
                 file.descriptions = ["cluster"] if is_map else [f"membership_{j + 1}" for j in range(k)]
                 if is_map:
-                    file.write_colormap(1, {0: (0, 0, 0, 0)} | dict(enumerate(palette(k), 1)))
+                    table = np.c_[255 * colors(k + 1), 255 * (np.arange(k + 1) > 0)].round().astype(int)
+                    file.write_colormap(1, dict(enumerate(map(tuple, table.tolist()))))
                 yield write
             with _writing(draft):
                 _check_complete(draft)
@@ -300,8 +308,8 @@ def _check_complete(path: Path) -> None:
 
 @contextmanager
 def _gdal() -> Iterator[None]:
-    """A small cache, since no block is read twice in a pass; and no copy through it of plain TIFF blocks."""
-    with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=64 * 2**20, GTIFF_DIRECT_IO=True):
+    """A small cache, since no block is read twice in a pass."""
+    with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=64 * 2**20):
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         yield
 

@@ -9,6 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib.colors import to_hex
 
 from .. import __version__
+from .._colors import colors
 from . import figures, printing
 from .profiles import Profile
 from .sources import Clustering, Source
@@ -25,6 +26,7 @@ class Trait(NamedTuple):
     deviation: str
     overall: str
     score: float  # its mean less the overall one, in overall deviations
+    width: float  # of its bar, from 0 to 1
 
 
 def render(summary: dict[str, Any], source: Source, clustering: Clustering, profile: Profile) -> str:
@@ -59,14 +61,14 @@ def _profiles(summary: dict[str, Any], profile: Profile) -> list[dict[str, Any]]
     variances = deviations[present] ** 2 + (means[present] - overall) ** 2
     spread = np.sqrt(np.average(variances, axis=0, weights=sizes[present]))
     scores = (means - overall) / np.where(spread > 1e-12 * np.abs(overall), spread, np.inf)
-    colors = figures.cluster_colors(summary["clusters"][-1] + 1)
+    palette = colors(summary["clusters"][-1] + 1)
+    longest = np.clip(np.abs(scores[present]).max(), 1, 3)
     digits = [printing.digits_for(column) for column in means.T]
 
     def trait(j: int, f: int) -> Trait:
         mean, whole = (printing.number(value, digits[f]) for value in (means[j, f], overall[f]))
-        return Trait(
-            summary["features"][f], mean, printing.number(deviations[j, f], 3), whole, float(scores[j, f])
-        )
+        deviation, score = printing.number(deviations[j, f], 3), scores[j, f]
+        return Trait(summary["features"][f], mean, deviation, whole, score, min(abs(score) / longest, 1))
 
     def commonest(j: int) -> str:
         if "class_counts" not in summary or not (counts := summary["class_counts"][j]).any():
@@ -76,7 +78,7 @@ def _profiles(summary: dict[str, Any], profile: Profile) -> list[dict[str, Any]]
     return [
         {
             "number": summary["clusters"][j],
-            "color": to_hex(colors[summary["clusters"][j]]),
+            "color": to_hex(palette[summary["clusters"][j]]),
             "size": f"{sizes[j]:,}",
             "share": f"{sizes[j] / sizes.sum():.1%}",
             "commonest": commonest(j),

@@ -31,7 +31,7 @@ _ESTIMATORS = {
     "FuzzyISODATA": {"objective", "m", "events"},
     "GustafsonKessel": {"objective", "m", "covariances", "norms"},
 }
-_COMMON = {"n_iter", "converged", "engine", "cluster_centers", "objective_history"}
+_COMMON = {"n_iter", "converged", "engine", "cluster_centers", "cluster_weights", "objective_history"}
 
 # An entry of these two tables is the fitted attribute that `_attribute` names. An array's axes run over the
 # clusters (k), the features (d), the rows (n) and the iterations (t).
@@ -99,7 +99,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             file.seek(0)
             with np.load(file, allow_pickle=False) as archive:
                 header = _read_header(archive)
-                return _rebuild(header, {name: archive[name] for name in archive.files})
+                return _rebuild(header, {name: archive[name] for name in header["arrays"]})
         except _Unreadable as error:
             raise ValueError(f"{os.fspath(path)} {error}.") from None
         except KeyError as error:
@@ -160,6 +160,7 @@ def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]
         "feature_names": None if names is None else list(names),
         "space": {"dtype": space.dtype, "unit": float(space.unit), "metric": space.metric},
         "fitted": fitted,
+        "arrays": sorted(arrays),
     }, arrays
 
 

@@ -134,7 +134,8 @@ def _separator(text: str) -> str:
             numbers = list(map(is_number, row))
             words = "".join(cell for cell, number in zip(row, numbers, strict=True) if not number)
             # Spaces also occur within cells, so they count only where nothing else could separate.
-            if len(row) == usual[0][0] and not (separator == " " and set(words) & set(_SEPARATORS)):
+            doubtful = separator == " " and words and ("\t" in start or set(words) & set(_SEPARATORS))
+            if len(row) == usual[0][0] and not doubtful:
                 count += sum(sum(map(str.isdigit, cell)) for cell, n in zip(row, numbers, strict=True) if n)
         return count
 
@@ -183,12 +184,9 @@ def _read_workbook(path: Path, sheet: str | None) -> Grid:
         names = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
         if sheet is not None and sheet not in names:
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {', '.join(map(repr, names))}.")
-        hidden = [
-            each.name for each in book.sheets_metadata if each.visible != calamine.SheetVisibleEnum.Visible
-        ]
-        sheets = [
-            book.get_sheet_by_name(name) for name in names if name == sheet or not (sheet or name in hidden)
-        ]
+        shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+        names = [name for name in names if name in (shown if sheet is None else [sheet])]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         sheets = [each for each in sheets if each.height]
         if not sheets:
             return Grid(pl.DataFrame())

@@ -112,6 +112,8 @@ def _first_full_row(rows: list[_Row], numeric: set[int], skipped: int) -> int:
 def _may_be_data(row: _Row, numeric: set[int]) -> bool:
     if not row.filled or (row.cells[0].startswith("#") and 0 in row.words):
         return False
+    if not "".join(row.cells).strip("-\u2013\u2014 "):  # a rule, or units of quantities that have none
+        return False
     words, numbers = len(row.words & numeric), len(row.numbers & numeric)
     return numbers >= words and (numbers > 0 or len(row.filled) > 1)
 

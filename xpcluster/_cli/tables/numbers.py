@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from .spelling import GROUPING, MINUS, NUMBER, UNIT, is_number, marks_of
-
-_SAMPLE = 300
+from ..sources import thinned
+from .spelling import GROUPING, NUMBER, PLAIN, UNIT, is_number, marks_of
 
 
 class BadCell(Exception):
@@ -31,6 +30,7 @@ class Numbers:
         """`stored` has the cells that a workbook holds as numbers. `semicolons` suggest decimal commas."""
         self.cells, self.stored, self.decimal, self.missing = cells, stored, decimal, missing
         self.semicolons = semicolons
+        self._count = int(np.clip(20_000 // cells.width, 30, 300))  # cells by which a column is judged
         self._samples: dict[int, list[str]] = {}
 
     def why_not(self, column: int) -> str | None:
@@ -88,11 +88,14 @@ class Numbers:
         if column not in self._samples:
             cells, sample = self._text(column).drop_nulls(), []
             if cells.dtype == pl.String:
-                sample = [cell for cell in _spread(cells) if cell.strip().lower() not in self.missing]
-                if len(sample) < 20 < _SAMPLE < len(cells):
-                    sample = _spread(cells.filter(~self._is_missing(cells.str.strip_chars())))
+                sample = [cell for cell in self._spread(cells) if cell.strip().lower() not in self.missing]
+                if len(sample) < 20 and len(cells) > self._count:
+                    sample = self._spread(cells.filter(~self._is_missing(cells.str.strip_chars())))
             self._samples[column] = sample
         return self._samples[column]
+
+    def _spread(self, cells: pl.Series) -> list[str]:
+        return cells.gather(thinned(len(cells), self._count)).to_list()
 
     def _is_missing(self, cells: pl.Series) -> pl.Series:
         return cells.str.to_lowercase().is_in(list(self.missing))
@@ -142,15 +145,10 @@ class Numbers:
         return values.scatter(rows, read)
 
 
-def _spread(cells: pl.Series) -> list[str]:
-    if len(cells) > _SAMPLE:
-        cells = cells.gather(np.random.default_rng(0).choice(len(cells), _SAMPLE, replace=False))
-    return cells.to_list()
-
-
 def _under(mark: str, text: pl.Series) -> pl.Series:
     """The cells as numbers with this decimal mark; null where they are none."""
     grouping = "," if mark == "." else "."
-    bare = text.str.replace_all(rf"[{grouping}{GROUPING}\s]|{UNIT}", "").str.replace(MINUS, "-")
+    bare = text.str.replace_all(rf"[{grouping}{GROUPING}\s]|{UNIT}", "").str.replace_many(PLAIN)
+    bare = bare.str.replace("^(.*)-$", "-${1}")
     values = bare.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
     return values.set(~text.str.contains(NUMBER[mark]), None)

@@ -17,9 +17,9 @@ from .layout import find_layout
 from .numbers import BadCell, Numbers
 from .spelling import MISSING, UNIT, UNKNOWN, is_number
 
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(id|no|nr|index|key)\.?|id[\W_].*|#|unnamed.*|__index.*)|.*[a-z]I[Dd]"
-)
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[Dd]")
+_PERHAPS_IDENTIFIER = re.compile(r"(?i)(.*[\W_])?(no|nr|index|key)\.?|#|unnamed.*|__index.*")
+_DATE = re.compile(r"(?i:(.*[\W_])?(date|datum)([\W_].*)?)|.*[a-z]Date")
 _OURS = re.compile(r"(cluster|membership_\d+)(_\d+)?")
 
 
@@ -94,13 +94,16 @@ class TableSource(Source):
         name, values = self.layout.names[j].strip(), self._column(j)
         if _OURS.fullmatch(name) or (name == "outlier" and "cluster" in self.all_names):
             return "an earlier result"
-        values = values[~self.blank] if self.blank.any() else values
-        if len(values) < 5 or len(self.all_names) < 2 or np.any(values[:100] != np.round(values[:100])):
+        if _DATE.fullmatch(name) and np.all((values > 10_000) | np.isnan(values)):
+            return "dates"  # a spreadsheet's count of days, or digits such as 20240131
+        if np.any(values[:100] > np.floor(values[:100])) or len(self.all_names) < 2:
             return None
-        if values[0] in (0, 1) and np.all(np.diff(values) == 1):
+        values = values[np.isfinite(values)]
+        if len(values) > 4 and values[0] in (0, 1) and np.all(np.diff(values) == 1):
             return "row numbers"
-        is_key = _IDENTIFIER.fullmatch(name) or (self.named and not name and j == 0)
-        return "identifiers" if is_key and len(np.unique(values)) == len(values) else None
+        perhaps = _PERHAPS_IDENTIFIER.fullmatch(name) or (self.named and not name and j == 0)
+        is_key = _IDENTIFIER.fullmatch(name) or (perhaps and 4 < len(values) == len(np.unique(values)))
+        return "identifiers" if is_key else None
 
     def _stack(self, chosen: list[int]) -> np.ndarray:
         columns = [self._column(j) for j in chosen]
@@ -195,6 +198,8 @@ def _blank_rows(body: pl.DataFrame) -> np.ndarray:
     for cells in body:  # each column looks only at the rows that are still in question
         cells = cells if len(rows) == len(cells) else cells.gather(rows)
         rows = rows.filter((cells.str.strip_chars() == "").fill_null(True))
+        if not len(rows):
+            break
     blank = np.zeros(body.height, bool)
     blank[rows.to_numpy()] = True
     return blank

@@ -4,7 +4,8 @@ import re
 
 GROUPING = "'\u2019 \u00a0\u202f"  # what parts thousands under either decimal mark
 UNIT = "[%$\u20ac\u00a3\u00a5\u20b9\u20a9]"  # a percent or currency sign
-MINUS = "[\u2212\u2013]"
+# What is written in place of plain digits and a minus sign.
+PLAIN = {"\u2212": "-", "\u2013": "-", "(": "-", ")": ""} | {chr(0xFF10 + j): str(j) for j in range(10)}
 _SIGN = "[-+\u2212\u2013]?"
 
 
@@ -13,11 +14,13 @@ def _digits(mark: str, other: str) -> str:
     return rf"(?:{whole}(?:[{mark}]\d+|\.)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
 
 
-# A whole cell that is a number under each decimal mark.
-NUMBER = {
-    mark: rf"^{_SIGN}(?:{UNIT}\s?{_SIGN})?{_digits(mark, other)}(?:\s?{UNIT})?$"
-    for mark, other in (".,", ",.")
-}
+def _number(mark: str, other: str) -> str:
+    amount = rf"(?:{UNIT}\s?{_SIGN})?{_digits(mark, other)}(?:\s?{UNIT})?"
+    return rf"^(?:{_SIGN}{amount}|(?:{UNIT}\s?)?\({amount}\)|{amount}-)$"
+
+
+# A whole cell that is a number under each decimal mark. Accounts write -5 as (5) or 5-.
+NUMBER = {mark: _number(mark, other) for mark, other in (".,", ",.")}
 _COMPILED = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
 
 UNKNOWN = ("", "na", "n/a", "nan", "null")
@@ -37,4 +40,4 @@ def marks_of(cell: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return bool(marks_of(cell))
+    return any(pattern.match(cell.strip()) for pattern in _COMPILED.values())

@@ -93,17 +93,17 @@ def _write_text(path: Path, table: "TableSource", added: pl.DataFrame) -> None:
     if has_blanks:
         body = body.with_columns(body[:, 0].set(pl.Series(table.blank), _BLANK))
     above, below = _around(table, added, typed=False)
-    with path.open("w", encoding=dialect.encoding, newline=dialect.newline) as file:
+    newline, empty = dialect.newline, "NA" * (separator == " ")  # between spaces, an empty cell would vanish
+    with path.open("w", encoding=dialect.encoding, newline="") as file:
         if dialect.declared:
-            file.write(f"sep={separator}\n")
-        writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+            file.write(f"sep={separator}{newline}")
+        writer = csv.writer(file, delimiter=separator, lineterminator=newline)
         writer.writerows(above)
         for piece in body.iter_slices(max(1, 2**20 // body.width)):
-            # Between spaces an empty cell would vanish.
             text = piece.write_csv(
-                include_header=False, separator=separator, null_value="NA" * (separator == " ")
+                include_header=False, separator=separator, null_value=empty, line_terminator=newline
             )
-            file.write(re.sub(f"(?m)^{_BLANK}.*$", "", text) if has_blanks else text)
+            file.write(re.sub(f"(?m)^{_BLANK}[^\r\n]*", "", text) if has_blanks else text)
         writer.writerows(below)
 
 
