@@ -170,6 +170,7 @@ def test_the_thread_count_changes_no_bit(method):
         ((np.ones(4),), r"n \(n - 1\) / 2 distances .*reshape"),
         ((np.ones(0),), "n >= 2 rows"),
         (([1, 2, 3, 4, np.nan, 6],), "between rows 1 and 3 is nan"),
+        ((np.ma.masked_equal([1, 2, 3], 3),), "between rows 1 and 2 is nan"),
         (([1, -2, 3],), "between rows 0 and 2 is -2"),
         (([[0, 1], [np.inf, 2]],), "infinity at row 1, column 0"),
         ((1 - np.eye(3),), "looks like a square table of distances"),

@@ -58,6 +58,7 @@ def linkage(
     condensed = not is_frame(y) and y.ndim == 1
     if condensed:
         points.rows_of_condensed(y.shape[0])
+        y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMA(y) else y
     metric = "precomputed" if condensed else points.read_metric(metric, "precomputed")
     rule, values = trees.read_method(method, metric), points.read_rows(y[None, :] if condensed else y)
     with on_device_of(values), waiting(verbose, "linkage") as report:
@@ -79,14 +80,8 @@ def linkage(
             fitted = points.fit(metric, x, {})
             matrix = trees.tree_of_points(points.enter(x, fitted), fitted, rule, shop)
         if optimal_ordering:
-            given = (
-                x[0, :]
-                if condensed
-                else x
-                if metric == "precomputed"
-                else pdist(values, metric, engine=engine)
-            )
-            matrix = _ordered(matrix, _host(given))
+            given = x if metric == "precomputed" else pdist(values, metric, engine=engine)
+            matrix = _ordered(matrix, _host(given[0, :] if condensed else given))
         return like(matrix, values)
 
 

@@ -21,8 +21,8 @@ from ._estimators.partitions import (
     open_table,
     read_labels,
 )
+from ._passes.contract import Block
 from ._rows import groups
-from ._rows.blocks import RowBlock
 from ._rows.rows import Rows
 from ._xp import Array, like, namespace, on_device_of, take_rows, to_host, true_first, widen
 
@@ -139,14 +139,14 @@ def xie_beni(X: Any, memberships: Any, centers: Any, *, m: float = 2.0) -> float
         shares, centers = like(table.values, rows.home), rows.enter(centers)
         distances = rows.engine.distances(centers)
 
-        def sweep(block: RowBlock) -> Array:
+        def sweep(block: Block) -> Array:
             summed, own = 0.0, shares[block.start : block.start + block.size, :]
             for span, x, weight in block.tiles(4 * distances.width):
                 terms = widen(own[span, :]) ** m * widen(distances.run(x)[0]) ** 2
                 summed += xp.sum(terms if weight is None else xp.where(weight[:, None] > 0, terms, 0.0))
             return summed
 
-        return validity.xie_beni(rows, float(to_host(rows.reduce(sweep, operator.add))), centers)
+        return validity.xie_beni(rows, float(to_host(rows.reduce(sweep, operator.add))) / rows.mass, centers)
 
 
 def fuzzy_silhouette(

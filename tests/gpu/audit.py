@@ -17,6 +17,10 @@ from pathlib import Path
 import array_api_compat.cupy
 import cupy
 import cupyx
+import numpy as np
+
+from xpcluster._rows.engines import open_rows, usable_gpus
+from xpcluster._rows.rows import Rows
 
 ROOT = Path(__file__).parents[2]
 MODULES = {"cupy": cupy, "cupyx": cupyx, "xp": array_api_compat.cupy}
@@ -68,6 +72,8 @@ def main():
     assert fault_of("cupy.errstate")
     assert fault_of("cupy.zeros", 1, ["device"])
     assert fault_of("cupy.ndarray.set", 3)
+    if not usable_gpus():  # CuPy without a driver
+        assert type(open_rows(np.zeros((1, 1)), "auto", "array-api")) is Rows
     names = sorted(set(names_in_source()))
     logged = (call for path in Path(sys.argv[1]).glob("*.json") for call in json.loads(path.read_text()))
     calls = sorted({(name, count, tuple(keywords)) for name, count, keywords in logged})

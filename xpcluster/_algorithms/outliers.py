@@ -33,7 +33,7 @@ class Neighborhoods(NamedTuple):
     radii: Array
     distances: Array
     neighbors: Array
-    counts: Array  # how many rows each neighbour stands for
+    shares: Array  # each neighbour's share of the rows in the neighbourhood
 
 
 def fit_factors(search: Search, gauge: Gauge, points: Array, counts: Array, k: int) -> tuple[Density, Array]:
@@ -47,7 +47,7 @@ def fit_factors(search: Search, gauge: Gauge, points: Array, counts: Array, k: i
     def first_pass() -> Iterator[Neighborhoods]:
         nonlocal room
         for each in _neighborhoods(search, gauge, points, np.arange(n), counts, k, itself=True):
-            room -= len(each.queries) * each.counts.shape[1]
+            room -= len(each.queries) * each.shares.shape[1]
             if room >= 0:
                 kept.append(each)
             else:  # ties can make every row a neighbour of every other
@@ -60,7 +60,7 @@ def fit_factors(search: Search, gauge: Gauge, points: Array, counts: Array, k: i
 
     radii = _collect(first_pass(), lambda each: each.radii)
     density = Density(counts, radii, _collect(later_pass(), lambda each: _spreads(each, radii)))
-    return density, _collect(later_pass(), lambda each: _factors(each, density))
+    return density, density.spreads * _collect(later_pass(), lambda each: _mean_density(each, density))
 
 
 def new_factors(search: Search, gauge: Gauge, queries: Array, density: Density, k: int) -> Array:
@@ -70,7 +70,7 @@ def new_factors(search: Search, gauge: Gauge, queries: Array, density: Density, 
         distances = search(queries, 1)[0][:, 0]
         return xp.where(distances > 0, xp.inf, xp.ones_like(distances))
     found = _neighborhoods(search, gauge, queries, everyone, density.counts, k, itself=False)
-    return _collect(found, lambda each: _factors(each, density))
+    return _collect(found, lambda each: _spreads(each, density.radii) * _mean_density(each, density))
 
 
 def _neighborhoods(
@@ -93,7 +93,7 @@ def _neighborhoods(
             weights = xp.where(distances <= radii[:, None] * tie, gather(counts, neighbors), 0.0)
             if itself:
                 weights = xp.where(neighbors == like(batch, neighbors)[:, None], weights - 1, weights)
-            tables = radii, distances, neighbors, weights
+            tables = radii, distances, neighbors, weights / xp.sum(weights, axis=1, keepdims=True)
             tied = to_host(distances[:, -1] <= radii * tie) & (width < n)
             unsettled.append(batch[tied])
             if not tied.any():
@@ -109,13 +109,12 @@ def _spreads(found: Neighborhoods, radii: Array) -> Array:
     return _mean(found, namespace(radii).maximum(found.distances, gather(radii, found.neighbors)))
 
 
-def _factors(found: Neighborhoods, density: Density) -> Array:
-    return _spreads(found, density.radii) * _mean(found, gather(1 / density.spreads, found.neighbors))
+def _mean_density(found: Neighborhoods, density: Density) -> Array:
+    return _mean(found, gather(1 / density.spreads, found.neighbors))
 
 
 def _mean(found: Neighborhoods, values: Array) -> Array:
-    xp = namespace(values)
-    return xp.sum(values * found.counts, axis=1) / xp.sum(found.counts, axis=1)
+    return namespace(values).sum(values * found.shares, axis=1)
 
 
 def gather(values: Array, indices: Array) -> Array:

@@ -13,7 +13,7 @@ from .._rows import ellipsoids, groups
 from .._rows.rows import Rows
 from .._xp import Array
 from . import validity
-from .merit import merit
+from .merit import judge_of
 from .records import Solution
 
 
@@ -28,11 +28,12 @@ class Partition:
     sample_size: int | None  # of the silhouette
     seed: int  # of that sample
     solution: Solution | None = None
+    mass: float = 1.0  # of the rows that `solution` was fitted to
 
     @cached_property
     def described(self) -> groups.Groups:
         assigned = self.rows.memo.get("assigned")
-        known = self.solution and assigned is self.solution.clusters and not self.rows.space.spherical
+        known = self.solution and assigned is self.solution.clusters and self.rows.space.metric == "euclidean"
         return groups.describe(self.rows, self.codes, self.k, assigned.means if known and assigned else None)
 
     @cached_property
@@ -56,6 +57,10 @@ class Partition:
         return SCORES[name].measure(self) if defined else math.nan
 
 
+def _merit(p: Partition) -> float:
+    return judge_of(p.rows).of_groups(p.described, p.codes)
+
+
 def _calinski_harabasz(p: Partition) -> float:
     # Weights count rows, unless they are too small to.
     return validity.calinski_harabasz(p.described, max(p.rows.mass * p.rows.weight_unit, p.rows.n_present))
@@ -67,7 +72,7 @@ def _fuzzy_silhouette(p: Partition) -> float:
 
 def _xie_beni(p: Partition) -> float:
     assert p.solution is not None
-    return validity.xie_beni(p.rows, p.solution.clusters.objective, p.solution.clusters.centers)
+    return validity.xie_beni(p.rows, p.solution.clusters.objective / p.mass, p.solution.clusters.centers)
 
 
 class Score(NamedTuple):
@@ -77,7 +82,7 @@ class Score(NamedTuple):
 
 
 SCORES = {
-    "merit": Score(lambda p: merit(p.rows, p.described), "highest"),
+    "merit": Score(_merit, "highest"),
     "calinski_harabasz": Score(_calinski_harabasz, "highest"),
     "davies_bouldin": Score(lambda p: validity.davies_bouldin(p.described), "lowest"),
     "silhouette": Score(lambda p: validity.listed_mean(*p.silhouettes, p.rows.weight), "highest"),

@@ -66,7 +66,7 @@ def partition_entropy(rows: Rows, memberships: Mapper) -> float:
     return 0.0 - row_mean(rows, memberships, lambda u: u * xp.log(xp.where(u > 0, u, 1.0)))
 
 
-def xie_beni(rows: Rows, objective: float, centers: Array) -> float:
+def xie_beni(rows: Rows, mean_objective: float, centers: Array) -> float:
     """The objective a row, over the least squared distance between centres."""
     nearest = float(to_host(rows.xp.min(rows.engine.spacing(centers))))
-    return objective / rows.mass / nearest if nearest > 0 else math.inf
+    return mean_objective / nearest if nearest > 0 else math.inf

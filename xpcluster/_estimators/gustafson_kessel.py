@@ -1,7 +1,10 @@
 """The Gustafson-Kessel estimator."""
 
+import math
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._xp import Array, like, take_rows, to_host
 from .fuzzy_cmeans import FuzzyCMeans
+from .lacking import WITHOUT_PARTIAL_FIT
 from .parameters import check_number
 
 
@@ -52,6 +56,9 @@ class GustafsonKessel(FuzzyCMeans):
     (1, 1)
     """
 
+    _takes_sparse = False
+    partial_fit = WITHOUT_PARTIAL_FIT
+
     max_condition: float
 
     def __init__(
@@ -77,30 +84,25 @@ class GustafsonKessel(FuzzyCMeans):
     ) -> None:
         self._remember(locals())
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, out: Any = None) -> Array:
         """Each row's nearest centre in that centre's norm, shape (n_samples,); -1 for an omitted row."""
-        return self._apply(
-            X, lambda rows, centers, _: ellipsoids.labels(rows, centers, self._beside(centers))
-        )
+        return self._in_norms(X, lambda rows, centers, norms, _: ellipsoids.labels(rows, centers, norms), out)
 
     def transform(self, X: Any) -> Array:
         """Each row's distance to every centre in that centre's norm; NaN for an omitted row."""
-        return self._apply(
-            X, lambda rows, centers, dtype: ellipsoids.distances(rows, centers, self._beside(centers), dtype)
-        )
+        return self._in_norms(X, ellipsoids.distances)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, out: Any = None) -> Array:
         """Each row's membership of every cluster, shape (n_samples, n_clusters); NaN for an omitted row."""
+        return self._in_norms(X, partial(ellipsoids.membership_table, m=getattr(self, "m_", math.nan)), out)
 
-        def memberships(rows: Rows, centers: Array, dtype: str) -> Array:
-            table = ellipsoids.memberships(rows, centers, self._beside(centers), self.m_)
-            return ellipsoids.tabulate(rows, table, centers.shape[0], dtype)
-
-        return self._apply(X, memberships)
-
-    def _beside(self, centers: Array) -> Array:
-        """The fitted norms, on the device of `centers`."""
-        return like(self._norms, centers, centers.dtype)
+    def _in_norms(self, X: Any, result: Callable[[Rows, Array, Array, str], Array], out: Any = None) -> Array:
+        norms = getattr(self, "_norms", None)
+        return self._apply(
+            X,
+            lambda rows, centers, dtype: result(rows, centers, like(norms, centers, centers.dtype), dtype),
+            out,
+        )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -135,10 +137,11 @@ class GustafsonKessel(FuzzyCMeans):
     ) -> tuple[Array, float]:
         assert solution.m is not None
         norms = solution.shapes[0]
-        return ellipsoids.labels(rows, centers, norms), _objective(rows, centers, norms, solution.m)
+        objective = _objective(rows, centers, norms, solution.m) if known is None else known
+        return ellipsoids.labels(rows, centers, norms), objective
 
     def _objective(self, rows: Rows, centers: Array) -> float:
-        return _objective(rows, centers, self._beside(centers), self.m_)
+        return _objective(rows, centers, like(self._norms, centers, centers.dtype), self.m_)
 
     def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
         super()._store(solution, objective, rows)
@@ -151,7 +154,7 @@ class GustafsonKessel(FuzzyCMeans):
     def _fit(self, *arguments: Any) -> Any:
         super()._fit(*arguments)
         self._norms, self.covariances_ = (
-            like(each, self.labels_) for each in (self._norms, self.covariances_)
+            like(each, self.cluster_centers_) for each in (self._norms, self.covariances_)
         )
         return self
 

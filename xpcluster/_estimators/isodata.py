@@ -7,13 +7,14 @@ import numpy as np
 from .._algorithms.fuzzifier import LADDER, usable_ms
 from .._algorithms.isodata import Fuzziness, Rule, isodata
 from .._algorithms.isodata_auto import search
-from .._algorithms.merit import merit
+from .._algorithms.merit import Judge
 from .._algorithms.records import Solution, Stopping
 from .._rows.rows import Rows
-from .._rows.statistics import assign
+from .._rows.sampling import miniature
 from .._xp import Array
 from .base import CenterEstimator
 from .fuzzy_cmeans import FuzzyCMeans
+from .lacking import WITHOUT_PARTIAL_FIT
 from .parameters import check_integer, check_number
 
 
@@ -67,7 +68,8 @@ class Reshaping(CenterEstimator):
 
     def _rank(self, solution: Solution, rows: Rows) -> Any:
         # The objective alone would always favour more clusters.
-        return solution.collapsed, -merit(rows, assign(rows, solution.clusters.centers, by_feature=True))
+        sample = miniature(rows, max(4096, 100 * self._most_clusters()), np.random.default_rng(0))
+        return solution.collapsed, -Judge(sample).of_centers(solution.clusters.centers)
 
     def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
         super()._store(solution, objective, rows)
@@ -167,6 +169,9 @@ class FuzzyISODATA(Reshaping, FuzzyCMeans):
     >>> FuzzyISODATA(6, random_state=0).fit(X).predict_proba(X).shape
     (600, 3)
     """
+
+    _takes_sparse = False
+    partial_fit = WITHOUT_PARTIAL_FIT
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 
 from .._algorithms.merge_down import merge_down
@@ -13,11 +14,14 @@ from .._algorithms.records import Solution, Stopping
 from .._algorithms.scoring import SCORES, Partition
 from .._rows.groups import without_absent
 from .._rows.rows import Rows
+from .._rows.sampling import random_indices
 from .base import CenterEstimator
 from .fuzzy_cmeans import FuzzyCMeans
 from .isodata import Reshaping
 from .parameters import check_choice, check_integer, make_generator
 from .partitions import METRICS, open_partition
+
+_SAMPLED_VALUES = 2**22  # of a Dask array, to score on
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,13 +93,14 @@ def select_k(
         `metric`, on the rows that its `max_samples` allows. Any other estimator with `n_clusters` and
         ``fit_predict`` is fitted afresh for each k.
     X : array or data frame of shape (n_samples, n_features)
+        A Dask array is fitted whole, and scored on a sample of about four million values.
     k_values : iterable of int
     criterion : str, default="merit"
         ``"merit"``, ``"calinski_harabasz"``, ``"davies_bouldin"`` or ``"silhouette"``; for a fuzzy estimator
         also ``"xie_beni"``, ``"partition_coefficient"``, ``"partition_entropy"`` or ``"fuzzy_silhouette"``.
         ``"merit"`` is the score that `ISODATA` uses, and the only one that can choose k=1.
     also : str or iterable of str, optional
-        More scores to report. Those that cost no extra pass over the rows always are.
+        More scores to report. Calinski-Harabasz, Davies-Bouldin and, if fuzzy, Xie-Beni always are.
     sample_weight : array of shape (n_samples,), optional
     sample_size : int or None, default=20000
         Silhouettes take quadratic time, so on more rows than this they are estimated from a sample.
@@ -120,6 +125,8 @@ def select_k(
             "estimator must be an instance whose n_clusters sets the number of clusters, such as KMeans(); "
             f"got {estimator!r}. ISODATA and FuzzyISODATA choose that number themselves."
         )
+    if issparse(X):
+        raise TypeError("select_k's scores need dense rows. Reduce X first, for example with TruncatedSVD.")
     ks = _read_k_values(k_values)
     check_integer("sample_size", sample_size, 1, None)
     fuzzy, also = isinstance(estimator, FuzzyCMeans), [also] if isinstance(also, str) else list(also)
@@ -127,7 +134,7 @@ def select_k(
     for parameter, name in [("criterion", criterion), *(("also", each) for each in also)]:
         check_choice(f"For {type(estimator).__name__}, {parameter}", name, offered)
 
-    names = [criterion, *also, "merit", "calinski_harabasz", "davies_bouldin", *["xie_beni"] * fuzzy]
+    names = [criterion, *also, "calinski_harabasz", "davies_bouldin", *["xie_beni"] * fuzzy]
     board = _Board(list(dict.fromkeys(names)), sample_size)
     walk = _merge_down if isinstance(estimator, CenterEstimator) else _fit_each
     best = walk(clone(estimator), X, ks, sample_weight, board)
@@ -166,17 +173,25 @@ def _merge_down(model: CenterEstimator, X: Any, ks: list[int], sample_weight: An
         solution, unit = model._best_of_restarts(rows, rng), rows.objective_unit
         tol = model.tol / max(unit, 1e-308) if model.stop_on == "objective" else model.tol
         metric, seed = METRICS[model.metric][1], int(rng.integers(2**63))
+        # Scores need each row's label at hand, which Dask does not keep.
+        scored = rows if rows.remembers else _sample_in_memory(rows, rng)
         if SCORES[board.names[0]].fuzzy:
             model.set_params(m=solution.m)  # these scores compare only at one m
         for k in reversed(ks):
             if k < ks[-1]:
                 model.n_clusters, start = k, merge_down(rows, solution.clusters.centers, k)
                 solution = model._solve(rows, start, Stopping(model.max_iter, tol, model.stop_on), rng)
-            labels, objective = model._label(
-                rows, solution.clusters.centers, solution, solution.clusters.objective
-            )
+            objective = solution.clusters.objective
+            labels = model._label(scored, solution.clusters.centers, solution, objective)[0]
             partition = Partition(
-                rows, without_absent(rows, labels), k, metric, board.sample_size, seed, solution
+                scored,
+                without_absent(scored, labels),
+                k,
+                metric,
+                board.sample_size,
+                seed,
+                solution,
+                rows.mass,
             )
             facts = {} if solution.m is None else {"m": solution.m}
             board.add(k, partition, solution, objective=objective * unit, **facts)
@@ -185,6 +200,11 @@ def _merge_down(model: CenterEstimator, X: Any, ks: list[int], sample_weight: An
 
     model.n_clusters = ks[-1]
     return model._fit(X, sample_weight, search)
+
+
+def _sample_in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
+    count = min(rows.n_present, max(_SAMPLED_VALUES // rows.shape[1], 100 * rows.n_clusters))
+    return rows.subset(random_indices(rows, count, rng))
 
 
 def _fit_each(estimator: Any, X: Any, ks: list[int], sample_weight: Any, board: _Board) -> Any:

@@ -26,6 +26,14 @@ def group_sums(tile: Tile, labels: Array, centers: Array) -> Array:
     return segment_sums(terms, labels, centers.shape[0])
 
 
+def group_products(gaps: Array, weight: Array | None, labels: Array, k: int) -> Array:
+    """Weighted sums by label of each row of `gaps` times its transpose, shape (k, r, r)."""
+    xp, (n, r) = namespace(gaps), gaps.shape
+    weighted = gaps if weight is None else gaps * weight[:, None]
+    products = xp.reshape(weighted[:, :, None] * gaps[:, None, :], (n, r * r))
+    return xp.reshape(segment_sums(products, labels, k), (k, r, r))
+
+
 def group_distances(points: Array, weight: Array, bounds: np.ndarray, cityblock: bool) -> Mapper:
     """Each row's weighted sum of distances to each group of `points`, shape (k, rows), in the widest float.
 

@@ -7,7 +7,6 @@ from .._passes import elliptic
 from .._passes.contract import Mapper, Tile, over_tiles
 from .._passes.elliptic import Products
 from .._xp import Array, to_host
-from .results import _mark_omitted
 from .rows import Rows
 from .threads import serial_blas
 
@@ -28,23 +27,28 @@ def memberships(rows: Rows, centers: Array, norms: Array, m: float) -> Mapper:
 
 def labels(rows: Rows, centers: Array, norms: Array) -> Array:
     """Each row's nearest centre; -1 for an omitted row."""
-    table = squared_distances(rows, centers, norms)
-    nearest = Mapper(lambda x: (rows.xp.argmin(table.run(x)[0], axis=1),), table.width)
+    xp, table = rows.xp, squared_distances(rows, centers, norms)
+    nearest = Mapper(lambda x: (xp.argmin(table.run(x)[0], axis=1),), table.width)
     with serial_blas():
-        return _mark_omitted(rows, rows.map(nearest, rows.empty("int32"))[0], -1)
+        return rows.mark_omitted(rows.map(nearest, rows.empty("int32"))[0], -1)
 
 
 def distances(rows: Rows, centers: Array, norms: Array, dtype: str) -> Array:
     """Each row's distance to every centre, in reported units."""
-    table = squared_distances(rows, centers, norms)
-    roots = Mapper(lambda x: (rows.xp.sqrt(table.run(x)[0]) * rows.space.length,), table.width)
-    return tabulate(rows, roots, centers.shape[0], dtype)
+    xp, length, table = rows.xp, rows.space.length, squared_distances(rows, centers, norms)
+    roots = Mapper(lambda x: (xp.sqrt(table.run(x)[0]) * length,), table.width)
+    return _tabulate(rows, roots, centers.shape[0], dtype)
 
 
-def tabulate(rows: Rows, table: Mapper, k: int, dtype: str) -> Array:
+def membership_table(rows: Rows, centers: Array, norms: Array, dtype: str, m: float) -> Array:
+    """Each row's membership of every centre."""
+    return _tabulate(rows, memberships(rows, centers, norms, m), centers.shape[0], dtype)
+
+
+def _tabulate(rows: Rows, table: Mapper, k: int, dtype: str) -> Array:
     """A pass's k values for each row; NaN for an omitted row."""
     with serial_blas():
-        return _mark_omitted(rows, rows.map(table, rows.empty(dtype, k))[0], math.nan)
+        return rows.mark_omitted(rows.map(table, rows.empty(dtype, k))[0], math.nan)
 
 
 def largest_change(rows: Rows, before: Mapper, after: Mapper) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from array_api_compat import device
 
 from .._passes import labelled
-from .._passes.contract import Mapper, Tile, over_tiles
+from .._passes.contract import Block, Mapper, Tile, over_tiles
 from .._passes.ruler import Ruler
 from .._passes.space import Space
 from .._xp import (
@@ -26,7 +26,6 @@ from .._xp import (
     true_first,
     widen,
 )
-from .blocks import RowBlock
 from .rows import Rows
 from .threads import checkpoint, run_all, serial_blas, thread_count
 
@@ -71,14 +70,10 @@ def describe(rows: Rows, codes: Array, k: int, near: Array | None = None) -> Gro
     xp, d, passes = rows.xp, rows.shape[1], _passes(rows)
 
     def sums_about(centers: Array) -> tuple[Array, Array]:
-        def sweep(block: RowBlock) -> Array:
-            labels = codes[block.start : block.start + block.size]
-            tiles = block.tiles(passes.TEMPORARIES * (k + d))
-            return merge_pairwise(
-                (passes.group_sums(t, labels[t.span], centers) for t in tiles), operator.add
-            )
-
-        sums = rows.reduce(sweep, operator.add)
+        width = passes.TEMPORARIES * (k + d)
+        sums = _sum_labelled(
+            rows, codes, lambda tile, labels: passes.group_sums(tile, labels, centers), width
+        )
         return sums[:, 0], sums[:, 1:] / xp.where(sums[:, :1] > 0, sums[:, :1], 1.0)
 
     if near is None:
@@ -90,6 +85,28 @@ def describe(rows: Rows, codes: Array, k: int, near: Array | None = None) -> Gro
     summary = xp.stack([mass, mass * xp.sum(variances, axis=1), averages[:, 0]])
     mass, scatter, spread = to_host(summary).astype(np.float64)
     return Groups(mass, widen(near) + offsets, variances, scatter, spread)
+
+
+def covariances(rows: Rows, codes: Array, means: Array, mass: np.ndarray, axes: Array | None) -> Array:
+    """Each group's covariance about its mean, along the columns of `axes` or else along the features."""
+    xp, (k, d), passes, means = rows.xp, means.shape, _passes(rows), widen(means)
+    r = d if axes is None else axes.shape[1]
+
+    def products(tile: Tile, labels: Array) -> Array:
+        labels = labels if tile.weight is None else xp.where(labels < 0, 0, labels)
+        gaps = tile.x - xp.take(means, labels, axis=0)
+        return passes.group_products(gaps if axes is None else gaps @ axes, tile.weight, labels, k)
+
+    summed = _sum_labelled(rows, codes, products, 8 * d + passes.TEMPORARIES * (k + r * r) // 4)
+    return summed / like(np.where(mass > 0, mass, 1), summed)[:, None, None]
+
+
+def _sum_labelled(rows: Rows, codes: Array, sums: Callable[[Tile, Array], Array], width: int) -> Array:
+    def sweep(block: Block) -> Array:
+        labels = codes[block.start : block.start + block.size]
+        return merge_pairwise((sums(tile, labels[tile.span]) for tile in block.tiles(width)), operator.add)
+
+    return rows.reduce(sweep, operator.add)
 
 
 def means_within(rows: Rows, points: Array, radius: float) -> Array:

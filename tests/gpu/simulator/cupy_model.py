@@ -99,6 +99,9 @@ class ndarray:
     def __int__(self):
         return int(self.get())
 
+    def ravel(self):
+        return ndarray(self.host.reshape(-1))  # unlike NumPy's, it may be a strided view
+
     def get(self):
         downloads.append(self.size)
         return self.host.copy()
@@ -129,9 +132,9 @@ for _name in [side + name for name in _OPERATORS for side in ("", "r", "i")] + [
 ]:
     _method = _on_device(getattr(np.ndarray, f"__{_name}__"), mixing=_name == "getitem")
     setattr(ndarray, f"__{_name}__", _method)
-for _name in ["astype", "copy", "fill", "ravel", "reshape", "view", "sum", "max", "min", "argmin"]:
+for _name in ["astype", "copy", "fill", "reshape", "view", "sum", "max", "min", "argmin"]:
     setattr(ndarray, _name, _logged(f"cupy.ndarray.{_name}", _on_device(getattr(np.ndarray, _name)), 1))
-for _name in ["get", "set"]:
+for _name in ["get", "set", "ravel"]:
     setattr(ndarray, _name, _logged(f"cupy.ndarray.{_name}", getattr(ndarray, _name), 1))
 
 

@@ -36,6 +36,23 @@ def _group_sums(
             sums[j, 1] += amount * np.sqrt(squared)
 
 
+def group_products(gaps: np.ndarray, weight: np.ndarray | None, labels: np.ndarray, k: int) -> np.ndarray:
+    sums = np.zeros((k, gaps.shape[1], gaps.shape[1]))
+    _group_products(np.ascontiguousarray(gaps), or_empty(weight), frozen(labels), sums)
+    return sums
+
+
+@kernel
+def _group_products(gaps: np.ndarray, weight: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    n, r = gaps.shape
+    for i in range(n):
+        j, amount = np.uint32(labels[i]), weight[i] if len(weight) else 1.0
+        for f in range(r):
+            factor = amount * gaps[i, f]
+            for g in range(r):
+                sums[j, f, g] += factor * gaps[i, g]
+
+
 def group_distances(points: np.ndarray, weight: np.ndarray, bounds: np.ndarray, cityblock: bool) -> Mapper:
     k = len(bounds) - 1
     points = np.concatenate([points, points[[0, 0, 0]]])  # the tile reads four points at a time

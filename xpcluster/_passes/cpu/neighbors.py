@@ -77,7 +77,7 @@ def _in_heaps(sweep: Callable[..., object], order: np.ndarray, work: float, crew
 def _in_tree(targets: np.ndarray, gauge: Gauge, crew: Crew) -> Search:
     from scipy.spatial import KDTree
 
-    tree = KDTree(targets, leafsize=24)
+    tree = KDTree(targets, leafsize=24, balanced_tree=False)
 
     def run(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         distances, indices = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
@@ -99,7 +99,7 @@ def _by_locality(x: np.ndarray) -> np.ndarray:
     """An order in which consecutive points are near each other, so that they search the same leaves."""
     from scipy.spatial import KDTree
 
-    return KDTree(x, leafsize=128, compact_nodes=False).indices
+    return KDTree(x, leafsize=128, compact_nodes=False, balanced_tree=False).indices
 
 
 @inline

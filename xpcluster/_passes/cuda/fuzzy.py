@@ -15,7 +15,7 @@ import triton.language as tl
 from ..._xp import Array, merge_pairwise
 from ..contract import Block, Mapper, Step, Sums, Tile
 from .launch import launch, packed
-from .pairs import WIDE, load_columns, load_rows, pair, stored_tiles
+from .pairs import WIDE, load_columns, load_rows, pair, stored_tiles, weighing
 from .tables import closeness, ratio, scan
 
 _THREADS = 128
@@ -52,12 +52,12 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
     most_ranges = max(1, _MOST_PARTIALS // (k * columns))
 
     def sweep(tile: Tile) -> Array:
-        pairs, weighted = pair(tile.x, centers), tile.weight is not None
+        pairs = pair(tile.x, centers)
         found = scan(pairs.x, centers, m, keep_table=d >= WIDE)
         options: dict[str, Any]
         if d < WIDE:
             # A weight may be too small for float32. The sums must fit in a thread's registers.
-            precise = weighted or centers.itemsize == 8
+            precise = tile.weight is not None or centers.itemsize == 8
             group = 1 << max(0, min(4, 112 // ((columns + d) * (1 + precise))).bit_length() - 1)
             kernel, tiles = sum_narrow, triton.cdiv(k, group)
             options = {"PRECISE": precise, "D": int(d), "BN": _THREADS, "BK": group}
@@ -71,7 +71,7 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
         rows = min(rows, _MOST_TERMS * _THREADS) if d < WIDE else rows
         ranges = triton.cdiv(pairs.n, rows)
         partials = cupy.empty(ranges * k * columns)
-        sharing = Sharing(partials, tile.weight if weighted else partials, weighted, m, columns, rows)
+        sharing = Sharing(partials, *weighing(tile.weight, partials), m, columns, rows)
         launch(
             kernel,
             (tiles, ranges),

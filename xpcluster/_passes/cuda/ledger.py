@@ -16,7 +16,7 @@ from ..contract import Sums
 from . import lists
 from .launch import card_of, launch
 from .lists import FORMER, MOVED, Search
-from .pairs import WIDE, Pairs, load_rows, measure
+from .pairs import WIDE, Pairs, load_rows, measure, weighing
 
 # The rows of `Ledger.totals`. The first four are also the first columns of `Pending.limbs`.
 _MASS, _SCATTER, _COUNT, _ARRIVED, _WORN, _PEAK_MASS, _PEAK_SCATTER = map(tl.constexpr, range(7))
@@ -66,7 +66,7 @@ def enter_moves(pairs: Pairs, weight: Array | None, search: Search, ledger: Ledg
     rows = 512 // max(8, depth)
     grid = min(triton.cdiv(pairs.n, rows), 8 * card_of(pairs.x).processors), 2
     bits = 60 - (pairs.n - 1).bit_length()  # of a limb, so that n terms cannot overflow it
-    moves = pairs, search, ledger.totals if weight is None else weight, weight is not None, pending
+    moves = pairs, search, *weighing(weight, ledger.totals), pending
     launch(gauge, grid, *moves, BN=rows, BD=depth)
     launch(post, grid, *moves, ledger.by_feature, bits, BN=rows, BD=depth)
     copies = _most_copies(pairs.d)

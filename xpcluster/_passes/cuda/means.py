@@ -15,7 +15,7 @@ _CENTERS = 8  # of one program
 
 
 def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array]:
-    k, flat = len(centers), Sums(*(part.ravel() for part in sums))
+    k, flat = len(centers), Sums(*(cupy.ascontiguousarray(part).ravel() for part in sums))
     means, summary = cupy.empty(centers.shape, centers.dtype), cupy.empty(3 * k + 2)
     grid, n_squares = (triton.cdiv(k, _CENTERS),), sums.squares.shape[1]
     launch(conclude, grid, pair(centers, means), flat, n_squares, spherical, summary, BK=_CENTERS, BD=64)

@@ -7,6 +7,7 @@ parameters are fixed at compile time, and BN, BK and BD are a tile's rows, centr
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import cupy
 import triton
 import triton.language as tl
 
@@ -28,6 +29,11 @@ class Pairs(NamedTuple):
 
 def pair(x: Array, centers: Array) -> Pairs:
     return Pairs(packed(x), packed(centers), x.shape[0], centers.shape[0], Width(x.shape[1]))
+
+
+def weighing(weight: Array | None, stand_in: Array) -> tuple[Array, bool]:
+    """The weights for a kernel, and whether it is to read them. One compiled kernel serves both ways."""
+    return (stand_in, False) if weight is None else (cupy.ascontiguousarray(weight, cupy.float64), True)
 
 
 def launches(n: int, most: int = MOST_ROWS) -> list[slice]:

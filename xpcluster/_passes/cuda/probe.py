@@ -74,6 +74,11 @@ def _map(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iter
     yield from (make(centers, _m(case)) if case.name == "memberships" else make(centers)).run(x)
 
 
+def _two_nearest(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
+    labels, best, second = make(centers).run(x)
+    yield from (cupy.where(second - best > 2.0**-7, labels, -1), best, second)  # this pass may round a tie
+
+
 def _hard_step(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
     block, some_moved = OneTile(x, case.real, weight), centers.copy()
     some_moved[::3] = centers[::-1][::3] + 0.125
@@ -109,6 +114,7 @@ def _m(case: Case) -> float:
 
 
 _CALLS: dict[str, Callable[..., Any]] = {
+    "two_nearest": _two_nearest,
     "hard_step": _hard_step,
     "fuzzy_step": _fuzzy_step,
     "summarize": _summarize,

@@ -13,7 +13,7 @@ import triton.language as tl
 from ..._xp import Array
 from ..contract import Mapper, Tile
 from .launch import card_of, launch
-from .pairs import WIDE, launches, load_columns, load_rows, measure, pair, squared_to
+from .pairs import WIDE, launches, load_columns, load_rows, measure, pair, squared_to, weighing
 
 
 class Scan(NamedTuple):
@@ -64,9 +64,8 @@ def trial(tile: Tile, candidates: Array, gaps: Array) -> tuple[Array, Array]:
     table = _table(tile.x, candidates)
     k, n = table.shape
     programs = min(triton.cdiv(n, 1024), 256)
-    sums, weighted = cupy.empty(k * programs), tile.weight is not None
-    weights = tile.weight if weighted else sums
-    launch(cap, (k, programs), table.reshape(-1), gaps, weights, weighted, sums, n, BN=1024)
+    sums = cupy.empty(k * programs)
+    launch(cap, (k, programs), table.reshape(-1), gaps, *weighing(tile.weight, sums), sums, n, BN=1024)
     return table, sums.reshape(k, programs).sum(axis=1)
 
 
