@@ -137,9 +137,8 @@ def main():
                 for _ in range(options.repeats)
             ]
             (ours, our_peak), (theirs, their_peak) = map(min, zip(*pairs, strict=True))
-            print(
-                f"{name:14} {ours:8.2f} {our_peak:5.0f} {theirs:10.2f} {their_peak:5.0f} {theirs / ours:5.1f}x"
-            )
+            cells = f"{ours:8.2f} {our_peak:5.0f} {theirs:10.2f} {their_peak:5.0f} {theirs / ours:5.1f}x"
+            print(f"{name:14} {cells}")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ RANDOM_START = "a random start differs between weighted and repeated rows; test_
 
 
 @parametrize_with_checks(
-    [xc.KMeans(3), xc.FuzzyCMeans(3), xc.ISODATA(3)],
+    [xc.KMeans(3), xc.FuzzyCMeans(3), xc.ISODATA(3), xc.FuzzyISODATA(3)],
     expected_failed_checks=lambda model: (
         {
             "check_sample_weight_equivalence_on_dense_data": RANDOM_START,
@@ -32,6 +32,8 @@ RANDOM_START = "a random start differs between weighted and repeated rows; test_
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(estimator, check):
+    if check.func.__name__ == "check_clustering" and "max_clusters" in estimator.get_params():
+        estimator = clone(estimator).set_params(max_clusters=3)  # the check takes n_clusters for a ceiling
     check(estimator)
 
 

@@ -1,4 +1,4 @@
-"""The centre-based estimators. The peer is scikit-learn, after any preparation that it needs, unless named."""
+"""The centre-based estimators. The peer is scikit-learn, with any preparation it needs, unless named."""
 
 from functools import partial
 

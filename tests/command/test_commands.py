@@ -17,7 +17,7 @@ from xpcluster._cli import extras
 
 from .conftest import GROUPS, ROWS, X, as_text
 
-MEANS = [X[GROUPS == j].mean(axis=0) for j in range(3)]
+MEANS = [X[j == GROUPS].mean(axis=0) for j in range(3)]
 
 
 def test_fit_finds_k_and_sums_up(command):
@@ -29,7 +29,7 @@ def test_fit_finds_k_and_sums_up(command):
     np.testing.assert_allclose(summary["centers"], MEANS)
     assert pd.read_csv("out.csv")["cluster"].tolist() == GROUPS.tolist()
     stats = pd.read_csv("stats.csv")
-    np.testing.assert_allclose(stats["std price"], [X[GROUPS == j, 1].std() for j in range(3)])
+    np.testing.assert_allclose(stats["std price"], [X[j == GROUPS, 1].std() for j in range(3)])
     text = " ".join(command.text("fit data.csv -k 2-3 --label kind").split())
     for part in ("60 used, 0 omitted", "name (text)", "* 3", "1 20 33.3%", "cluster a b c", "Try -k 2-12"):
         assert part in text
@@ -42,7 +42,10 @@ def test_fit_finds_k_and_sums_up(command):
         ("--method fcm --m 1.5 --no-accelerate", xc.FuzzyCMeans(4, m=1.5, accelerate=False)),
         ("--method isodata --max-std 2 --scale minmax", xc.ISODATA(4, max_std=2, scale="minmax")),
         ("--method fuzzy-isodata --max-samples 50", xc.FuzzyISODATA(4, max_samples=50)),
-        ("--method gk --max-condition 9 --init maximin", xc.GustafsonKessel(4, max_condition=9, init="maximin")),
+        (
+            "--method gk --max-condition 9 --init maximin",
+            xc.GustafsonKessel(4, max_condition=9, init="maximin"),
+        ),
     ],
 )
 def test_options_are_the_estimators_parameters(command, options, model):
@@ -79,7 +82,9 @@ def test_columns_are_chosen_by_name_or_position(command, option):
 def test_the_hint_names_the_column_that_decides(command):
     pd.read_csv("data.csv").eval("price = price * 100").to_csv("wide.csv", index=False)
     assert "'price' holds 100%" in command("fit wide.csv -k 3")["notes"][0]
-    assert command("fit wide.csv -k 3 --scale standard")["notes"] == command("fit data.csv -k 3")["notes"] == []
+    assert (
+        command("fit wide.csv -k 3 --scale standard")["notes"] == command("fit data.csv -k 3")["notes"] == []
+    )
 
 
 def test_outliers_keep_their_rows_and_move_no_centre(command):

@@ -23,7 +23,9 @@ def files():
 
 def python(code, *arguments):
     environment = os.environ | {"PYTHONPATH": str(Path(xc.__file__).parents[1])}
-    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, env=environment)
+    return subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, env=environment
+    )
 
 
 @posix
@@ -94,7 +96,10 @@ main.main()
 """
     Path("out.csv").write_text("earlier")
     before = files()
-    result = python(code, *"fit data.csv -k 3 --engine array-api -o out.csv --stats stats.csv".split())
+    result = python(
+        code,
+        *["fit", "data.csv", "-k", "3", "--engine", "array-api", "-o", "out.csv", "--stats", "stats.csv"],
+    )
     assert result.returncode == 128 + number
     assert "Traceback" not in result.stderr
     assert files() == before

@@ -70,7 +70,9 @@ def test_every_kind_of_nodata(command, way):
     elif way == "alpha":
         scene(np.r_[CUBE, [255 * ~HOLE]], photometric="RGB", alpha="YES").close()
     else:
-        fill, dtype = {"nan": (np.nan, "float32"), "lowest float": (-3.4e38, "float32")}.get(way, (-99, "int16"))
+        fill, dtype = {"nan": (np.nan, "float32"), "lowest float": (-3.4e38, "float32")}.get(
+            way, (-99, "int16")
+        )
         scene(holed(fill), dtype, nodata=None if way in ("nan", "option") else fill).close()
     command("fit scene.tif -k 3 -o classes.tif" + " --nodata -99" * (way == "option"))
     np.testing.assert_array_equal(classes(), np.where(HOLE, 0, TRUTH))
@@ -94,7 +96,9 @@ def test_memberships_a_report_and_a_model_of_some_bands(command):
 
 
 def test_more_classes_than_a_byte_holds_and_ground_control_points(command):
-    points = [GroundControlPoint(row, column, 10 + column, 50 - row) for row, column in [(0, 0), (0, 9), (9, 0)]]
+    points = [
+        GroundControlPoint(row, column, 10 + column, 50 - row) for row, column in [(0, 0), (0, 9), (9, 0)]
+    ]
     scene(place={"crs": "EPSG:4326", "gcps": points}).close()
     summary = command("fit scene.tif -k 300 --init random --n-init 1 -o classes.tif")
     assert np.bincount(classes().ravel()).tolist() == [0, *summary["sizes"]]
@@ -102,7 +106,9 @@ def test_more_classes_than_a_byte_holds_and_ground_control_points(command):
         assert [(each.x, each.y) for each in file.gcps[0]] == [(each.x, each.y) for each in points]
 
 
-@pytest.mark.parametrize("options", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}, {"compress": "lzw"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"tiled": True, "blockxsize": 16, "blockysize": 16}, {"compress": "lzw"}]
+)
 def test_a_scene_that_was_cut_short_is_an_error(command, options):
     scene(**options).close()
     Path("cut.tif").write_bytes(Path("scene.tif").read_bytes()[:-3000])

@@ -27,7 +27,9 @@ def read(text, name="table.csv", **options):
 
 
 def spelled(spell, separator=";"):
-    return as_text([ROWS[0], *([row[0], *(spell(float(c)) for c in row[1:4]), row[4]] for row in BODY)], separator)
+    return as_text(
+        [ROWS[0], *([row[0], *(spell(float(c)) for c in row[1:4]), row[4]] for row in BODY)], separator
+    )
 
 
 def with_cell(text, row=30, rows=ROWS):
@@ -71,7 +73,9 @@ FORMS = {
     "wide digits": CLEAN.translate({ord("0") + j: 0xFF10 + j for j in range(10)}),
     "row numbers": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
     "row names of R": as_text([ROWS[0], *([str(i + 1), *row] for i, row in enumerate(BODY))]),
-    "identifiers": as_text([["shop_id", *ROWS[0]], *([str(i % 7 or ""), *row] for i, row in enumerate(BODY))]),
+    "identifiers": as_text(
+        [["shop_id", *ROWS[0]], *([str(i % 7 or ""), *row] for i, row in enumerate(BODY))]
+    ),
     "dates as numbers": as_text([["Order date", *ROWS[0]], *(["45301", *row] for row in BODY)]),
 }
 
@@ -212,7 +216,9 @@ def test_parquet_keeps_its_types(command):
     table = pl.read_csv("data.csv").with_columns(day=datetime.date(2024, 1, 31), big=2**60 + 1, flag=True)
     table.write_parquet("table.parquet")
     assert command("fit table.parquet -k 3 --exclude big -o out.parquet")["features"] == NAMES
-    assert pl.read_parquet("out.parquet").equals(table.with_columns(cluster=pl.Series(GROUPS, dtype=pl.Int32)))
+    assert pl.read_parquet("out.parquet").equals(
+        table.with_columns(cluster=pl.Series(GROUPS, dtype=pl.Int32))
+    )
     command("fit table.parquet -k 3 --exclude big -o out.xlsx")
     row = [cell.value for cell in openpyxl.load_workbook("out.xlsx").active[2]]
     assert row[5:] == [datetime.datetime(2024, 1, 31), str(2**60 + 1), True, 0]

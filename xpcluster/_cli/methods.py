@@ -86,7 +86,7 @@ class Recipe(NamedTuple):
                 if self.k is None:
                     model.n_clusters = max(min(model.n_clusters, most), model.min_clusters or 1)
                 return model.fit(X, sample_weight=weight), None
-            ks = self.k or _AUTO[: most - 1]
+            ks = self.k if isinstance(self.k, range) else _AUTO[: most - 1]
             selection = xc.select_k(model, X, ks, self.criterion or "merit", sample_weight=weight)
         return selection.best_estimator, selection
 

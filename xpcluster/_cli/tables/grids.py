@@ -184,7 +184,9 @@ def _read_workbook(path: Path, sheet: str | None) -> Grid:
         names = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
         if sheet is not None and sheet not in names:
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {', '.join(map(repr, names))}.")
-        shown = [each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible]
+        shown = [
+            each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible
+        ]
         names = [name for name in names if name in (shown if sheet is None else [sheet])]
         sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         sheets = [each for each in sheets if each.height]
