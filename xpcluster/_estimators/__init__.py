@@ -1,1 +1,1 @@
-"""Parameters, validation and fitted attributes. The only layer that imports scikit-learn."""
+"""Parameters, validation and fitted attributes. No layer below imports scikit-learn."""

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from .._colors import colors
 from .._estimators.inputs import is_frame, read_table
 from .._estimators.parameters import check_integer
 from .._estimators.partitions import check_length, read_labels
 from .._rows import groups
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
-from ._canvas import GREY, axes_or_new, colors, whole_ticks
+from ._canvas import GREY, axes_or_new, whole_ticks
 
 _MOST_NUMBERED = 40  # centres; more numbers would hide the rows
 _MOST_BANDS = 16  # clusters; more curves would be too low to read
