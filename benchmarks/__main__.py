@@ -1,4 +1,4 @@
-"""Runs the suites that are named, or the main ones."""
+"""Runs the suites that are named, or all of them."""
 
 import argparse
 import importlib
@@ -8,7 +8,7 @@ import xpcluster as xc
 
 SUITES = [
     *("lloyd", "defaults", "quality", "fuzzy", "predict", "startup"),
-    *("sources", "choosing", "trees", "survey"),
+    *("sources", "choosing", "trees", "commands", "survey"),
 ]
 
 if __name__ == "__main__":  # worker processes import this file too

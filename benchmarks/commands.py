@@ -1,18 +1,12 @@
-"""The command line against the scripts it replaces, from process start to finished file.
+"""The command line against the scripts that it replaces, from process start to finished file."""
 
-    python -m benchmarks.commands [CASE ...] [--folder FOLDER] [--repeats N]
-
-The inputs are generated, about 2.5 GB in all, and kept if a folder is given. Each run is a new process.
-"""
-
-import argparse
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -96,50 +90,38 @@ CASES = {  # the input's ending, how it is made, k, and the peer
 }
 
 
-def run(*arguments):
-    """The seconds and the peak megabytes of a Python process."""
+# A child's own count of its peak memory, unlike `getrusage`, does not start from its parent's. Linux only.
+REPORT_PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
+
+
+class Process(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def script(code, *arguments):
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"Failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    line = [sys.executable, "-c", REPORT_PEAK + code, *map(str, arguments)]
+    output = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return Process(time.perf_counter() - start, float(output.split("VmHWM:")[1].split()[0]) / 1024)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"some of {', '.join(CASES)}")
-    parser.add_argument("--folder", type=Path, help="where to keep the inputs")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each, of which the fastest counts")
-    parser.add_argument("--make", action="store_true", help="only make the inputs")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, cases = options.folder or Path(scratch), options.cases or list(CASES)
-        folder.mkdir(exist_ok=True)
-        if options.make:
-            for name in cases:
-                if not (path := folder / f"{name}{CASES[name][0]}").exists():
-                    CASES[name][1](path)
-            return
-        # In another process, since a child's peak memory starts from its parent's.
-        run("-m", "benchmarks.commands", *cases, "--folder", folder, "--make")
-        print(f"--help answers in {min(run('-m', 'xpcluster', '--help')[0] for _ in range(5)):.2f} s")
-        print(f"{'case':14} {'ours, s':>8} {'MB':>5} {'script, s':>10} {'MB':>5} {'ratio':>6}")
-        for name in cases:
-            ending, _, k, script = CASES[name]
-            data, out = folder / f"{name}{ending}", Path(scratch) / f"out{ending}"
-            pairs = [
-                (
-                    run("-m", "xpcluster", "fit", data, "-k", k, "-o", out, "-q"),
-                    run("-c", script, data, out, k),
-                )
-                for _ in range(options.repeats)
-            ]
-            (ours, our_peak), (theirs, their_peak) = map(min, zip(*pairs, strict=True))
-            cells = f"{ours:8.2f} {our_peak:5.0f} {theirs:10.2f} {their_peak:5.0f} {theirs / ours:5.1f}x"
-            print(f"{name:14} {cells}")
+def command(*arguments):
+    return script("from xpcluster._cli.main import main; main()", *arguments, "-q")
 
 
-if __name__ == "__main__":
-    main()
+def main(only=None):
+    print(f"--help answers in {min(command('--help').seconds for _ in range(5)):.2f} s")
+    print(f"{'best of three':14} {'ours, s':>8} {'MB':>5} {'script, s':>10} {'MB':>5} {'ratio':>6}")
+    for name, (ending, make, k, code) in CASES.items():
+        if only and only not in name:
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            data, out = Path(folder, f"in{ending}"), Path(folder, f"out{ending}")
+            make(data)
+            pairs = [(command("fit", data, "-k", k, "-o", out), script(code, data, out, k)) for _ in range(3)]
+        (ours, our_peak), (theirs, their_peak) = map(min, zip(*pairs, strict=True))
+        print(
+            f"{name:14} {ours:8.2f} {our_peak:5.0f} {theirs:10.2f} {their_peak:5.0f} {theirs / ours:5.1f}x",
+            flush=True,
+        )

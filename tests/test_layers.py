@@ -28,7 +28,9 @@ def imports():
             if isinstance(node, ast.Import):
                 yield from ((parts[0], each.name) for each in node.names)
             elif isinstance(node, ast.ImportFrom):
-                base = resolve_name("." * node.level + (node.module or ""), ".".join(["xpcluster", *parts[:-1]]))
+                base = resolve_name(
+                    "." * node.level + (node.module or ""), ".".join(["xpcluster", *parts[:-1]])
+                )
                 yield from ((parts[0], f"{base}.{each.name}") for each in node.names)
 
 

@@ -95,3 +95,17 @@ def test_the_unit_of_the_weights_does_not_matter(Estimator, factor):
     plain, scaled = (Estimator(4, random_state=0).fit(X, sample_weight=weight * each) for each in (1, factor))
     np.testing.assert_array_equal(scaled.labels_, plain.labels_)
     assert objective(scaled) / factor == pytest.approx(objective(plain), rel=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"scale": "standard"}, {"metric": "cosine"}, {"scale": "whiten"}])
+def test_keeping_mapped_rows_changes_no_result(options, monkeypatch):
+    from xpcluster._rows import rows
+
+    X = groups(200_000, 16, spread=1)[0].astype(np.float32)
+    X[-5, 3] = X[5, 3] = np.nan
+    model = xc.KMeans(16, max_iter=5, nan_policy="omit", random_state=0, **options)
+    everything = model.fit(X).labels_, model.cluster_centers_
+    monkeypatch.setattr(rows, "_MAPPED_BYTES", 10**6)  # the later blocks are now mapped in every pass
+    np.testing.assert_array_equal(model.fit(X).labels_, everything[0])
+    np.testing.assert_allclose(model.cluster_centers_, everything[1], rtol=1e-5, atol=1e-6)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)

@@ -242,7 +242,10 @@ def _contingency(labels_true: Any, labels_pred: Any) -> Any:
     xp = namespace(clusters)
     with on_device_of(clusters):
         wide = like(np.zeros(1, np.int64), clusters).dtype
-        cells = xp.sort(xp.astype(clusters, wide) * count + like(classes, clusters, wide))
+        cells = xp.astype(clusters, wide) * count + like(classes, clusters, wide)
+        if isinstance(cells, np.ndarray) and k * count <= len(cells):  # counting is quicker than sorting
+            return csr_array(np.bincount(cells + count, minlength=(k + 1) * count)[count:].reshape(k, count))
+        cells = xp.sort(cells)
         last = xp.concat([cells[1:] != cells[:-1], cells[:1] == cells[:1]])
         ends = true_first(last, int(to_host(xp.count_nonzero(last))))
         cells, sizes = to_host(take_rows(cells, ends)), np.diff(to_host(ends), prepend=-1)

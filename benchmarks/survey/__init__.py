@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 
-from . import centers, others
+from . import centers, others, processes
 
 NOTICEABLE = 0.010  # seconds
 MOST_GROWTH = 13  # of time and memory, for ten times the rows
@@ -22,12 +22,12 @@ def seconds(run):
 
 
 def peak_megabytes(run):
-    """What NumPy, Numba and Python allocate at most. This run also compiles."""
+    """What NumPy, Numba and Python allocate at most, or a whole process's peak. This run also compiles."""
     tracemalloc.start()
-    run()
+    outcome = run()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 2**20
+    return getattr(outcome, "megabytes", peak / 2**20)
 
 
 def survey(case):
@@ -46,7 +46,7 @@ def survey(case):
 def main(only=None):
     print(f"{'':58}{'usual':>8}" + f"{'ms':>9}{'ratio':>7}{'MB':>6}" * 3)
     ratios, losses, growths = [], [], []
-    for case in (*centers.cases(), *others.cases()):
+    for case in (*centers.cases(), *others.cases(), *processes.cases()):
         if only and not any(part in case.title for part in only.split("|")):
             continue
         ours, theirs, megabytes = survey(case).T
@@ -56,13 +56,14 @@ def main(only=None):
         print(f"{case.title:58}{case.n:8}" + "".join(cells), flush=True)
         if not case.fused:
             continue
-        ratios += list(theirs / ours)
+        ratios.append(theirs / ours)
         if np.any(slower := (ours > theirs) & (ours > NOTICEABLE)):
             losses.append(f"{case.title}: {np.min((theirs / ours)[slower]):.2f}")
         growth = max(ours[2] / ours[1], megabytes[2] / max(megabytes[1], 1))
         if growth > MOST_GROWTH**case.power:
             growths.append(f"{case.title}: {growth:.0f}x")
-    print(f"\nOn the default engine, the geometric mean of {len(ratios)} ratios is", end=" ")
-    print(f"{np.exp(np.mean(np.log(ratios))):.1f}")
+    by_size = np.exp(np.log(ratios).mean(axis=0))
+    print(f"\nGeometric mean of {len(ratios)} cases on the default engine: {by_size.prod() ** (1 / 3):.2f}")
+    print("Small, usual and ten times that:", *by_size.round(2))
     print("Slower than the peer, and over 10 ms:", *losses or ["none"], sep="\n  ")
     print("Growing faster than the rows warrant:", *growths or ["none"], sep="\n  ")

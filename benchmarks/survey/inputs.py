@@ -36,7 +36,9 @@ def sorted_rows(X):
 def duplicates(X):
     """Nine rows in ten repeat one of fifty."""
     rng = np.random.default_rng(2)
-    return X[np.where(rng.random(len(X)) < 0.9, rng.integers(50, size=len(X)), np.arange(len(X)))]
+    return X[
+        np.where(rng.random(len(X)) < 0.9, rng.integers(min(50, len(X)), size=len(X)), np.arange(len(X)))
+    ]
 
 
 def heavy_tails(X):

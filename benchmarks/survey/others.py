@@ -100,7 +100,14 @@ def picture(name, n):
     X = blobs(n, 5)
     model = xc.FuzzyCMeans(7, m=1.3, max_iter=2).fit(X)
     u, Z = model.predict_proba(X), xc.hierarchy.linkage(X[:5000], "ward").astype(float)
+    found, isodata = xc.select_k(xc.KMeans(), X, range(2, 9)), xc.ISODATA(7).fit(X)
     drawings = {
+        "objective": (partial(xc.plot.objective, model), lambda ax: ax.plot(model.objective_history_)),
+        "scores": (partial(xc.plot.scores, found), lambda ax: ax.plot(found.k_values, found.scores["merit"])),
+        "events": (
+            partial(xc.plot.events, isodata),
+            lambda ax: ax.plot([e.n_clusters for e in isodata.events_]),
+        ),
         "clusters": (
             partial(xc.plot.clusters, X, model.labels_),
             lambda ax: ax.scatter(*X.T[:2], c=model.labels_),
@@ -173,5 +180,5 @@ def cases():
     )
     for name in ("matched_accuracy", "purity"):
         yield Case(f"{name} (on contingency_matrix)", 100_000, partial(agreement, name))
-    for name in ("clusters", "memberships", "dendrogram"):
+    for name in ("clusters", "memberships", "dendrogram", "objective", "scores", "events"):
         yield Case(f"plot.{name} (plain Matplotlib)", 10_000, partial(picture, name))

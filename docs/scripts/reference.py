@@ -36,7 +36,9 @@ def described(thing):
             rows = [f"| {TABLES[title]} | Type | Meaning |", "|---|---|---|"]
             for heading, text in entries(section):
                 name, _, kind = heading.partition(" : ")
-                rows.append("| " + " | ".join(x.replace("|", r"\|") for x in (f"`{name}`", kind, text)) + " |")
+                rows.append(
+                    "| " + " | ".join(x.replace("|", r"\|") for x in (f"`{name}`", kind, text)) + " |"
+                )
             paragraphs.append("\n".join(rows))
         elif title != "Examples":
             paragraphs += [f"{title} {heading}. {text}".strip() for heading, text in entries(section)]

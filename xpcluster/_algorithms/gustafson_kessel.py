@@ -33,12 +33,19 @@ class Measured(NamedTuple):
 
 
 def gustafson_kessel(
-    rows: Rows, frame: Frame, start: Ellipsoids, m: float, stopping: Stopping, accelerate: bool
+    rows: Rows,
+    frame: Frame,
+    start: Ellipsoids,
+    m: float,
+    stopping: Stopping,
+    accelerate: bool,
+    probe: bool = False,
 ) -> tuple[Solution, Ellipsoids]:
     """Fuzzy c-means with ``d_ij^2 = det(F_j)^(1/d) (x_i - v_j)' F_j^-1 (x_i - v_j)``.
 
     F_j is cluster j's covariance, weighted by u^m. With `accelerate`, centres and the logarithms of shapes
-    are extrapolated from the last few steps, and kept only if the objective falls.
+    are extrapolated from the last few steps, and kept only if the objective falls. A `probe` ends as soon
+    as clusters fall together.
     """
     state = measure(rows, frame, start, m)
     by_membership = stopping.stop_on == "membership"  # which the test would measure in the wrong norm
@@ -48,7 +55,7 @@ def gustafson_kessel(
     anderson, radius = Anderson(), (state.clusters.objective / rows.mass) ** 0.5
     history: list[float] = []
     converged = False
-    while len(history) < stopping.max_iter and not converged:
+    while len(history) < stopping.max_iter and not converged and not (probe and steady.collapsed):
         clusters = state.clusters
         if clusters.is_exact(rows) and clusters.mass.all():  # a step could only add rounding
             history.append(clusters.objective)

@@ -48,7 +48,7 @@ def best_ellipsoids(
     for m in ms:
         start, last = starts[0], m == ms[-1]
         if len(starts) > 1 or not last:
-            probes = (gustafson_kessel(sample, frame, each, m, _PROBE, True) for each in starts)
+            probes = (gustafson_kessel(sample, frame, each, m, _PROBE, True, probe=True) for each in starts)
             probe, end = min(probes, key=lambda each: (each[0].collapsed, each[0].clusters.objective))
             if probe.collapsed and not (last or probe.clusters.is_exact(sample)):
                 continue

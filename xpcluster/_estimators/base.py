@@ -97,6 +97,8 @@ class CenterEstimator(CenterModel):
     def _learn(
         self, rows: Rows, table: Table, names: np.ndarray | None, search: Search, rng: np.random.Generator
     ) -> Self:
+        if rows.n_present <= (self.max_samples or rows.n_present):
+            rows = rows.for_many_passes()
         training = uniform_sample(rows, self.max_samples or rows.shape[0], rng)
         solution = search(training, rng)
         reported, centers, order = self._number(rows, solution.clusters.centers)

@@ -165,7 +165,13 @@ def _from_frame(frame: Any) -> np.ndarray:
         if is_pandas and column.dtype.kind in "biufO" and column.hasnans:
             column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
         columns.append(_as_real(np.asarray(column), f"Column {name!r} of X"))
-    return np.stack(columns, axis=1) if columns else np.empty((len(frame), 0))
+    if not columns:
+        return np.empty((len(frame), 0))
+    values = np.empty((len(columns[0]), len(columns)), np.result_type(*{each.dtype for each in columns}))
+    for span in spans(0, len(values), 8192):  # rows that stay in cache until every column is in
+        for j, column in enumerate(columns):
+            values[span, j] = column[span]
+    return values
 
 
 def _is_sparse(X: Any) -> bool:

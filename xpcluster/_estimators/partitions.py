@@ -1,6 +1,7 @@
 """From the rows, labels and memberships that users pass to what scores are computed on."""
 
 import math
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj
 
-from .._passes.contract import Mapper
+from .._passes.contract import Mapper, Tile, over_tiles
 from .._rows import groups, opening
 from .._rows.engines import open_rows
 from .._rows.rows import Rows
-from .._xp import Array, like, namespace, on_device_of, row_sums, to_host, widen
+from .._rows.threads import serial_blas
+from .._xp import Array, like, namespace, on_device_of, row_sums, to_host
 from .inputs import is_frame, read_table
 
 # For each metric, the working space and the distance in it. Silhouettes ignore a constant factor.
@@ -78,10 +80,14 @@ def open_memberships(memberships: Any) -> Iterator[tuple[Rows, Mapper]]:
         if rows.n_present == 0:
             raise ValueError("Every row of memberships is NaN, so there is nothing to score.")
 
-        def faults(u: Array) -> Array:
-            return widen(u < 0) + widen(xp.abs(row_sums(u) - 1) > 0.02)[:, None]
+        def is_sound(tile: Tile) -> Array:
+            errors = xp.abs(row_sums(tile.x) - 1)
+            errors = errors if tile.weight is None else xp.where(tile.weight > 0, errors, 0.0)
+            return (xp.min(tile.x) >= 0) & (xp.max(errors) <= 0.02)
 
-        if groups.row_mean(rows, as_given, faults):
+        with serial_blas():
+            sound = rows.reduce(over_tiles(is_sound, operator.and_, 2 * rows.shape[1]), operator.and_)
+        if not to_host(sound):
             raise ValueError(
                 "memberships must have shape (n_samples, n_clusters), with no negative value and each row "
                 f"summing to 1; got shape {rows.shape}. If the clusters are in the rows, pass memberships.T."

@@ -17,7 +17,8 @@ class Csr(NamedTuple):
     def of(cls, matrix: Any) -> "Csr":
         """A SciPy matrix in CSR form, with no copy of its values."""
         end = int(matrix.indptr[-1])
-        return cls(matrix.data[:end], matrix.indices[:end], matrix.indptr.astype(np.int64), matrix.shape[1])
+        indices = np.ascontiguousarray(matrix.indices[:end])
+        return cls(matrix.data[:end], indices, matrix.indptr.astype(np.int64), matrix.shape[1])
 
     @classmethod
     def of_dense(cls, x: np.ndarray) -> "Csr":

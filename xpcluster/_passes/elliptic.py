@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._xp import Array, namespace, row_sums
 from .contract import Block, Mapper, Tile, over_tiles
-from .portable import _memberships
+from .portable import memberships_of
 
 
 class Products(NamedTuple):
@@ -31,7 +31,7 @@ def squared_distances(centers: Array, norms: Array) -> Mapper:
 
 def memberships(centers: Array, norms: Array, m: float) -> Mapper:
     """Each row's fuzzy membership of every centre, shape (rows, k)."""
-    return Mapper(lambda x: (_memberships(_table(x, centers, norms), m).T,), _width(centers))
+    return Mapper(lambda x: (memberships_of(_table(x, centers, norms), m).T,), _width(centers))
 
 
 def fuzzy_step(centers: Array, norms: Array, m: float) -> Callable[[Block], Products]:
@@ -40,7 +40,7 @@ def fuzzy_step(centers: Array, norms: Array, m: float) -> Callable[[Block], Prod
 
     def sweep(tile: Tile) -> Products:
         table = _table(tile.x, centers, norms)
-        shares = _memberships(table, m) ** m
+        shares = memberships_of(table, m) ** m
         if tile.weight is not None:
             shares = shares * tile.weight
         offsets, products = [], []

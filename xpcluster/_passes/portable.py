@@ -102,7 +102,7 @@ def distances(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
 def memberships(centers: Array, m: float, ruler: type[Ruler] = Ruler) -> Mapper:
     """Each row's fuzzy membership of every centre."""
     by = ruler(centers)
-    return Mapper(lambda x: (_memberships(by.table(x)[0], m).T,), by.width)
+    return Mapper(lambda x: (memberships_of(by.table(x)[0], m).T,), by.width)
 
 
 def trial(tile: Tile, candidates: Array, gaps: Array, ruler: type[Ruler] = Ruler) -> tuple[Array, Array]:
@@ -155,7 +155,7 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
 
     def sweep(tile: Tile) -> Sums:
         table, doubts = ruler.table(tile.x)
-        shares = widen(_memberships(table, m)) ** m
+        shares = widen(memberships_of(table, m)) ** m
         if tile.weight is not None:
             shares = shares * tile.weight
         mass, x = xp.sum(shares, axis=1), widen(tile.x)
@@ -191,7 +191,7 @@ def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array
     return means, xp.concat([sums.mass, row_sums(sums.squares), row_sums(shift * shift), sums.tallies])
 
 
-def _memberships(table: Array, m: float) -> Array:
+def memberships_of(table: Array, m: float) -> Array:
     """Memberships from squared distances. Dividing by the least first keeps every power in [0, 1]."""
     xp = namespace(table)
     least = xp.min(table, axis=0)

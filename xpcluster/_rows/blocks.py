@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._passes.contract import Tile
+from .._passes.space import PLAIN
 from .._xp import Array, rows_in, spans
 from .stored import Stored
 from .threads import checkpoint
@@ -20,6 +21,7 @@ _MB = 2**20
 _BLOCK_WORK = 2**23
 _TILE_WORK = 2**30
 _MOST_BLOCKS = 64
+_LEAST_ROWS = 192  # of a block
 
 
 class RowBlock:
@@ -31,6 +33,8 @@ class RowBlock:
         self.start, self.size = start, stop - start
         self.memo: dict[str, Any] = {}
         d = rows.row_length
+        if rows.mapped and rows.mapped[0] is rows.space and stop <= len(rows.mapped[1]):
+            self.values, self.space, self.omitted = rows.mapped[1], PLAIN[rows.space.dtype], None
         if isinstance(rows.home, np.ndarray):
             self._most_rows = max(64, _TILE_WORK // _row_work(d, rows.n_clusters))
             self._room = 2**19  # values that stay in cache
@@ -61,13 +65,13 @@ class RowBlock:
 def cut(rows: "Rows") -> list[RowBlock]:
     """A power of two of equal blocks on the host, and one block on a device."""
     n, d = rows.shape
-    if n < 2048 or not isinstance(rows.home, np.ndarray):
+    if n < 2 * _LEAST_ROWS or not isinstance(rows.home, np.ndarray):
         return [RowBlock(rows, 0, n)]
     # Each block has its own sums, which must repay their merging and fit in memory.
     affordable = max(4, (min(_bytes(rows) // 8, 256 * _MB) + 16 * _MB) // (16 * rows.n_clusters * d))
     # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
     worthwhile = math.isqrt(n * _row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
-    count = 1 << max(min(worthwhile, n // 1024, affordable, _MOST_BLOCKS).bit_length() - 1, 0)
+    count = 1 << max(min(worthwhile, max(2, n // 1024), affordable, _MOST_BLOCKS).bit_length() - 1, 0)
     grain = rows.values.grain if isinstance(rows.values, Stored) else 1
     edges = sorted({n, *(n * block // count // grain * grain for block in range(count))})
     return [RowBlock(rows, start, stop) for start, stop in pairwise(edges)]

@@ -34,6 +34,8 @@ from .threads import run_all, serial_blas, thread_count
 
 T = TypeVar("T")
 
+_MAPPED_BYTES = 40 * 2**20
+
 
 @dataclass(eq=False)
 class Rows:
@@ -51,6 +53,7 @@ class Rows:
     weight_unit: float = 1.0  # what the caller's weights were divided by, to bring them near 1
     fraction: float = 1.0  # the share of the caller's rows that these are a uniform sample of
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
+    mapped: tuple[Space, np.ndarray] | None = None  # the first rows, already in that space
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # what is known from earlier passes
 
     remembers = True  # whether blocks keep their memos from one pass to the next
@@ -231,7 +234,17 @@ class Rows:
             weight = self.gather(self.weight, indices)
         rows = self._in_memory(self.raw(indices), self.space, weight)
         rows.unchecked = self.unchecked
-        return rows
+        return rows.for_many_passes()
+
+    def for_many_passes(self) -> Self:
+        """These rows, of which as many as memory allows are mapped to the working space once and for all."""
+        if self.space.plain or self.mapped or not isinstance(self.values, np.ndarray):
+            return self
+        (n, d), dtype = self.shape, np.dtype(self.space.dtype)
+        count = min(n, (_MAPPED_BYTES + self.values.nbytes // 4) // (d * dtype.itemsize))
+        first = self.but(values=self.values[:count], n_clusters=1)
+        (table,) = first.map(Mapper(lambda x: (x,), 0), first.empty(dtype.name, d))
+        return self.but(mapped=(self.space, table), unchecked=self.unchecked and count < n)
 
     def of_points(self, points: Array, weight: np.ndarray) -> "Rows":
         """Weighted points of the working space, as rows of their own."""

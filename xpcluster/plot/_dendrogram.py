@@ -44,12 +44,14 @@ def dendrogram(Z: Any, p: int = 30, *, labels: Any = None, ax: Any = None, **opt
         if len(labels) != n:
             raise ValueError(f"labels must name each of the {n} rows; got {len(labels)}.")
     options.setdefault("truncate_mode", "lastp")
+    upright = options.get("orientation", "top") in ("top", "bottom")
+    if upright and 10 < min(p or n, n) <= 30:  # SciPy's labels would run into each other
+        options = {"leaf_rotation": 90, "leaf_font_size": 8} | options
     ax = axes_or_new(ax)
     with _deep_recursion(n), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attempting to set identical")  # all heights are zero
         hierarchy.dendrogram(matrix, max(int(p), 2) if p else 0, labels=labels, ax=ax, **options)
 
-    upright = options.get("orientation", "top") in ("top", "bottom")
     leaves, heights = (ax.xaxis, ax.yaxis) if upright else (ax.yaxis, ax.xaxis)
     heights.set_label_text("distance")
     for label in leaves.get_ticklabels():

@@ -24,6 +24,7 @@ class Search:
         # Vector operations for each register of rows, by the screen and exactly.
         screened, measured = (d + 8) * k + 8 * d + 100, (2 * d + 5) * k * centers.itemsize // 4
         self.screen_pays = screened < 0.8 * measured and d <= MOST_FEATURES
+        self._least_screened = max(16 * LANES, 2**20 // centers.size)  # rows that repay building a screen
         self._moved: tuple[np.ndarray, Screen] | None = None
 
     @cached_property
@@ -40,7 +41,7 @@ class Search:
         self, x: np.ndarray, todo: np.ndarray, count: int, track: Track, drift: np.ndarray = _NO_DRIFT
     ) -> None:
         """Bring the rows ``todo[:count]`` of `track` up to date. `drift` is since their bounds were right."""
-        if self.screen_pays and count >= 16 * LANES:
+        if self.screen_pays and count >= self._least_screened:
             if self.centers.size >= 1024 and 0 < np.count_nonzero(drift) < 0.7 * len(drift):
                 count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, track)
             if count >= 4 * LANES:
@@ -54,7 +55,7 @@ class Search:
         return found
 
     def labels(self, x: np.ndarray) -> np.ndarray:
-        if not self.screen_pays or len(x) < 16 * LANES:
+        if not self.screen_pays or len(x) < self._least_screened:
             return self.two_nearest(x)[0]
         track = Track.blank(len(x))
         self.update(frozen(x), _every_row(len(x)), len(x), track)

@@ -1,21 +1,28 @@
 """The passes for sparse rows. Centres are dense, and time goes with the number of stored values."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from .. import portable, tabled
 from ..contract import Block, Step, Sums, Tile
 from ..csr import Csr
 from ..space import Space
 from . import ENGINE as DENSE
-from .jit import kernel, strict_kernel
+from .jit import inline, kernel, or_empty, strict_kernel
+from .lanes import Emitter, Lanes, fill, multiply_add, operation, peek, store, width
+
+_DOUBLES = Lanes(types.float64)
 
 
 class SparseRuler(tabled.TableRuler):
     def __init__(self, centers: np.ndarray) -> None:
         super().__init__(centers)
-        self.columns = np.empty(centers.shape[::-1], centers.dtype)
+        k, d = centers.shape
+        self.columns = np.zeros((d, k + -k % _DOUBLES.count), centers.dtype)
         self.norms = np.zeros((2, len(centers)))
         _transpose(np.ascontiguousarray(centers), self.columns, self.norms)
         self.doubt = 1e-7 if centers.dtype == np.float32 else 1e-2
@@ -46,53 +53,82 @@ def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
     return total, low + ((high - (total - taken)) + (term - taken))
 
 
+@intrinsic
+def _load_doubles(_: Any, array: Any, index: Any) -> Any:
+    def emit(e: Emitter, values: Any, at: Any) -> Any:
+        return e.builder.fpext(e.load(array, values, at, _DOUBLES.count), e.context.get_value_type(_DOUBLES))
+
+    return operation(_DOUBLES(array, types.intp), emit)
+
+
+@inline
+def _multiply(x: Csr, i: int, columns: np.ndarray, products: np.ndarray) -> float:
+    """Write the products of row i with every centre, and return its own."""
+    padded, squared = columns.shape[1], 0.0
+    for j in range(0, padded, width(products)):
+        summed, squared = fill(products, 0.0), 0.0
+        for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
+            value = np.float64(peek(x.data, at))
+            summed = multiply_add(_load_doubles(columns, peek(x.indices, at) * padded + j), value, summed)
+            squared += value * value
+        store(products, j, summed)
+    return squared
+
+
 @strict_kernel
 def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table: np.ndarray) -> None:
     """``|x|^2 + |c|^2 - 2 x.c`` in float64; by differences where that cancels to less than `doubt`."""
-    k = columns.shape[1]
-    products = np.empty(k)
+    products = np.empty(columns.shape[1])
     for i in range(len(table)):
-        values, features = x.data[x.indptr[i] : x.indptr[i + 1]], x.indices[x.indptr[i] : x.indptr[i + 1]]
-        squared = 0.0
-        for j in range(k):
-            products[j] = 0
-        for at in range(len(values)):
-            value, f = np.float64(values[at]), np.uint64(features[at])
-            squared += value * value
-            for j in range(k):
-                products[j] += value * columns[f, j]
-        for j in range(k):
+        squared = _multiply(x, i, columns, products)
+        for j in range(table.shape[1]):
             distance = squared + norms[0, j] - 2 * products[j]
             if distance < doubt * (squared + norms[0, j]):
                 distance, high, low = 0.0, norms[0, j], norms[1, j]  # those end as the squares elsewhere
-                for at in range(len(values)):
-                    center = np.float64(columns[features[at], j])
-                    distance += (values[at] - center) ** 2
+                for at in range(x.indptr[i], x.indptr[i + 1]):
+                    center = np.float64(columns[x.indices[at], j])
+                    distance += (x.data[at] - center) ** 2
                     high, low = _add_exactly(high, low, -(center**2))
                 distance += max(high + low, 0.0)
             table[i, j] = distance
 
 
 def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
-    count = tabled.hard_step(centers, step, SparseRuler)
+    ruler, k = SparseRuler(centers), len(centers)
 
     def run(block: Block) -> Sums:
-        sums = count(block)
-        offsets = -sums.mass[:, None] * centers
-        for span, x, weight in block.tiles():
-            _add_to_own(
-                x, np.ones(x.shape[0]) if weight is None else weight, block.memo["labels"][span], offsets
-            )
-        return sums._replace(offsets=offsets)
+        labels = block.memo["labels"].copy() if "labels" in block.memo else np.full(block.size, -1, np.int32)
+        sums = Sums(np.zeros(k), np.zeros(centers.shape), np.zeros((k, 1)), np.zeros(2))
+        for span, x, weight in block.tiles(ruler.width):
+            _tally(x, or_empty(weight), ruler.measure(x).T, labels[span], sums)
+        _about(ruler.centers, sums.mass, sums.offsets)
+        block.memo["labels"] = labels
+        return sums
 
     return run
 
 
 @kernel
-def _add_to_own(x: Csr, weight: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+def _tally(x: Csr, weight: np.ndarray, table: np.ndarray, labels: np.ndarray, sums: Sums) -> None:
+    """Relabel each row by its table of distances, and add it to its centre's sums, about zero."""
+    mass, offsets, squares, tallies = sums
     for i in range(len(labels)):
-        for at in range(x.indptr[i], x.indptr[i + 1]):
-            sums[labels[i], x.indices[at]] += weight[i] * x.data[at]
+        label, least, amount = 0, table[i, 0], weight[i] if len(weight) else 1.0
+        for j in range(1, table.shape[1]):
+            label, least = (j if table[i, j] < least else label), min(least, table[i, j])
+        tallies[0] += amount * (label != labels[i])
+        labels[i], own = label, np.uint64(label)
+        mass[own] += amount
+        squares[own, 0] += amount * least
+        for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
+            offsets[own, np.uint64(peek(x.indices, at))] += amount * peek(x.data, at)
+
+
+@kernel
+def _about(centers: np.ndarray, mass: np.ndarray, offsets: np.ndarray) -> None:
+    for j in range(len(mass)):
+        for f in range(centers.shape[1]):
+            offsets[j, f] -= mass[j] * centers[j, f]
 
 
 def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], Sums]:
@@ -102,7 +138,7 @@ def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], S
         mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((1 + step.by_feature, d, k))
         for _, x, weight in block.tiles(4 * ruler.width):
             table = ruler.measure(x)
-            shares = portable._memberships(table, m).astype(float) ** m * (1 if weight is None else weight)
+            shares = portable.memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
             mass += shares.sum(axis=1)
             scatter += np.einsum("ji,ji->j", shares, table)
             _add_to_all(x, np.ascontiguousarray(shares.T), powers)

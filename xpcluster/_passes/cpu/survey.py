@@ -19,7 +19,11 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
     flags = x.flags
     if space.plain and omitted is None and x.dtype == space.dtype and flags.c_contiguous and flags.aligned:
         return x
-    if space.whitening is not None or not (x.dtype.isnative and flags.aligned) or x.dtype.itemsize > 8:
+    if space.whitening is not None:
+        standard = prepare(x, Space("float64", space.unit, space.shift, space.factor), omitted)
+        with np.errstate(all="ignore"):  # rows that have not been checked yet
+            return prepare(standard @ space.whitening, Space(space.dtype, metric=space.metric), None)
+    if not (x.dtype.isnative and flags.aligned) or x.dtype.itemsize > 8:
         return np.require(portable.prepare(x, space, omitted), requirements=("C", "A"))
     if not flags.c_contiguous:
         return prepare(_in_row_order(x), space, omitted)
