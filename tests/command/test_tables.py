@@ -70,7 +70,7 @@ FORMS = {
     "minus sign": CLEAN.replace("-", "\u2212"),
     "brackets": spelled(lambda x: f"({-x})" if x < 0 else str(x)),
     "trailing minus": spelled(lambda x: f"{-x}-" if x < 0 else str(x)),
-    "wide digits": CLEAN.translate({ord("0") + j: 0xFF10 + j for j in range(10)}),
+    "wide digits": CLEAN.translate({ord(c): ord(c) + 0xFEE0 for c in "0123456789.-"}),
     "row numbers": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
     "row names of R": as_text([ROWS[0], *([str(i + 1), *row] for i, row in enumerate(BODY))]),
     "identifiers": as_text(

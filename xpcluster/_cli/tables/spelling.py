@@ -4,9 +4,9 @@ import re
 
 GROUPING = "'\u2019 \u00a0\u202f"  # what parts thousands under either decimal mark
 UNIT = "[%$\u20ac\u00a3\u00a5\u20b9\u20a9]"  # a percent or currency sign
-# What is written in place of plain digits and a minus sign.
-PLAIN = {"\u2212": "-", "\u2013": "-", "(": "-", ")": ""} | {chr(0xFF10 + j): str(j) for j in range(10)}
-_SIGN = "[-+\u2212\u2013]?"
+# What is written in place of plain digits, a point and a minus sign.
+PLAIN = {"\u2212": "-", "\u2013": "-", "(": "-", ")": ""} | {chr(ord(c) + 0xFEE0): c for c in "0123456789.-"}
+_SIGN = "[-+\u2212\u2013\uff0d]?"
 
 
 def _digits(mark: str, other: str) -> str:
@@ -20,7 +20,7 @@ def _number(mark: str, other: str) -> str:
 
 
 # A whole cell that is a number under each decimal mark. Accounts write -5 as (5) or 5-.
-NUMBER = {mark: _number(mark, other) for mark, other in (".,", ",.")}
+NUMBER = {".": _number(".\uff0e", ","), ",": _number(",", ".")}
 _COMPILED = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
 
 UNKNOWN = ("", "na", "n/a", "nan", "null")
