@@ -1,5 +1,6 @@
 """Fitted models as files. docs/saved-models.md defines the format, which every later release must open."""
 
+import io
 import json
 import math
 import os
@@ -78,10 +79,12 @@ def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool =
     check_is_fitted(model, "cluster_centers_")
     header, arrays = _describe(model, labels)
     text = json.dumps(header, allow_nan=False, indent=1)
+    archive = io.BytesIO()  # older NumPy leaves an archive open if a write to it fails
+    np.savez(archive, header=np.array(text.encode("ascii")), **arrays)
     with Outputs() as outputs:
         outputs.reserve(Path(path))
-        with outputs.draft(Path(path)) as draft, draft.open("wb") as file:
-            np.savez(file, header=np.array(text.encode("ascii")), **arrays)
+        with outputs.draft(Path(path)) as draft:
+            draft.write_bytes(archive.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -6,7 +6,6 @@ import io
 import math
 import re
 import tempfile
-import traceback
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import chain
@@ -183,6 +182,5 @@ def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            traceback.clear_frames(error.args[0].__traceback__)  # closes its archive before the buffer goes
             raise error.args[0] from None
     path.write_bytes(buffer.getbuffer())
