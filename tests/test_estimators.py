@@ -64,6 +64,10 @@ def test_frames(library):
     ]
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(frame[["b", "a", "c"]])
+    with pytest.raises(ValueError, match=r"Missing: \['b'\]"):
+        model.predict(frame[["a", "c"]])
+    with pytest.warns(UserWarning, match="was fitted with feature names"):
+        model.predict(X)
     with pytest.raises(ValueError, match="Column 'name' of X holds text"):
         model.fit(DataFrame({"a": [1.0] * 5, "name": list("vwxyz")}))
     with pytest.raises(ValueError, match="NaN at row 1, column 'b'"):

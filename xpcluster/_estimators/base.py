@@ -22,7 +22,8 @@ from .._rows.rows import Rows
 from .._rows.sampling import random_indices, uniform_sample
 from .._rows.stored import Stored
 from .._xp import Array, has_float64, like, on_device_of, take_rows
-from .fitted import CenterModel, feature_names
+from .features import feature_names
+from .fitted import CenterModel
 from .inputs import Table, read_centers
 from .parameters import check_choice, check_integer, check_number, make_generator
 from .progress import progress

@@ -10,7 +10,6 @@ import numpy as np
 from array_api_compat import is_dask_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
 
 from .._passes.csr import Csr
 from .._passes.space import PLAIN, Space
@@ -19,7 +18,8 @@ from .._rows.checking import Unusual
 from .._rows.engines import open_rows, with_metric
 from .._rows.rows import Rows
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
-from .inputs import Table, check_out, is_frame, read_source, read_weight
+from .features import check_features
+from .inputs import Table, check_out, read_source, read_weight
 
 T = TypeVar("T")
 Result = Callable[[Rows, Array, str], Array]  # from rows, centres, and the name of a float dtype
@@ -75,9 +75,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         if not hasattr(self, "cluster_centers_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         table = self._read(X)
-        if is_frame(X) or hasattr(self, "feature_names_in_") or table.values.shape[1] != self.n_features_in_:
-            header = getattr(X, "_meta", X) if is_frame(X) else np.empty((1, table.values.shape[1]))
-            validate_data(self, header, reset=False, skip_check_array=True)
+        check_features(self, X, table.values.shape[1])
         return table
 
     def _open(self, table: Table, sample_weight: Any, k: int, dtype: str = "float32") -> Rows:
@@ -161,11 +159,3 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
 def _labels(rows: Rows, centers: Array, dtype: str) -> Array:
     return results.labels(rows, centers)
-
-
-def feature_names(X: Any) -> np.ndarray | None:
-    if not is_frame(X):
-        return None
-    reader = BaseEstimator()
-    validate_data(reader, getattr(X, "_meta", X), skip_check_array=True)
-    return getattr(reader, "feature_names_in_", None)

@@ -43,6 +43,10 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "columns") and not is_array_api_obj(X)
 
 
+def column_names(frame: Any) -> list[Any]:
+    return list(frame.columns if hasattr(frame, "iloc") else getattr(frame, "column_names", frame.columns))
+
+
 def read_source(X: Any) -> Table:
     """As `read_table`, but X may also be sparse, and stays where it is if it is on disk or in Dask."""
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
@@ -159,9 +163,8 @@ def _from_frame(frame: Any) -> np.ndarray:
     is_pandas = hasattr(frame, "iloc")
     if is_pandas and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
         return np.ascontiguousarray(frame.to_numpy())
-    names = getattr(frame, "column_names", frame.columns)
     columns = []
-    for name, column in frame.items() if is_pandas else ((name, frame[name]) for name in names):
+    for name, column in frame.items() if is_pandas else ((name, frame[name]) for name in column_names(frame)):
         if is_pandas and column.dtype.kind in "biufO" and column.hasnans:
             column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
         columns.append(_as_real(np.asarray(column), f"Column {name!r} of X"))

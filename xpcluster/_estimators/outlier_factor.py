@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._algorithms.distances import Metric
 from .._algorithms.duplicates import distinct, distinct_by_distance
@@ -22,6 +22,7 @@ from .._passes.pair_contract import Gauge, Search
 from .._rows.pairing import Workshop
 from .._xp import Array, like, namespace, take_rows, to_host, widen
 from . import points, trees
+from .features import check_features
 from .inputs import is_frame, read_table
 from .pairwise import Opened, PairwiseEstimator, check_enough
 from .parameters import check_choice, check_integer
@@ -224,9 +225,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
         """New rows, or the fitted ones if X is None, as queries of a search among the fitted ones."""
         check_is_fitted(self)
         if X is not None:
-            validate_data(
-                self, X if is_frame(X) else read_table(X).values, reset=False, skip_check_array=True
-            )
+            check_features(self, X, (X if is_frame(X) else read_table(X).values).shape[1])
         with self._open(self._targets if X is None else X, self._most_threads()) as opened:
             queries = opened.values
             targets = queries if self._metric is None else like(self._targets, queries)

@@ -16,7 +16,7 @@ from .._rows.engines import open_rows
 from .._rows.pairing import Workshop
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
 from . import points
-from .fitted import feature_names
+from .features import feature_names
 from .inputs import read_table
 from .parameters import check_choice
 from .waiting import waiting
