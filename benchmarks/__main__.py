@@ -7,7 +7,7 @@ import warnings
 import xpcluster as xc
 
 SUITES = [
-    *("lloyd", "defaults", "quality", "fuzzy", "predict", "startup"),
+    *("lloyd", "defaults", "tradeoff", "quality", "fuzzy", "predict", "startup"),
     *("sources", "choosing", "trees", "commands", "survey"),
 ]
 

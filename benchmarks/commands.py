@@ -102,12 +102,12 @@ class Process(NamedTuple):
 def script(code, *arguments):
     start = time.perf_counter()
     line = [sys.executable, "-c", REPORT_PEAK + code, *map(str, arguments)]
-    output = subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout
+    output = subprocess.run(line, capture_output=True, text=True, check=True).stdout
     return Process(time.perf_counter() - start, float(output.split("VmHWM:")[1].split()[0]) / 1024)
 
 
 def command(*arguments):
-    return script("from xpcluster._cli.main import main; main()", *arguments, "-q")
+    return script("from xpcluster._cli.main import main; main()", *arguments)
 
 
 def main(only=None):
