@@ -26,7 +26,7 @@ def centers(Estimator, X, k, **options):
 
 def draw(ax, name, k):
     X = real(name)
-    contenders = {title: partial(centers, xc.KMeans, X, k, **each) for title, each in SETTINGS.items()}
+    contenders = {title: partial(centers, xc.KMeans, X, k, **SETTINGS[title]) for title in reversed(SETTINGS)}
     contenders |= {title: partial(centers, each, X, k) for title, each in peers.kmeans_classes().items()}
     for title, run in {"faiss": peers.faiss_kmeans, "SuperKMeans": peers.super_kmeans}.items():
         if installed(title.lower()):

@@ -44,8 +44,9 @@ def best_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
 def _budget(rows: Rows, sample: Rows, k: int) -> tuple[int, int]:
     """The passes to spend on the sample, and how many rounds in a row may fail."""
     work = sample.n_present * (rows.shape[1] + 4) * (k + 16)
-    # Some passes over all the rows, and a fixed allowance that buys many passes on small data.
-    passes = min(200, 6 * rows.n_present // sample.n_present + 2**28 // work)
+    # Some passes over all the rows; more where many centres leave more to mend; and a fixed allowance that
+    # buys many passes on small data.
+    passes = min(200, 6 * rows.n_present // sample.n_present + min(k // 32, 16) + 2**28 // work)
     return passes, 8 if work < 2**17 else 4 if sample.n_present < 200 * k else 3
 
 

@@ -27,6 +27,7 @@ Result = Callable[[Rows, Array, str], Array]  # from rows, centres, and the name
 
 class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
+    _effort: ClassVar[int] = 1
 
     metric: str
     nan_policy: str
@@ -86,7 +87,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             message = "This needs float64, which the device of X lacks; computing in float32."
             warnings.warn(message, UserWarning, stacklevel=4)
             dtype = "float32"
-        rows.space, rows.n_clusters = PLAIN[dtype], k
+        rows.space, rows.n_clusters, rows.effort = PLAIN[dtype], k, self._effort
         if sample_weight is None and table.masked is None:
             return rows
         with on_device_of(rows.home):

@@ -61,6 +61,7 @@ class FuzzyCMeans(IncrementalEstimator):
     _starts: ClassVar[Mapping[str, Start]] = {**CenterEstimator._starts, "membership": random_blend}
 
     _takes_sparse = True
+    _effort = 6
 
     m: float | str
     accelerate: bool

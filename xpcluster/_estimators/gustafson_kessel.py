@@ -57,6 +57,7 @@ class GustafsonKessel(FuzzyCMeans):
     """
 
     _takes_sparse = False
+    _effort = 24
     partial_fit = WITHOUT_PARTIAL_FIT
 
     max_condition: float

@@ -52,6 +52,7 @@ class Rows:
     n_clusters: int = 1  # about how many centres passes will bring; it sizes the blocks
     weight_unit: float = 1.0  # what the caller's weights were divided by, to bring them near 1
     fraction: float = 1.0  # the share of the caller's rows that these are a uniform sample of
+    effort: int = 1  # about how many hard passes one of the fit's own costs; it too sizes the blocks
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, np.ndarray] | None = None  # the first rows, already in that space
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # what is known from earlier passes
@@ -253,5 +254,13 @@ class Rows:
 
     def _in_memory(self, values: Array, space: Space, weight: Array | None) -> "Rows":
         return Rows(
-            values, space, self.engine, weight, None, self.n_clusters, self.weight_unit, self.fraction
+            values,
+            space,
+            self.engine,
+            weight,
+            None,
+            self.n_clusters,
+            self.weight_unit,
+            self.fraction,
+            self.effort,
         )

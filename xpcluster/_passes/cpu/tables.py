@@ -81,7 +81,7 @@ def _weighted_sum(values: np.ndarray, weight: np.ndarray, start: int, stop: int)
 
 def pick(scores: np.ndarray, weight: np.ndarray | None, quantiles: np.ndarray) -> np.ndarray:
     picks = np.empty(len(quantiles), np.int64)
-    _pick(np.ascontiguousarray(scores), or_empty(weight), quantiles, picks)
+    _pick(np.ascontiguousarray(scores, np.float64), or_empty(weight), quantiles, picks)
     return picks
 
 
