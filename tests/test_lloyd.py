@@ -91,3 +91,11 @@ def test_a_wild_row_passing_through_leaves_no_trace(backend):
     centers = to_host(model.cluster_centers_)
     assert_close(centers, reference.lloyd(X, centers, 1)[0], rtol=1e-11)
     assert model.inertia_ == pytest.approx(reference.inertia(X, centers), rel=1e-11)
+
+
+@both_floats
+def test_labels_among_many_centres(dtype):
+    X = groups(6000, 24, k=40, spread=1, dtype=dtype)[0]
+    model = xc.KMeans(601, init=X[:601], max_iter=6).fit(X)  # the screen ranks 256 at a time
+    assert_nearest(X, model.cluster_centers_, model.labels_)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
