@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -63,6 +65,22 @@ def test_an_interrupt_ends_every_thread_at_its_next_tile(monkeypatch):
     assert len(tiles) < 20  # of at least 64 blocks
     assert max(tiles) * 16 * 2000 <= 2**30  # multiply-adds: a small fraction of a second
     assert model.labels_ is labels
+
+
+def test_a_failure_leaves_the_other_threads_no_more_tasks():
+    started, failed, caller = [], threading.Event(), threading.current_thread()
+
+    def task(item):
+        if threading.current_thread() is caller:
+            failed.set()
+            raise KeyboardInterrupt
+        started.append(item)
+        failed.wait()
+        time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        threads.run_all(task, range(200), 2)
+    assert len(started) < 100
 
 
 def test_importing_loads_nothing_heavy():

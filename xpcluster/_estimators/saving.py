@@ -84,7 +84,7 @@ def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool =
     with Outputs() as outputs:
         outputs.reserve(Path(path))
         with outputs.draft(Path(path)) as draft:
-            draft.write_bytes(archive.getbuffer())
+            draft.write_bytes(archive.getvalue())
 
 
 def load(path: str | os.PathLike[str]) -> Any:

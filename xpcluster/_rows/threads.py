@@ -103,6 +103,7 @@ def run_all(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> l
         _task.failures = failures
         try:
             for index in pending:
+                checkpoint()
                 results[index] = function(items[index])
         except BaseException as error:
             failures.append(error)

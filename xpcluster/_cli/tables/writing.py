@@ -113,7 +113,7 @@ def _write_parquet(path: Path, table: "TableSource", added: pl.DataFrame) -> Non
         body = pl.DataFrame({name: _with_type(table, j) for j, name in enumerate(table.all_names)})
     buffer = io.BytesIO()
     body.hstack(added).write_parquet(buffer)
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue())
 
 
 def _with_type(table: "TableSource", j: int) -> pl.Series:
@@ -183,4 +183,4 @@ def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None
-    path.write_bytes(buffer.getbuffer())
+    path.write_bytes(buffer.getvalue())
