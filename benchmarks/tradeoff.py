@@ -40,7 +40,7 @@ def draw(ax, name, k):
     for title, point in points.items():
         if title in SETTINGS:
             caption = "default" if title == OURS else title
-            ax.annotate(caption, point, (-6, -3), textcoords="offset points", ha="right", va="top", size=8)
+            ax.annotate(caption, point, (6, 3), textcoords="offset points", size=8)
         else:
             ax.plot(*point, "s", label=title)
     ax.set(title=f"{name}, {len(X):,} x {X.shape[1]}, k={k}", xscale="log", xlabel="seconds")

@@ -46,6 +46,21 @@ def test_fits_in_worker_processes(method):
         np.testing.assert_array_equal(pool.apply_async(centres, (0,)).get(timeout=200), expected)
 
 
+def test_blas_is_released_by_another_thread_than_held_it():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy, threadpoolctl
+from xpcluster._rows.threads import serial_blas
+def show():
+    print(max(each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"))
+hold = serial_blas()
+with ThreadPoolExecutor(1) as pool:
+    show(), hold.__enter__(), show(), pool.submit(hold.__exit__, None, None, None).result(), show()
+"""
+    before, held, after = run_python(code).split()
+    assert (held, after) == ("1", before)
+
+
 def test_an_interrupt_ends_every_thread_at_its_next_tile(monkeypatch):
     from xpcluster._passes import cpu
 

@@ -25,7 +25,7 @@ class _Shared:
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="xpcluster")
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_counts: list[tuple[Any, int]] = []  # each library, and its threads before it was held
         self.usual_count = 1  # the thread count from before BLAS was held
 
 
@@ -74,7 +74,10 @@ def serial_blas() -> Iterator[None]:
     with _shared.lock:
         if not _shared.blas_users:
             _shared.usual_count = _allowed()
-            _shared.blas_limit = _native_pools().limit(limits=1, user_api="blas")
+            libraries = _native_pools().lib_controllers
+            _shared.blas_counts = [(each, each.num_threads) for each in libraries if each.user_api == "blas"]
+            for library, _ in _shared.blas_counts:
+                _set_threads(library, 1)
         _shared.blas_users += 1
     try:
         yield
@@ -82,7 +85,14 @@ def serial_blas() -> Iterator[None]:
         with _shared.lock:
             _shared.blas_users -= 1
             if not _shared.blas_users:
-                _shared.blas_limit.restore_original_limits()
+                for library, count in _shared.blas_counts:
+                    _set_threads(library, count)
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # From 3.8 threadpoolctl ignores all threads but the first that set OpenBLAS. Here one fit's thread may
+    # have to undo what another's did, and our lock keeps them in order.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 def checkpoint() -> None:
