@@ -137,3 +137,15 @@ def test_the_true_k_of_the_public_sets(data, name):
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         xc.select_k(*arguments)
+
+
+@pytest.mark.parametrize("source", ["dask", "disk"])
+def test_rows_that_are_not_in_memory(source, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 2)) + 12 * rng.integers(3, size=(900, 1))
+    np.save(tmp_path / "X.npy", X)
+    rows = np.load(tmp_path / "X.npy", mmap_mode="r")
+    rows = pytest.importorskip("dask.array").from_array(X, (400, 2)) if source == "dask" else rows
+    assert xc.select_k(xc.KMeans(random_state=0), rows, range(2, 6)).best_k == 3
+    lazy, eager = (xc.GustafsonKessel(3, random_state=0).fit(each) for each in (rows, X))
+    np.testing.assert_array_equal(np.asarray(lazy.predict(rows)), eager.labels_)
