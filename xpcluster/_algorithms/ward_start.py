@@ -21,6 +21,6 @@ def ward_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     mass = np.maximum(mass / mass.max(), 1e-30).astype(np.float64)  # its reciprocal must be finite
     if len(mass) <= k:  # a few heavy rows can take every draw
         return greedy_seeds(rows, k, rng)
-    shop = Workshop(x, "array-api" if rows.engine.name == "array-api" else "auto")
+    shop = Workshop.beside(rows, x)
     labels = cut(link_points(without_offset(x), Gauge(), METHODS["ward"], shop, mass), k)
     return rows.as_centers(means(x, labels, mass))

@@ -98,9 +98,9 @@ class CenterEstimator(CenterModel):
     def _learn(
         self, rows: Rows, table: Table, names: np.ndarray | None, search: Search, rng: np.random.Generator
     ) -> Self:
-        if rows.n_present <= (self.max_samples or rows.n_present):
-            rows = rows.for_many_passes()
         training = uniform_sample(rows, self.max_samples or rows.shape[0], rng)
+        if training is rows:  # a sample is ready for its passes already
+            training = rows = rows.for_many_passes()
         solution = search(training, rng)
         reported, centers, order = self._number(rows, solution.clusters.centers)
         known = solution.clusters.objective if training is rows and rows.space.plain else None

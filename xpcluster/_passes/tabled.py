@@ -35,7 +35,7 @@ class TableRuler(Ruler):
 
 
 def hard_step(centers: Array, step: Step, ruler: type[Ruler]) -> Callable[[Block], Sums]:
-    """The hard step, but for the offsets, which it leaves at zero."""
+    """The hard step, but for the offsets, which it leaves at zero: cityblock centres are medians."""
     xp, k, search = namespace(centers), centers.shape[0], portable.nearest(centers, ruler)
 
     def run(block: Block) -> Sums:

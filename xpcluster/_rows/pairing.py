@@ -13,6 +13,7 @@ from array_api_compat import device
 from .._passes import merging
 from .._passes.pair_contract import PairEngine
 from .._xp import Array, namespace, widest_float
+from .rows import Rows
 from .threads import run_all, serial_blas, thread_count
 
 # Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
@@ -37,6 +38,11 @@ class Workshop:
 
             self.engine = pairs.ENGINE
         self.stage("", 0)
+
+    @classmethod
+    def beside(cls, rows: Rows, points: Array) -> "Workshop":
+        """For `points` taken from `rows`, with fused passes only if the rows have them."""
+        return cls(points, "array-api" if rows.engine.name == "array-api" else "auto")
 
     def stage(self, title: str, total: int, counted: bool = True) -> None:
         """Begin a stage of `total` steps. They are the items of each `run`, unless `advance` counts them."""
