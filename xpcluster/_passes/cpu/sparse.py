@@ -13,7 +13,7 @@ from ..csr import Csr
 from ..space import Space
 from . import ENGINE as DENSE
 from .jit import inline, kernel, or_empty, strict_kernel
-from .lanes import Emitter, Lanes, fill, multiply_add, operation, peek, store, width
+from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, store, width
 
 _DOUBLES = Lanes(types.float64)
 
@@ -66,12 +66,12 @@ def _multiply(x: Csr, i: int, columns: np.ndarray, products: np.ndarray) -> floa
     """Write the products of row i with every centre, and return its own."""
     padded, squared = columns.shape[1], 0.0
     for j in range(0, padded, width(products)):
-        summed, squared = fill(products, 0.0), 0.0
-        for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
-            value = np.float64(peek(x.data, at))
-            summed = multiply_add(_load_doubles(columns, peek(x.indices, at) * padded + j), value, summed)
-            squared += value * value
-        store(products, j, summed)
+        store(products, j, fill(products, 0.0))
+    for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
+        value, start = np.float64(peek(x.data, at)), peek(x.indices, at) * padded
+        squared += value * value
+        for j in range(0, padded, width(products)):  # a feature's entries are read once, in sequence
+            store(products, j, multiply_add(_load_doubles(columns, start + j), value, load(products, j)))
     return squared
 
 
