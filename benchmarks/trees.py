@@ -8,8 +8,8 @@ import scipy.spatial.distance
 import sklearn.neighbors
 
 import xpcluster as xc
-from xpcluster._algorithms.distances import OPTIONS
-from xpcluster._algorithms.linkage import METHODS
+from xpcluster._pairwise.distances import OPTIONS
+from xpcluster._pairwise.linkage import METHODS
 
 from .datasets import FOLDER, overlapping, real
 from .harness import OURS, compare, installed

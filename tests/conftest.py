@@ -80,7 +80,7 @@ def triton(cupy):
     """The Triton passes, without the probe that could replace them."""
     if obstacle := triton_obstacle(0):
         pytest.skip(obstacle)
-    from xpcluster._passes.cuda import FUSED
+    from xpcluster._kernels.cuda import FUSED
 
     return FUSED
 

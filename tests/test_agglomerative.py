@@ -10,8 +10,8 @@ from sklearn import cluster
 from sklearn.utils.estimator_checks import check_estimator
 
 import xpcluster as xc
-from xpcluster._algorithms.linkage import METHODS
-from xpcluster._algorithms.ward_start import ward_start
+from xpcluster._centroid.ward_start import ward_start
+from xpcluster._pairwise.linkage import METHODS
 from xpcluster._rows.engines import open_rows
 from xpcluster._xp import to_host
 

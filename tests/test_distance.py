@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial import distance as scipy_distance
 
-from xpcluster._algorithms.distances import OPTIONS
-from xpcluster._rows import pairing
+from xpcluster._pairwise import executor
+from xpcluster._pairwise.distances import OPTIONS
 from xpcluster._xp import namespace, to_host
 from xpcluster.distance import cdist, pdist
 
@@ -172,13 +172,13 @@ def test_a_result_beyond_memory_is_refused_with_its_size():
         pdist(X)
     with pytest.raises(MemoryError, match=r"needs 128,000.0 GB"):
         cdist(X, X)
-    assert 2**26 < pairing.free_memory() < 2**46
+    assert 2**26 < executor.free_memory() < 2**46
 
 
 def test_a_containers_limit_counts_less_what_it_holds(monkeypatch, tmp_path):
     (tmp_path / "memory.max").write_text("900000000\n")
     (tmp_path / "memory.stat").write_text("anon 800000000\nfile 5\nanon_thp 7\n")
-    monkeypatch.setattr(pairing, "_CGROUP", tmp_path)
+    monkeypatch.setattr(executor, "_CGROUP", tmp_path)
     with pytest.raises(MemoryError, match=r"needs 0.4 GB of memory, and 0.1 GB is available"):
         pdist(np.zeros((10_000, 1)))
 

@@ -11,10 +11,10 @@ from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
-from xpcluster._algorithms.linkage import METHODS
-from xpcluster._estimators import waiting
-from xpcluster._passes import merging
-from xpcluster._passes.cpu.table_clusters import TableClusters
+from xpcluster._kernels.array_api import merging
+from xpcluster._kernels.cpu.table_clusters import TableClusters
+from xpcluster._pairwise import waiting
+from xpcluster._pairwise.linkage import METHODS
 from xpcluster._xp import namespace, to_host
 from xpcluster.hierarchy import cophenet, fcluster, inconsistent, linkage
 

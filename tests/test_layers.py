@@ -9,9 +9,9 @@ import xpcluster
 PACKAGE = Path(xpcluster.__file__).parent
 LAYERS = [
     {"_xp", "_files", "_colors"},
-    {"_passes"},
+    {"_kernels"},
     {"_rows"},
-    {"_algorithms"},
+    {"_pairwise", "_scores", "_centroid", "_validation"},
     {"_estimators"},
     {"__init__", "_backends", "distance", "hierarchy", "metrics", "plot"},
     {"_cli"},
@@ -45,6 +45,6 @@ def test_imports_point_down():
 
 def test_libraries_stay_in_their_layers():
     assert min(HEIGHTS[part] for part in importers("sklearn")) == HEIGHTS["_estimators"]
-    assert importers("numba") - {"_backends"} == {"_passes"}
-    for backend in ("cupy", "triton", "dask", "xpcluster._passes.cpu", "xpcluster._passes.cuda"):
-        assert "_algorithms" not in importers(backend), backend
+    assert importers("numba") - {"_backends"} == {"_kernels"}
+    for backend in ("cupy", "triton", "dask", "xpcluster._kernels.cpu", "xpcluster._kernels.cuda"):
+        assert "_centroid" not in importers(backend), backend

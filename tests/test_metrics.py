@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 
 import xpcluster as xc
 from xpcluster import metrics
-from xpcluster._rows import groups as grouping
+from xpcluster._scores import groups as grouping
 from xpcluster._xp import to_host
 
 from . import reference
@@ -22,7 +22,7 @@ SHARED = ["silhouette_score", "calinski_harabasz_score", "davies_bouldin_score"]
 @pytest.fixture
 def on(backend, monkeypatch):
     """Calls a score with arrays of the backend, and on its engine."""
-    from xpcluster._estimators import partitions
+    from xpcluster._validation import partitions
 
     opener = partitions.open_rows
     monkeypatch.setattr(partitions, "open_rows", lambda x, device, _: opener(x, device, backend.engine))

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
-from xpcluster._algorithms import outliers
+from xpcluster._pairwise import outliers
 from xpcluster._xp import to_host
 
 from .pairwise import jax_on_its_default_engine  # noqa: F401

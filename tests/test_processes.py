@@ -62,7 +62,7 @@ with ThreadPoolExecutor(1) as pool:
 
 
 def test_an_interrupt_ends_every_thread_at_its_next_tile(monkeypatch):
-    from xpcluster._passes import cpu
+    from xpcluster._kernels import cpu
 
     model, tiles = xc.KMeans(2).fit(groups()[0]), []
     labels = model.labels_

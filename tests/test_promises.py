@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
-from xpcluster._passes import cpu
+from xpcluster._kernels import cpu
 from xpcluster._rows import blocks, rows, threads
 from xpcluster._xp import namespace, to_host
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import xpcluster as xc
-from xpcluster._algorithms import seeding
-from xpcluster._passes.space import Space
+from xpcluster._centroid import seeding
+from xpcluster._kernels.space import Space
 from xpcluster._rows.engines import choose_engine
 from xpcluster._rows.rows import Rows
 from xpcluster._rows.sampling import miniature, random_blend

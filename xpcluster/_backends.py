@@ -7,7 +7,7 @@ from importlib.util import find_spec
 def show_backends() -> None:
     """Print the array libraries that are installed, and the engine and devices that each would use."""
     from . import __version__
-    from ._passes.cpu.lanes import BYTES
+    from ._kernels.cpu.lanes import BYTES
     from ._rows.threads import thread_count
 
     fused = f"engine numba ({_version('numba')}), {thread_count()} threads, {BYTES}-byte vectors"

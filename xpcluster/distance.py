@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._estimators import points
-from ._estimators.waiting import waiting
-from ._rows.pairing import Workshop
+from ._pairwise.executor import Workshop
+from ._pairwise.waiting import waiting
+from ._validation import points
 from ._xp import Array, like, namespace, on_device_of, widen
 
 __all__ = ["cdist", "pdist"]

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj
 
-from ._estimators import points, trees
-from ._estimators.inputs import is_frame
-from ._estimators.waiting import waiting
-from ._rows.pairing import Workshop, require_memory
+from ._pairwise import trees
+from ._pairwise.executor import Workshop, require_memory
+from ._pairwise.waiting import waiting
+from ._validation import points
+from ._validation.inputs import is_frame
 from ._xp import Array, like, namespace, on_device_of, to_host, widen
 from .distance import pdist
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ._algorithms import validity
-from ._estimators.inputs import read_table
-from ._estimators.parameters import check_integer, check_number, make_generator
-from ._estimators.partitions import (
+from ._kernels.contract import Block
+from ._rows.rows import Rows
+from ._scores import groups, validity
+from ._validation.inputs import read_table
+from ._validation.parameters import check_integer, check_number, make_generator
+from ._validation.partitions import (
     METRICS,
     check_length,
     leave_out,
@@ -21,9 +23,6 @@ from ._estimators.partitions import (
     open_table,
     read_labels,
 )
-from ._passes.contract import Block
-from ._rows import groups
-from ._rows.rows import Rows
 from ._xp import Array, like, namespace, on_device_of, take_rows, to_host, true_first, widen
 
 __all__ = [

@@ -53,7 +53,7 @@ def every_case():
 
 
 def variants(architecture, cases):
-    from xpcluster._passes.cuda import FUSED, launch, probe
+    from xpcluster._kernels.cuda import FUSED, launch, probe
 
     cupy_model.card.capability = str(architecture)
     launch._card.cache_clear()
@@ -76,7 +76,7 @@ def examine(variant):
     """A line about the machine code, and what is wrong with it."""
     from triton import knobs
 
-    from xpcluster._passes.cuda.launch import build
+    from xpcluster._kernels.cuda.launch import build
 
     binary = build(variant)
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:

@@ -8,7 +8,7 @@ def card(request, monkeypatch, triton):
     """The simulated card. A test may change its facts before its first launch."""
     if not request.config.getoption("simulate_gpu"):
         pytest.skip("needs --simulate-gpu")
-    from xpcluster._passes.cuda import launch
+    from xpcluster._kernels.cuda import launch
     from xpcluster._rows.engines import triton_obstacle
 
     def forget():

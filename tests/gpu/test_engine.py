@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xpcluster as xc
-from xpcluster._passes.contract import Step
+from xpcluster._kernels.contract import Step
 from xpcluster._xp import to_host
 
 from .. import reference
@@ -18,7 +18,7 @@ from .simulator import cupy_model, watch_launches
 @pytest.fixture
 def probe(monkeypatch, triton):
     """A guard that has yet to check a kernel. The simulator otherwise skips the checks, which are slow."""
-    from xpcluster._passes import cuda
+    from xpcluster._kernels import cuda
 
     monkeypatch.setattr(cuda.probe, "check", inspect.unwrap(cuda.probe.check))
     monkeypatch.setattr(cuda._guard(0), "trusted", triton)
@@ -126,7 +126,7 @@ def test_every_kernel_of_a_fit_is_one_that_a_probe_ran(monkeypatch, cupy, card, 
 
 @pytest.mark.parametrize("fault", ["compile", "result"])
 def test_a_faulty_kernel_warns_once_and_is_replaced(monkeypatch, cupy, probe, fault):
-    from xpcluster._passes.cuda import hard, launch
+    from xpcluster._kernels.cuda import hard, launch
 
     def load(variant, device_number, sound=launch._load):
         if variant.kernel is not hard.follow:
@@ -161,7 +161,7 @@ def test_the_portable_passes_run_where_triton_cannot(monkeypatch, capsys, cupy, 
 
 
 def test_passes_travel_to_other_processes_without_their_kernels(cupy, triton):
-    from xpcluster._passes import cuda
+    from xpcluster._kernels import cuda
 
     cloudpickle = pytest.importorskip("cloudpickle")
     engine, centers = cuda.engine(0), cupy.asarray(groups(3, 20)[0])

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from xpcluster._passes.contract import Step, Sums, Tile
-from xpcluster._passes.space import Space
+from xpcluster._kernels.contract import Step, Sums, Tile
+from xpcluster._kernels.space import Space
 from xpcluster._xp import natural_dtype, to_host
 
 from .. import reference
@@ -91,7 +91,7 @@ def some_weights(n):
 
 
 def block_of(cupy, X, centers, weight=None):
-    from xpcluster._passes.cuda.probe import OneTile
+    from xpcluster._kernels.cuda.probe import OneTile
 
     return OneTile(cupy.asarray(X), centers.dtype, None if weight is None else cupy.asarray(weight))
 
@@ -208,7 +208,7 @@ def test_close_calls_that_float16_gets_wrong(cupy, triton, d, k, dtype):
 
 @pytest.mark.parametrize("d", [5, 24])
 def test_rows_are_searched_only_near_centres_that_moved(monkeypatch, cupy, triton, d):
-    from xpcluster._passes.cuda import hard, lists
+    from xpcluster._kernels.cuda import hard, lists
 
     searches, enter_moves = [], hard.enter_moves
     monkeypatch.setattr(hard, "enter_moves", lambda *args: searches.append(args[2]) or enter_moves(*args))
@@ -248,7 +248,7 @@ def test_sums_have_the_same_bits_in_any_order_of_programs(cupy, triton, d):
 
 @pytest.mark.parametrize("d", [3, 17])
 def test_more_rows_than_one_launch_takes(monkeypatch, cupy, triton, d):
-    from xpcluster._passes.cuda import pairs
+    from xpcluster._kernels.cuda import pairs
 
     monkeypatch.setattr(pairs, "MOST_ROWS", 64)
     X, centers = ragged(101, d, 3, "f4")

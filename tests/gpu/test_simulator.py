@@ -11,15 +11,15 @@ from .simulator import cupy_model
 
 
 def test_a_read_past_the_end_is_caught(cupy, card):
-    from xpcluster._passes.cuda.launch import launch
-    from xpcluster._passes.cuda.survey import survey
+    from xpcluster._kernels.cuda.launch import launch
+    from xpcluster._kernels.cuda.preprocess import survey
 
     with pytest.raises(IndexError, match="out of bounds"):
         launch(survey, (1,), cupy.zeros(15), 16, 0.0, cupy.zeros(3, cupy.int64), BN=16)
 
 
 def test_a_screen_that_ignored_rounding_would_be_caught(monkeypatch, cupy, triton, card):
-    from xpcluster._passes.cuda import screen
+    from xpcluster._kernels.cuda import screen
 
     from .test_passes import test_close_calls_that_float16_gets_wrong as close_calls
 
@@ -37,10 +37,10 @@ def test_host_and_device_arrays_do_not_mix(cupy, card):
 
 def test_offsets_beyond_32_bits(cupy, card):
     """Only the last row is listed, and the pages of the others are never touched."""
-    from xpcluster._passes.cuda import lists
-    from xpcluster._passes.cuda.ledger import enter_moves, new_ledger
-    from xpcluster._passes.cuda.nearest import Finder
-    from xpcluster._passes.cuda.pairs import pair
+    from xpcluster._kernels.cuda import lists
+    from xpcluster._kernels.cuda.nearest import Finder
+    from xpcluster._kernels.cuda.pairs import pair
+    from xpcluster._kernels.cuda.running_sums import enter_moves, new_ledger
 
     n, d = 2**23 + 5, 256
     X = np.zeros((n, d), np.uint8)

@@ -5,12 +5,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from .._algorithms.linkage import cut, means
-from .._algorithms.numbering import stable_order
+from .._centroid.numbering import stable_order
+from .._pairwise import trees
+from .._pairwise.linkage import cut, means
+from .._validation import points
+from .._validation.parameters import check_integer, check_number
 from .._xp import like, widen
-from . import points, trees
 from .pairwise import Opened, PairwiseEstimator, check_enough
-from .parameters import check_integer, check_number
 
 
 class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):

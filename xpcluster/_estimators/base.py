@@ -8,24 +8,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._algorithms import seeding
-from .._algorithms.canopy import canopy
-from .._algorithms.numbering import stable_order
-from .._algorithms.records import Solution, Stopping
-from .._algorithms.swaps import best_start
-from .._algorithms.ward_start import ward_start
-from .._passes.csr import Csr
-from .._rows import opening, results
+from .._centroid import seeding
+from .._centroid.canopy import canopy
+from .._centroid.numbering import stable_order
+from .._centroid.records import Solution, Stopping
+from .._centroid.swaps import best_start
+from .._centroid.ward_start import ward_start
+from .._kernels.csr import Csr
+from .._rows import results, validate
 from .._rows.checking import Unusual
 from .._rows.engines import with_metric
 from .._rows.rows import Rows
 from .._rows.sampling import random_indices, uniform_sample
 from .._rows.stored import Stored
+from .._validation.features import feature_names
+from .._validation.inputs import Table, read_centers
+from .._validation.parameters import check_choice, check_integer, check_number, make_generator
 from .._xp import Array, has_float64, like, on_device_of, take_rows
-from .features import feature_names
 from .fitted import CenterModel
-from .inputs import Table, read_centers
-from .parameters import check_choice, check_integer, check_number, make_generator
 from .progress import progress
 
 Search = Callable[[Rows, np.random.Generator], Solution]
@@ -78,20 +78,20 @@ class CenterEstimator(CenterModel):
         rng, table, names = make_generator(self.random_state), self._read(X), feature_names(X)
         rows = self._open(table, sample_weight, self._most_clusters())
         self._check_enough(rows)
-        opening.check_space(rows, self.scale, self.metric)
+        validate.check_space(rows, self.scale, self.metric)
         with on_device_of(rows.home):
             # A function of the caller's is run once, and only on rows that have been checked.
             if rows.remembers and search is None and not callable(self.init):
                 state = rng.bit_generator.state
                 try:
-                    hasty = self._in_space(rows.but(unchecked=opening.needs_checking(rows)))
-                    hasty.unchecked = opening.needs_checking(hasty)
+                    hasty = self._in_space(rows.but(unchecked=validate.needs_checking(rows)))
+                    hasty.unchecked = validate.needs_checking(hasty)
                     return self._learn(hasty, table, names, self._best_of_restarts, rng)
                 except Unusual:
                     rng.bit_generator.state = state
-            rows = opening.make_safe(*opening.vet(rows, self.nan_policy, names))
+            rows = validate.make_safe(*validate.vet(rows, self.nan_policy, names))
             self._check_enough(rows)
-            rows = opening.omit_directionless(self._in_space(rows))
+            rows = validate.omit_directionless(self._in_space(rows))
             self._check_enough(rows)
             return self._learn(rows, table, names, search or self._best_of_restarts, rng)
 
@@ -186,7 +186,7 @@ class CenterEstimator(CenterModel):
         """The rows in the working space, which is fitted to them."""
         if self.scale is None and self.metric == "euclidean":
             return rows
-        return with_metric(rows.but(space=opening.fit_space(rows, self.scale, self.metric)))
+        return with_metric(rows.but(space=validate.fit_space(rows, self.scale, self.metric)))
 
     def _check_enough(self, rows: Rows) -> None:
         if rows.n_present < self.n_clusters:

@@ -11,15 +11,15 @@ from array_api_compat import is_dask_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .._passes.csr import Csr
-from .._passes.space import PLAIN, Space
-from .._rows import opening, results
+from .._kernels.csr import Csr
+from .._kernels.space import PLAIN, Space
+from .._rows import results, validate
 from .._rows.checking import Unusual
 from .._rows.engines import open_rows, with_metric
 from .._rows.rows import Rows
+from .._validation.features import check_features
+from .._validation.inputs import Table, check_out, read_source, read_weight
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
-from .features import check_features
-from .inputs import Table, check_out, read_source, read_weight
 
 T = TypeVar("T")
 Result = Callable[[Rows, Array, str], Array]  # from rows, centres, and the name of a float dtype
@@ -92,7 +92,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return rows
         with on_device_of(rows.home):
             rows.weight, rows.weight_unit = read_weight(sample_weight, rows)
-            return rows if table.masked is None else opening.omit(rows, rows.beside(table.masked))
+            return rows if table.masked is None else validate.omit(rows, rows.beside(table.masked))
 
     def _on_new_rows(
         self, job: Callable[[Rows, Array], T], table: Table, sample_weight: Any = None, first_row: int = 0
@@ -106,15 +106,15 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
         with on_device_of(rows.home):
             if rows.remembers:
-                hasty = opening.adopt(rows, self._space, 0.0)
-                hasty.unchecked = opening.needs_checking(hasty)
+                hasty = validate.adopt(rows, self._space, 0.0)
+                hasty.unchecked = validate.needs_checking(hasty)
                 try:
                     return run(hasty)
                 except Unusual:
                     pass
             names = getattr(self, "feature_names_in_", None)
-            rows, largest, _ = opening.vet(rows, self.nan_policy, names, first_row)
-            return run(opening.omit_directionless(opening.adopt(rows, self._space, largest)))
+            rows, largest, _ = validate.vet(rows, self.nan_policy, names, first_row)
+            return run(validate.omit_directionless(validate.adopt(rows, self._space, largest)))
 
     def _apply(self, X: Any, result: Result, out: Any = None) -> Array:
         """A result for each row of X, in the library and on the device of X.

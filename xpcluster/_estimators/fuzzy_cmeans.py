@@ -8,17 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._algorithms.cmeans import cmeans
-from .._algorithms.fuzzifier import LADDER, cmeans_at_best_m, usable_ms
-from .._algorithms.records import Solution, Stopping
+from .._centroid.cmeans import cmeans
+from .._centroid.fuzzifier import LADDER, cmeans_at_best_m, usable_ms
+from .._centroid.records import Solution, Stopping
 from .._rows import results
 from .._rows.rows import Rows
 from .._rows.sampling import random_blend
 from .._rows.statistics import Clusters, share
+from .._validation.parameters import check_choice, check_fuzzifier
 from .._xp import Array
 from .base import CenterEstimator, Start
 from .incremental import IncrementalEstimator
-from .parameters import check_choice, check_fuzzifier
 
 
 class FuzzyCMeans(IncrementalEstimator):

@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._algorithms.fuzzifier import LADDER
-from .._algorithms.numbering import stable_order
-from .._algorithms.records import Solution, Stopping
-from .._algorithms.shape_search import best_ellipsoids
+from .._centroid.fuzzifier import LADDER
+from .._centroid.numbering import stable_order
+from .._centroid.records import Solution, Stopping
+from .._centroid.shape_search import best_ellipsoids
 from .._rows import ellipsoids
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
+from .._validation.parameters import check_number
 from .._xp import Array, like, take_rows, to_host
 from .fuzzy_cmeans import FuzzyCMeans
 from .lacking import WITHOUT_PARTIAL_FIT
-from .parameters import check_number
 
 
 class GustafsonKessel(FuzzyCMeans):

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Self
 
-from .._algorithms.online import absorb
+from .._centroid.online import absorb
 from .._rows import results
 from .._rows.rows import Rows
 from .._rows.statistics import Clusters, assign

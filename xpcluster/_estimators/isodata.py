@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.fuzzifier import LADDER, usable_ms
-from .._algorithms.isodata import Fuzziness, Rule, isodata
-from .._algorithms.isodata_auto import search
-from .._algorithms.merit import Judge
-from .._algorithms.records import Solution, Stopping
+from .._centroid.fuzzifier import LADDER, usable_ms
+from .._centroid.isodata import Fuzziness, Rule, isodata
+from .._centroid.isodata_auto import search
+from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._rows.sampling import miniature
+from .._scores.merit import Judge
+from .._validation.parameters import check_integer, check_number
 from .._xp import Array
 from .base import CenterEstimator
 from .fuzzy_cmeans import FuzzyCMeans
 from .lacking import WITHOUT_PARTIAL_FIT
-from .parameters import check_integer, check_number
 
 
 class Reshaping(CenterEstimator):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._algorithms.lloyd import lloyd
-from .._algorithms.records import Solution, Stopping
+from .._centroid.lloyd import lloyd
+from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._xp import Array
 from .incremental import IncrementalEstimator

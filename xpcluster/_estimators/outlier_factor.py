@@ -14,18 +14,19 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._algorithms.distances import Metric
-from .._algorithms.duplicates import distinct, distinct_by_distance
-from .._algorithms.outliers import Density, fit_factors, gather, new_factors
-from .._passes import pairs
-from .._passes.pair_contract import Gauge, Search
-from .._rows.pairing import Workshop
+from .._kernels.array_api import pairs
+from .._kernels.pair_contract import Gauge, Search
+from .._pairwise import trees
+from .._pairwise.distances import Metric
+from .._pairwise.duplicates import distinct, distinct_by_distance
+from .._pairwise.executor import Workshop
+from .._pairwise.outliers import Density, fit_factors, gather, new_factors
+from .._validation import points
+from .._validation.features import check_features
+from .._validation.inputs import is_frame, read_table
+from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, like, namespace, take_rows, to_host, widen
-from . import points, trees
-from .features import check_features
-from .inputs import is_frame, read_table
 from .pairwise import Opened, PairwiseEstimator, check_enough
-from .parameters import check_choice, check_integer
 
 
 def _novelty_is(wanted: bool) -> Any:

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._algorithms.distances import Metric
-from .._rows import opening
+from .._pairwise.distances import Metric
+from .._pairwise.executor import Workshop
+from .._pairwise.waiting import waiting
+from .._rows import validate
 from .._rows.engines import open_rows
-from .._rows.pairing import Workshop
+from .._validation import points
+from .._validation.features import feature_names
+from .._validation.inputs import read_table
+from .._validation.parameters import check_choice
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
-from . import points
-from .features import feature_names
-from .inputs import read_table
-from .parameters import check_choice
-from .waiting import waiting
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class PairwiseEstimator(BaseEstimator):
                 yield opened
                 return
             if table.masked is not None:
-                rows = opening.omit(rows, like(table.masked, rows.home))
-            omitted = opening.vet(rows, self.nan_policy, names)[0].omitted
+                rows = validate.omit(rows, like(table.masked, rows.home))
+            omitted = validate.vet(rows, self.nan_policy, names)[0].omitted
             yield opened if omitted is None else opened.without(to_host(omitted))
 
     def _as_points(self, opened: Opened, metric: Metric) -> tuple[Opened, Array]:

@@ -16,9 +16,9 @@ from array_api_compat import is_array_api_obj, is_dask_array
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
-from .._algorithms.records import Event
+from .._centroid.records import Event
 from .._files import Outputs
-from .._passes.space import Space
+from .._kernels.space import Space
 from .._xp import to_host
 from .base import CenterEstimator
 

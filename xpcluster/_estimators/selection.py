@@ -9,17 +9,17 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone
 
-from .._algorithms.merge_down import merge_down
-from .._algorithms.records import Solution, Stopping
-from .._algorithms.scoring import SCORES, Partition
-from .._rows.groups import without_absent
+from .._centroid.merge_down import merge_down
+from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._rows.sampling import random_indices
+from .._scores.groups import without_absent
+from .._scores.scoring import SCORES, Partition
+from .._validation.parameters import check_choice, check_integer, make_generator
+from .._validation.partitions import METRICS, open_partition
 from .base import CenterEstimator
 from .fuzzy_cmeans import FuzzyCMeans
 from .isodata import Reshaping
-from .parameters import check_choice, check_integer, make_generator
-from .partitions import METRICS, open_partition
 
 _SAMPLED_VALUES = 2**22  # of a Dask array, to score on
 

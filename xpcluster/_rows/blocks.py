@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._passes.contract import Tile
-from .._passes.space import PLAIN
+from .._kernels.contract import Tile
+from .._kernels.space import PLAIN
 from .._xp import Array, rows_in, spans
 from .stored import Stored
 from .threads import checkpoint

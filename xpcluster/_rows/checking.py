@@ -1,15 +1,15 @@
 """Looking rows over during a pass that is made anyway.
 
 Most data is ordinary, so work starts on the guess that it is. The first sign of anything else raises
-`Unusual`, and the caller starts again by way of `opening`, which spends passes to find out what is wrong.
+`Unusual`, and the caller starts again by way of `validate`, which spends passes to find out what is wrong.
 """
 
 from collections.abc import Iterator
 
 from array_api_compat import device
 
-from .._passes.contract import Block, Engine, Tile
-from .._passes.space import Space
+from .._kernels.contract import Block, Engine, Tile
+from .._kernels.space import Space
 from .._xp import Array, home_of, namespace, to_host
 
 # Within these magnitudes, sums of squared differences neither overflow nor underflow.

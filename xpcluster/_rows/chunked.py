@@ -14,8 +14,8 @@ import dask.array as da
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from .._passes.contract import Block, Mapper, Sums
-from .._passes.space import Space
+from .._kernels.contract import Block, Mapper, Sums
+from .._kernels.space import Space
 from .._xp import Array, like, merge_pairwise, natural_dtype, on_device_of, take_rows, to_host, widen
 from .engines import choose_engine, open_rows
 from .rows import Rows

@@ -9,8 +9,8 @@ import cupy
 import cupyx
 import numpy as np
 
-from .._passes.contract import Tile
-from .._passes.space import Space
+from .._kernels.contract import Tile
+from .._kernels.space import Space
 from .._xp import Array, spans, take_rows, to_host
 from .rows import Rows
 from .threads import run_all, thread_count

@@ -1,11 +1,11 @@
-"""What is learnt from the rows when each centre has its own norm. `_passes.elliptic` defines the norms."""
+"""What is learnt from the rows when each centre has its own norm. `array_api.elliptic` defines the norms."""
 
 import math
 from typing import Any
 
-from .._passes import elliptic
-from .._passes.contract import Mapper, Tile, over_tiles
-from .._passes.elliptic import Products
+from .._kernels.array_api import elliptic
+from .._kernels.array_api.elliptic import Products
+from .._kernels.contract import Mapper, Tile, over_tiles
 from .._xp import Array, to_host
 from .rows import Rows
 from .threads import serial_blas
@@ -64,7 +64,7 @@ def largest_change(rows: Rows, before: Mapper, after: Mapper) -> float:
 
 def _passes(rows: Rows) -> Any:
     if rows.engine.name == "numba":
-        from .._passes.cpu import elliptic as fused
+        from .._kernels.cpu import elliptic as fused
 
         return fused if rows.shape[1] <= fused.MOST_FEATURES else elliptic
     return elliptic

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj, is_cupy_array, is_dask_array, is_jax_array, is_torch_array
 
-from .._passes import cityblock, portable
-from .._passes.contract import Engine
-from .._passes.csr import Csr
-from .._passes.space import PLAIN
+from .._kernels.array_api import cityblock, portable
+from .._kernels.contract import Engine
+from .._kernels.csr import Csr
+from .._kernels.space import PLAIN
 from .._xp import Array, natural_dtype, to_host
 from .rows import Rows
 
@@ -44,7 +44,7 @@ def with_metric(rows: Rows) -> Rows:
         return rows
     if rows.engine.name != "numba":
         return rows.but(engine=cityblock.ENGINE)
-    from .._passes.cpu.cityblock import ENGINE
+    from .._kernels.cpu.cityblock import ENGINE
 
     return rows.but(engine=ENGINE)
 
@@ -53,7 +53,7 @@ def choose_engine(x: Array, engine: str) -> Engine:
     if engine == "auto" and (isinstance(x, np.ndarray) or not is_array_api_obj(x)):
         return _cpu().ENGINE
     if engine == "auto" and is_cupy_array(x) and triton_obstacle(x.device.id) is None:
-        from .._passes import cuda
+        from .._kernels import cuda
 
         return cuda.engine(x.device.id)
     return portable.ENGINE
@@ -61,7 +61,7 @@ def choose_engine(x: Array, engine: str) -> Engine:
 
 @cache
 def _cpu() -> Any:
-    from .._passes import cpu
+    from .._kernels import cpu
 
     return cpu
 
@@ -106,7 +106,7 @@ def _for_numpy(x: Array) -> Array:
 def _open_sparse(x: Csr, device: str | None, engine: str) -> Rows:
     if device not in (None, "cpu", "auto") or engine != "auto":
         raise ValueError("Sparse input runs only on the CPU's fused kernels. Leave device and engine unset.")
-    from .._passes.cpu.sparse import ENGINE
+    from .._kernels.cpu.sparse import ENGINE
 
     return Rows(x, PLAIN[natural_dtype(x)], ENGINE)
 

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from .._passes.contract import Block
+from .._kernels.contract import Block
 from .._xp import Array, like, merge_pairwise, namespace, to_host
 from .rows import Rows
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._passes.contract import Mapper
+from .._kernels.contract import Mapper
 from .._xp import Array, namespace, spans, take_rows, to_host
 from .rows import Rows
 from .threads import checkpoint, run_all, thread_count

@@ -2,7 +2,7 @@
 
 import math
 
-from .._passes.contract import Mapper
+from .._kernels.contract import Mapper
 from .._xp import Array, namespace, to_host, widen
 from .rows import Rows
 

@@ -10,9 +10,9 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from array_api_compat import device
 
-from .._passes.contract import Block, Engine, Mapper, Sums
-from .._passes.csr import Csr
-from .._passes.space import Space
+from .._kernels.contract import Block, Engine, Mapper, Sums
+from .._kernels.csr import Csr
+from .._kernels.space import Space
 from .._xp import (
     NOTHING,
     Array,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._passes.contract import Block, Step, Sums, Tile, over_tiles
+from .._kernels.contract import Block, Step, Sums, Tile, over_tiles
 from .._xp import Array, like, row_sums, segment_sums, to_host, widen
 from .medians import medians
 from .rows import Rows

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj
 
-from .._estimators.parameters import check_integer
+from .._validation.parameters import check_integer
 from .._xp import like, to_host
 from ._canvas import axes_or_new
 

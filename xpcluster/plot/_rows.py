@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._colors import colors
-from .._estimators.inputs import is_frame, read_table
-from .._estimators.parameters import check_integer
-from .._estimators.partitions import check_length, read_labels
-from .._rows import groups
+from .._scores import groups
+from .._validation.inputs import is_frame, read_table
+from .._validation.parameters import check_integer
+from .._validation.partitions import check_length, read_labels
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
 from ._canvas import GREY, axes_or_new, whole_ticks
 

@@ -16,7 +16,7 @@ def install():
     """Run every launch of the package, through its own launch code, in the interpreter."""
     os.environ["TRITON_INTERPRET"] = "1"
     cupy_model.install()
-    from xpcluster._passes.cuda import launch, probe
+    from xpcluster._kernels.cuda import launch, probe
 
     from . import interpreter
 
@@ -32,7 +32,7 @@ def install():
 @contextmanager
 def watch_launches(run=True):
     """Collects the variant of each kernel that is launched. Without `run`, launches do nothing else."""
-    from xpcluster._passes.cuda import launch
+    from xpcluster._kernels.cuda import launch
 
     seen, load = [], launch._load
 

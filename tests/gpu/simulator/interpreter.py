@@ -11,7 +11,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter as stock
 
-from xpcluster._passes.cuda.launch import _without_hints
+from xpcluster._kernels.cuda.launch import _without_hints
 
 _builder = stock.interpreter_builder
 _shuffler = np.random.default_rng(0)

@@ -1,1 +1,0 @@
-"""The methods, each written once. They see centres and statistics, never X or the backend."""

@@ -1,0 +1,52 @@
+"""The canopy start (McCallum, Nigam and Ungar), with thresholds that follow from the rows and k."""
+
+import math
+
+import numpy as np
+
+from .._rows.gaps import Gaps, draw_by_weight, quantiles
+from .._rows.rows import Rows
+from .._rows.sampling import miniature
+from .._rows.statistics import assign
+from .._scores.groups import means_within
+from .._xp import Array, take_rows, to_host, widen
+from .seeding import seeding_size
+
+_SHRINK = 0.8  # of T2, each time that it gives too few canopies
+_SPARSE = 0.1  # a canopy with less than this share of an even cluster's weight is only outliers
+
+
+def canopy(rows: Rows, k: int, rng: np.random.Generator) -> Array:
+    """The means of the k most populous canopies.
+
+    A candidate row is drawn to lead a canopy. Rows within T1 of it join the canopy, and rows within T2 < T1
+    stop being candidates. T2 shrinks until k canopies are well filled. T1 lies halfway from T2 to the
+    distance between the two closest leaders, so no canopy takes in another's leader.
+    """
+    sample = miniature(rows, seeding_size(rows, k), rng)
+    leaders, mass, tight = _leaders(sample, k, rng)
+    leaders = take_rows(leaders, np.resize(np.argsort(-mass, kind="stable"), k))
+    if tight**2 <= sample.space.resolution:  # every distinct row leads; if they are too few, some repeat
+        return leaders
+    closest = math.sqrt(float(to_host(sample.xp.min(sample.engine.spacing(leaders)))))
+    return means_within(sample, leaders, (tight + closest) / 2)
+
+
+def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.ndarray, float]:
+    """The rows that lead canopies, the weight nearest to each, and T2."""
+    xp, most = rows.xp, 4 * k + 32
+    leaders = [draw_by_weight(rows, rng)]
+    gaps = Gaps(rows, leaders[0])
+    tight = reach = gaps.farthest()[1]  # squared, as gaps are
+    while True:
+        mass = assign(rows, xp.concat(leaders)).mass
+        filled = np.count_nonzero(mass >= _SPARSE * rows.mass / k)
+        if filled >= k or len(leaders) >= most or reach <= rows.space.resolution:
+            return xp.concat(leaders), mass, math.sqrt(min(tight, reach))
+        # Leaders stay valid as T2 shrinks, for they are only the farther apart beside it.
+        tight = reach * _SHRINK**2
+        while reach > tight and len(leaders) < most:
+            candidates = xp.astype(widen(gaps.values) > tight, gaps.values.dtype)
+            drawn = rows.engine.pick(candidates, rows.weight, quantiles(rows, rng, 1))
+            leaders.append(gaps.add_best(rows.take(drawn)))
+            reach = gaps.farthest()[1]

@@ -1,0 +1,1 @@
+"""Every pass in Array API code. These are the definitions, and they run on any backend."""

@@ -1,0 +1,61 @@
+"""Passes over rows whose groups are given, in Array API code. `cpu.labelled` fuses them."""
+
+import numpy as np
+from array_api_compat import device
+
+from ..._xp import Array, like, namespace, put_rows, row_sums, segment_sums, widen
+from ..contract import Mapper, Tile
+from .distances import Ruler
+
+TEMPORARIES = 8
+_PANEL = 1024  # points that are measured at a time
+
+
+def group_sums(tile: Tile, labels: Array, centers: Array) -> Array:
+    """Weighted sums by label of 1, ``|x - c|``, ``x - c`` and ``(x - c)^2``, shape (k, 2 + 2 d).
+
+    `centers` are in the widest float. A row labelled -1 must have weight zero.
+    """
+    xp = namespace(centers)
+    labels = xp.where(labels < 0, 0, labels)
+    gap = widen(tile.x) - xp.take(centers, labels, axis=0)
+    squares = gap * gap
+    terms = xp.concat([xp.ones_like(gap[:, :1]), xp.sqrt(row_sums(squares))[:, None], gap, squares], axis=1)
+    if tile.weight is not None:
+        terms = terms * tile.weight[:, None]
+    return segment_sums(terms, labels, centers.shape[0])
+
+
+def group_products(gaps: Array, weight: Array | None, labels: Array, k: int) -> Array:
+    """Weighted sums by label of each row of `gaps` times its transpose, shape (k, r, r)."""
+    xp, (n, r) = namespace(gaps), gaps.shape
+    weighted = gaps if weight is None else gaps * weight[:, None]
+    products = xp.reshape(weighted[:, :, None] * gaps[:, None, :], (n, r * r))
+    return xp.reshape(segment_sums(products, labels, k), (k, r, r))
+
+
+def group_distances(points: Array, weight: Array, bounds: np.ndarray, cityblock: bool) -> Mapper:
+    """Each row's weighted sum of distances to each group of `points`, shape (k, rows), in the widest float.
+
+    Group j is ``points[bounds[j] : bounds[j + 1]]``, and none is empty.
+    """
+    xp, (n, d), k = namespace(points), points.shape, len(bounds) - 1
+    groups = like(np.arange(k), points)
+    owners = xp.searchsorted(like(bounds[1:], points), like(np.arange(n), points), side="right")
+
+    def measure(x: Array, panel: Array) -> Array:
+        if cityblock:
+            return sum(widen(xp.abs(x[:, f] - panel[:, f, None])) for f in range(d))
+        return widen(xp.sqrt(Ruler(panel).table(x)[0]))
+
+    def run(x: Array) -> tuple[Array, ...]:
+        sums = xp.zeros((k, x.shape[0]), dtype=weight.dtype, device=device(x))
+        for start in range(0, n, _PANEL):
+            span = slice(start, min(start + _PANEL, n))
+            first, last = np.searchsorted(bounds, [span.start, span.stop - 1], side="right").tolist()
+            held = slice(first - 1, last)
+            shares = xp.where(groups[held, None] == owners[span], weight[span], 0.0)
+            sums = put_rows(sums, held, sums[held, :] + shares @ measure(x, points[span, :]))
+        return (sums,)
+
+    return Mapper(run, k + 2 * min(n, _PANEL))

@@ -1,0 +1,215 @@
+"""Every pass in Array API code. These are the definitions, and they run on any backend.
+
+Tables have shape (k, rows), so that no reduction runs along a short last axis. No pass has a
+data-dependent shape or a scatter, and a step that is not `careful` never waits for the device.
+"""
+
+from collections.abc import Callable
+
+from array_api_compat import device
+
+from ..._xp import Array, namespace, one_hot, put_rows, row_sums, running_sum, segment_sums, widen
+from ..contract import Block, Engine, Mapper, Step, Sums, Tile, over_tiles
+from ..space import Space
+from .distances import TEMPORARIES, Ruler, differences
+
+
+def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
+    """Raw rows in the working space. An omitted row may become any finite point."""
+    if omitted is not None:
+        xp = namespace(x)
+        x = xp.where(omitted[:, None], xp.zeros_like(x[:1, :1]), x)
+    return space.enter(x)
+
+
+def magnitudes(x: Array, tiny: float) -> Array:
+    """The largest absolute value, not finite if any is not; the counts of nonzero and of tiny values."""
+    xp = namespace(x)
+    size = xp.abs(x)
+    nonzero = size > 0
+    counts = (xp.count_nonzero(nonzero), xp.count_nonzero(nonzero & (size < tiny)))
+    return xp.stack([widen(value) for value in (xp.max(size), *counts)])
+
+
+def flaws(x: Array) -> tuple[Array, ...]:
+    """Which rows have NaN or infinity."""
+    xp = namespace(x)
+    return (~xp.all(xp.isfinite(x), axis=1),)
+
+
+def extent(tile: Tile) -> tuple[Array, Array]:
+    """Each feature's least and greatest value over the rows that have weight."""
+    xp = namespace(tile.x)
+    if tile.weight is None:
+        return xp.min(tile.x, axis=0), xp.max(tile.x, axis=0)
+    present = tile.weight[:, None] > 0
+    low, high = xp.where(present, tile.x, xp.inf), xp.where(present, tile.x, -xp.inf)
+    return xp.min(low, axis=0), xp.max(high, axis=0)
+
+
+def labels(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+    """Each row's nearest centre, as int32."""
+    xp, by = namespace(centers), ruler(centers)
+    return Mapper(lambda x: (xp.astype(by.nearest(x)[0], xp.int32),), by.width)
+
+
+def nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+    """As `labels`, and the squared distance to that centre."""
+    xp, by = namespace(centers), ruler(centers)
+
+    def run(x: Array) -> tuple[Array, ...]:
+        labels, gaps = by.closest(x)
+        return xp.astype(labels, xp.int32), gaps
+
+    return Mapper(run, by.width)
+
+
+def two_nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+    """As `nearest`, and the squared distance to the runner-up."""
+    xp, by = namespace(centers), ruler(centers)
+
+    def run(x: Array) -> tuple[Array, ...]:
+        table = by.table(x)[0]
+        labels = xp.argmin(table, axis=0)
+        second = xp.min(xp.where(one_hot(labels, centers.shape[0]), xp.inf, table), axis=0)
+        return xp.astype(labels, xp.int32), xp.min(table, axis=0), second
+
+    return Mapper(run, by.width)
+
+
+def spacing(centers: Array) -> Array:
+    """Each centre's squared distance to the nearest other one."""
+    xp = namespace(centers)
+    itself = xp.eye(centers.shape[0], dtype=xp.bool, device=device(centers))
+    return xp.min(xp.where(itself, xp.inf, differences(centers, centers)), axis=0)
+
+
+def distances(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+    """Each row's distance to every centre."""
+    by = ruler(centers)
+    return Mapper(lambda x: (by.root(by.table(x)[0]).T,), by.width)
+
+
+def memberships(centers: Array, m: float, ruler: type[Ruler] = Ruler) -> Mapper:
+    """Each row's fuzzy membership of every centre."""
+    by = ruler(centers)
+    return Mapper(lambda x: (memberships_of(by.table(x)[0], m).T,), by.width)
+
+
+def trial(tile: Tile, candidates: Array, gaps: Array, ruler: type[Ruler] = Ruler) -> tuple[Array, Array]:
+    """For each candidate centre, the rows' squared gaps if it were added, and their weighted sum."""
+    xp = namespace(candidates)
+    table = xp.minimum(ruler(candidates).table(tile.x)[0], gaps)
+    return table, xp.sum(widen(table), axis=1) if tile.weight is None else widen(table) @ tile.weight
+
+
+def pick(scores: Array, weight: Array | None, quantiles: Array) -> Array:
+    """The rows at ascending `quantiles`, each in (0, 1], of the running sum of weighted scores."""
+    running = running_sum(widen(scores) if weight is None else widen(scores) * weight)
+    return namespace(scores).searchsorted(running, quantiles * running[-1])
+
+
+def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
+    """Give each row to its nearest centre and sum. Leaves the labels in ``block.memo["labels"]``."""
+    xp, ruler = namespace(centers), Ruler(centers, step.careful)
+    k, d = centers.shape
+
+    def run(block: Block) -> Sums:
+        memo = block.memo
+        if "labels" not in memo:
+            memo["labels"] = xp.full(block.size, -1, dtype=xp.int32, device=device(centers))
+        if memo.get("labeled by") is not centers:  # a repeated step compares with the same earlier one
+            memo["labeled by"], memo["earlier"] = centers, memo["labels"]
+            memo["labels"] = xp.empty_like(memo["earlier"])
+
+        def sweep(tile: Tile) -> Sums:
+            labels, doubts = ruler.nearest(tile.x)
+            gap = widen(tile.x) - xp.take(ruler.wide, labels, axis=0)
+            squares = gap * gap if step.by_feature else row_sums(gap * gap)[:, None]
+            labels = xp.astype(labels, xp.int32)
+            memo["labels"] = put_rows(memo["labels"], tile.span, labels)
+            moved = widen(labels != memo["earlier"][tile.span])
+            terms = xp.concat([xp.ones_like(gap[:, :1]), gap, squares], axis=1)
+            if tile.weight is not None:
+                terms, moved = terms * tile.weight[:, None], moved * tile.weight
+            sums = segment_sums(terms, labels, k)
+            return Sums(sums[:, 0], sums[:, 1 : d + 1], sums[:, d + 1 :], xp.stack([xp.sum(moved), doubts]))
+
+        return over_tiles(sweep, Sums.plus, ruler.width)(block)
+
+    return run
+
+
+def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
+    """Share each row among the centres, in proportion to its memberships to the power `m`, and sum."""
+    xp, ruler = namespace(centers), Ruler(centers, step.careful)
+
+    def sweep(tile: Tile) -> Sums:
+        table, doubts = ruler.table(tile.x)
+        shares = widen(memberships_of(table, m)) ** m
+        if tile.weight is not None:
+            shares = shares * tile.weight
+        mass, x = xp.sum(shares, axis=1), widen(tile.x)
+        # A row's largest share is summed as a difference from that centre, so that it cannot cancel.
+        labels = xp.argmin(table, axis=0)
+        own = one_hot(labels, centers.shape[0])
+        others = xp.where(own, 0.0, shares)
+        offsets = others @ x - xp.sum(others, axis=1, keepdims=True) * ruler.wide
+        offsets = offsets + xp.where(own, shares, 0.0) @ (x - xp.take(ruler.wide, labels, axis=0))
+        if step.by_feature:
+            gaps = (x[:, f] - ruler.wide[:, f, None] for f in range(x.shape[1]))
+            squares = xp.stack([xp.sum(shares * gap * gap, axis=1) for gap in gaps], axis=1)
+        else:
+            squares = xp.sum(shares * widen(table), axis=1, keepdims=True)
+        return Sums(mass, offsets, squares, xp.stack([xp.zeros_like(doubts), doubts]))
+
+    return over_tiles(sweep, Sums.plus, ruler.width)
+
+
+def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array]:
+    """The means, and one vector for the host: masses, scatters, squared shifts, then the tallies.
+
+    A centre with no mass is its own mean. So is one on the sphere whose rows cancel out.
+    """
+    xp, wide = namespace(centers), widen(centers)
+    filled = sums.mass[:, None] > 0
+    means = wide + sums.offsets / xp.where(filled, sums.mass[:, None], 1.0)
+    if spherical:
+        norms = xp.sqrt(row_sums(means * means))[:, None]
+        means = xp.where(filled & (norms > 0), means / xp.where(norms > 0, norms, 1.0), wide)
+    means = xp.astype(means, centers.dtype)
+    shift = widen(means) - wide
+    return means, xp.concat([sums.mass, row_sums(sums.squares), row_sums(shift * shift), sums.tallies])
+
+
+def memberships_of(table: Array, m: float) -> Array:
+    """Memberships from squared distances. Dividing by the least first keeps every power in [0, 1]."""
+    xp = namespace(table)
+    least = xp.min(table, axis=0)
+    farther = table > least
+    closeness = xp.where(farther, least / xp.where(farther, table, 1.0), 1.0)
+    if m != 2:
+        closeness = closeness ** (1 / (m - 1))
+    return closeness / xp.sum(closeness, axis=0)
+
+
+ENGINE = Engine(
+    name="array-api",
+    uses_blas=True,
+    temporaries=TEMPORARIES,
+    prepare=prepare,
+    magnitudes=magnitudes,
+    flaws=flaws,
+    extent=extent,
+    labels=labels,
+    nearest=nearest,
+    two_nearest=two_nearest,
+    spacing=spacing,
+    distances=distances,
+    memberships=memberships,
+    trial=trial,
+    pick=pick,
+    hard_step=hard_step,
+    fuzzy_step=fuzzy_step,
+    summarize=summarize,
+)

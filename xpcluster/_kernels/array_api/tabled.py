@@ -1,0 +1,72 @@
+"""Passes for distances that come only as whole tables: those of sparse rows, and cityblock."""
+
+from collections.abc import Callable
+from functools import partial
+
+from array_api_compat import device
+
+from ..._xp import Array, namespace, segment_sums, widen, widest_float
+from ..contract import Block, Engine, Step, Sums
+from . import portable
+from .distances import Ruler
+
+
+class TableRuler(Ruler):
+    """A subclass supplies `measure`, which is never in doubt."""
+
+    def __init__(self, centers: Array, careful: bool = True) -> None:
+        self.xp, self.centers = namespace(centers), centers
+        self.width = 2 * centers.shape[0]
+
+    def measure(self, x: Array) -> Array:
+        """What each row adds to the objective at each centre, shape (k, rows)."""
+        raise NotImplementedError
+
+    def table(self, x: Array) -> tuple[Array, Array]:
+        return self.measure(x), None
+
+    def nearest(self, x: Array) -> tuple[Array, Array]:
+        return self.xp.argmin(self.measure(x), axis=0), None
+
+    def closest(self, x: Array) -> tuple[Array, Array]:
+        table = self.measure(x)
+        labels = self.xp.argmin(table, axis=0)
+        return labels, self.xp.take_along_axis(table, labels[None, :], axis=0)[0, :]
+
+
+def hard_step(centers: Array, step: Step, ruler: type[Ruler]) -> Callable[[Block], Sums]:
+    """The hard step, but for the offsets, which it leaves at zero: cityblock centres are medians."""
+    xp, k, search = namespace(centers), centers.shape[0], portable.nearest(centers, ruler)
+
+    def run(block: Block) -> Sums:
+        earlier, found, mass, scatter, moved = block.memo.get("labels"), [], 0.0, 0.0, 0.0
+        for span, x, weight in block.tiles(search.width):
+            labels, gaps = search.run(x)
+            weight = xp.ones_like(widen(gaps)) if weight is None else weight
+            mass = mass + segment_sums(weight, labels, k)
+            scatter = scatter + segment_sums(weight * widen(gaps), labels, k)
+            moved = moved + xp.sum(
+                weight if earlier is None else xp.where(labels != earlier[span], weight, 0.0)
+            )
+            found.append(labels)
+        block.memo["labels"], zeros = (
+            xp.concat(found),
+            xp.zeros(centers.shape, dtype=widest_float(centers), device=device(mass)),
+        )
+        return Sums(mass, zeros, xp.reshape(scatter, (k, 1)), xp.stack([moved, zeros[0, 0]]))
+
+    return run
+
+
+def engine_on(base: Engine, ruler: type[Ruler]) -> Engine:
+    """`base`, with every search made by this ruler."""
+    return base._replace(
+        labels=partial(portable.labels, ruler=ruler),
+        nearest=partial(portable.nearest, ruler=ruler),
+        two_nearest=partial(portable.two_nearest, ruler=ruler),
+        distances=partial(portable.distances, ruler=ruler),
+        memberships=partial(portable.memberships, ruler=ruler),
+        trial=partial(portable.trial, ruler=ruler),
+        hard_step=partial(hard_step, ruler=ruler),
+        temporaries=max(base.temporaries, 2),
+    )

@@ -1,0 +1,26 @@
+"""The passes for NumPy arrays, fused with Numba. Kernels are serial: the rows layer owns the threads."""
+
+from ..array_api import portable
+from ..contract import Engine
+from . import fuzzy, hard, nearest, preprocess, tables
+
+ENGINE = Engine(
+    name="numba",
+    uses_blas=False,
+    temporaries=0,
+    prepare=preprocess.prepare,
+    magnitudes=preprocess.magnitudes,
+    flaws=portable.flaws,
+    extent=preprocess.extent,
+    labels=nearest.labels,
+    nearest=nearest.nearest,
+    two_nearest=nearest.two_nearest,
+    spacing=nearest.spacing,
+    distances=tables.distances,
+    memberships=fuzzy.memberships,
+    trial=tables.trial,
+    pick=tables.pick,
+    hard_step=hard.hard_step,
+    fuzzy_step=fuzzy.fuzzy_step,
+    summarize=hard.summarize,
+)

@@ -1,0 +1,106 @@
+"""The nearest-centre passes: the screen where it pays, then the exact search for the rows it leaves."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..contract import Mapper
+from . import exact
+from .bounds import LANES, Track, record
+from .jit import frozen, kernel
+from .screen import MOST_FEATURES, Screen, make_screen, settle
+from .tile import padded, rounding
+
+_NO_DRIFT = np.empty(0, np.float32)
+
+
+class Search:
+    """Finds the nearest of fixed centres. Every route gives the labels that `exact.search` would."""
+
+    def __init__(self, centers: np.ndarray) -> None:
+        k, d = centers.shape
+        self.centers, self.padded = np.ascontiguousarray(centers), padded(centers)
+        self.slack = 2 * rounding(centers)
+        # Vector operations for each register of rows, by the screen and exactly.
+        screened, measured = (d + 8) * k + 8 * d + 100, (2 * d + 5) * k * centers.itemsize // 4
+        self.screen_pays = screened < 0.8 * measured and d <= MOST_FEATURES
+        self._least_screened = max(16 * LANES, 2**20 // centers.size)  # rows that repay building a screen
+        self._moved: tuple[np.ndarray, Screen] | None = None
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return make_screen(self.centers, np.arange(len(self.centers)))
+
+    def _screen_of(self, moved: np.ndarray) -> Screen:
+        known = self._moved  # every block of a pass sees the same centres move
+        if known is None or not np.array_equal(known[0], moved):
+            known = self._moved = moved, make_screen(self.centers, moved)
+        return known[1]
+
+    def update(
+        self, x: np.ndarray, todo: np.ndarray, count: int, track: Track, drift: np.ndarray = _NO_DRIFT
+    ) -> None:
+        """Bring the rows ``todo[:count]`` of `track` up to date. `drift` is since their bounds were right."""
+        if self.screen_pays and count >= self._least_screened:
+            if self.centers.size >= 1024 and 0 < np.count_nonzero(drift) < 0.7 * len(drift):
+                count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, track)
+            if count >= 4 * LANES:
+                count = settle(x, todo, count, self._screen, _NO_DRIFT, track)
+        if count:
+            record(self.rank(x, todo, count), todo, count, self.slack, track)
+
+    def rank(self, x: np.ndarray, todo: np.ndarray, count: int) -> np.ndarray:
+        found = np.empty((3, count + LANES), x.dtype)
+        exact.search(x, todo, count, self.padded, found)
+        return found
+
+    def labels(self, x: np.ndarray) -> np.ndarray:
+        if not self.screen_pays or len(x) < self._least_screened:
+            return self.two_nearest(x)[0]
+        track = Track.blank(len(x))
+        self.update(frozen(x), _every_row(len(x)), len(x), track)
+        return track.labels
+
+    def two_nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        found = self.rank(frozen(x), _every_row(len(x)), len(x))[:, : len(x)]
+        return found[0].astype(np.int32), found[1], found[2]
+
+    def nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        if not self.screen_pays:
+            return self.two_nearest(x)[:2]
+        labels, gaps = self.labels(x), np.empty(len(x), x.dtype)
+        _own_distances(frozen(x), self.centers, labels, gaps)
+        return labels, gaps
+
+
+def _every_row(n: int) -> np.ndarray:
+    todo = np.arange(n + LANES, dtype=np.int32)
+    todo[n:] = 0
+    return todo
+
+
+@kernel
+def _own_distances(x: np.ndarray, centers: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(x)):
+        j, squared = np.uint32(labels[i]), 0.0
+        for f in range(x.shape[1]):
+            squared += np.float64(x[i, f] - centers[j, f]) ** 2
+        out[i] = squared
+
+
+def labels(centers: np.ndarray) -> Mapper:
+    search = Search(centers)
+    return Mapper(lambda x: (search.labels(x),), width=8)
+
+
+def nearest(centers: np.ndarray) -> Mapper:
+    return Mapper(Search(centers).nearest, width=8)
+
+
+def two_nearest(centers: np.ndarray) -> Mapper:
+    return Mapper(Search(centers).two_nearest, width=8)
+
+
+def spacing(centers: np.ndarray) -> np.ndarray:
+    search = Search(centers)
+    return search.two_nearest(search.centers)[2]

@@ -1,0 +1,226 @@
+"""The passes for sparse rows. Centres are dense, and time goes with the number of stored values."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from ..array_api import portable, tabled
+from ..contract import Block, Step, Sums, Tile
+from ..csr import Csr
+from ..space import Space
+from . import ENGINE as DENSE
+from .jit import inline, kernel, or_empty, strict_kernel
+from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, store, width
+
+_DOUBLES = Lanes(types.float64)
+
+
+class SparseRuler(tabled.TableRuler):
+    def __init__(self, centers: np.ndarray) -> None:
+        super().__init__(centers)
+        k, d = centers.shape
+        self.columns = np.zeros((d, k + -k % _DOUBLES.count), centers.dtype)
+        self.norms = np.zeros((2, len(centers)))
+        _transpose(np.ascontiguousarray(centers), self.columns, self.norms)
+        self.doubt = 1e-7 if centers.dtype == np.float32 else 1e-2
+
+    def measure(self, x: Csr | np.ndarray) -> np.ndarray:
+        if isinstance(x, np.ndarray):
+            return DENSE.distances(self.centers).run(x)[0].T ** 2
+        table = np.empty((x.shape[0], len(self.centers)), x.dtype)
+        _measure(x, self.columns, self.norms, self.doubt, table)
+        return table.T
+
+
+@strict_kernel
+def _transpose(centers: np.ndarray, columns: np.ndarray, norms: np.ndarray) -> None:
+    """Also sums each centre's squares, as a float64 and what that lost to rounding."""
+    high, low = norms[0], norms[1]
+    for f in range(centers.shape[1]):
+        for j in range(len(centers)):
+            columns[f, j] = centers[j, f]
+        for j in range(len(centers)):
+            high[j], low[j] = _add_exactly(high[j], low[j], np.float64(columns[f, j]) ** 2)
+
+
+@strict_kernel
+def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
+    total = high + term
+    taken = total - high
+    return total, low + ((high - (total - taken)) + (term - taken))
+
+
+@intrinsic
+def _load_doubles(_: Any, array: Any, index: Any) -> Any:
+    def emit(e: Emitter, values: Any, at: Any) -> Any:
+        return e.builder.fpext(e.load(array, values, at, _DOUBLES.count), e.context.get_value_type(_DOUBLES))
+
+    return operation(_DOUBLES(array, types.intp), emit)
+
+
+@inline
+def _multiply(x: Csr, i: int, columns: np.ndarray, products: np.ndarray) -> float:
+    """Write the products of row i with every centre, and return its own."""
+    padded, squared = columns.shape[1], 0.0
+    for j in range(0, padded, width(products)):
+        store(products, j, fill(products, 0.0))
+    for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
+        value, start = np.float64(peek(x.data, at)), peek(x.indices, at) * padded
+        squared += value * value
+        for j in range(0, padded, width(products)):  # a feature's entries are read once, in sequence
+            store(products, j, multiply_add(_load_doubles(columns, start + j), value, load(products, j)))
+    return squared
+
+
+@strict_kernel
+def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table: np.ndarray) -> None:
+    """``|x|^2 + |c|^2 - 2 x.c`` in float64; by differences where that cancels to less than `doubt`."""
+    products = np.empty(columns.shape[1])
+    for i in range(len(table)):
+        squared = _multiply(x, i, columns, products)
+        for j in range(table.shape[1]):
+            distance = squared + norms[0, j] - 2 * products[j]
+            if distance < doubt * (squared + norms[0, j]):
+                distance, high, low = 0.0, norms[0, j], norms[1, j]  # those end as the squares elsewhere
+                for at in range(x.indptr[i], x.indptr[i + 1]):
+                    center = np.float64(columns[x.indices[at], j])
+                    distance += (x.data[at] - center) ** 2
+                    high, low = _add_exactly(high, low, -(center**2))
+                distance += max(high + low, 0.0)
+            table[i, j] = distance
+
+
+def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
+    ruler, k = SparseRuler(centers), len(centers)
+
+    def run(block: Block) -> Sums:
+        labels = block.memo["labels"].copy() if "labels" in block.memo else np.full(block.size, -1, np.int32)
+        sums = Sums(np.zeros(k), np.zeros(centers.shape), np.zeros((k, 1)), np.zeros(2))
+        for span, x, weight in block.tiles(ruler.width):
+            _tally(x, or_empty(weight), ruler.measure(x).T, labels[span], sums)
+        _about(ruler.centers, sums.mass, sums.offsets)
+        block.memo["labels"] = labels
+        return sums
+
+    return run
+
+
+@kernel
+def _tally(x: Csr, weight: np.ndarray, table: np.ndarray, labels: np.ndarray, sums: Sums) -> None:
+    """Relabel each row by its table of distances, and add it to its centre's sums, about zero."""
+    mass, offsets, squares, tallies = sums
+    for i in range(len(labels)):
+        label, least, amount = 0, table[i, 0], weight[i] if len(weight) else 1.0
+        for j in range(1, table.shape[1]):
+            label, least = (j if table[i, j] < least else label), min(least, table[i, j])
+        tallies[0] += amount * (label != labels[i])
+        labels[i], own = label, np.uint64(label)
+        mass[own] += amount
+        squares[own, 0] += amount * least
+        for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
+            offsets[own, np.uint64(peek(x.indices, at))] += amount * peek(x.data, at)
+
+
+@kernel
+def _about(centers: np.ndarray, mass: np.ndarray, offsets: np.ndarray) -> None:
+    for j in range(len(mass)):
+        for f in range(centers.shape[1]):
+            offsets[j, f] -= mass[j] * centers[j, f]
+
+
+def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], Sums]:
+    ruler, (k, d) = SparseRuler(centers), centers.shape
+
+    def run(block: Block) -> Sums:
+        mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((1 + step.by_feature, d, k))
+        for _, x, weight in block.tiles(4 * ruler.width):
+            table = ruler.measure(x)
+            shares = portable.memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
+            mass += shares.sum(axis=1)
+            scatter += np.einsum("ji,ji->j", shares, table)
+            _add_to_all(x, np.ascontiguousarray(shares.T), powers)
+        offsets = np.subtract(powers[0].T, mass[:, None] * centers, order="C")
+        squares = powers[1].T - centers * (offsets + powers[0].T) if step.by_feature else scatter[:, None]
+        return Sums(mass, offsets, np.ascontiguousarray(squares), np.zeros(2))
+
+    return run
+
+
+@kernel
+def _add_to_all(x: Csr, shares: np.ndarray, powers: np.ndarray) -> None:
+    """Add each row's shares of its values, and of their squares if `powers` has room for them."""
+    for i in range(len(shares)):
+        for at in range(x.indptr[i], x.indptr[i + 1]):
+            term, f = np.float64(x.data[at]), np.uint64(x.indices[at])
+            for power in range(len(powers)):
+                for j in range(shares.shape[1]):
+                    powers[power, f, j] += shares[i, j] * term
+                term *= x.data[at]
+
+
+def prepare(x: Csr | np.ndarray, space: Space, omitted: np.ndarray | None) -> Csr | np.ndarray:
+    """The space must keep zeros at zero."""
+    if isinstance(x, np.ndarray):
+        return DENSE.prepare(x, space, omitted)
+    values = x.data if omitted is None else np.where(np.repeat(omitted, np.diff(x.indptr)), 0, x.data)
+    with np.errstate(all="ignore"):  # rows that have not been checked yet
+        if not space.plain:
+            values = values.astype(float) * space.unit
+            if space.factor is not None:
+                values *= space.factor[x.indices]
+            if space.spherical:
+                _normalize(values, x.indptr)
+        return x._replace(data=np.ascontiguousarray(values, space.dtype))
+
+
+@kernel
+def _normalize(values: np.ndarray, indptr: np.ndarray) -> None:
+    for i in range(len(indptr) - 1):
+        squared = 0.0
+        for at in range(indptr[i], indptr[i + 1]):
+            squared += values[at] * values[at]
+        scale = 1 / np.sqrt(squared) if squared > 0 else 1.0
+        for at in range(indptr[i], indptr[i + 1]):
+            values[at] *= scale
+
+
+def magnitudes(x: Csr | np.ndarray, tiny: float) -> np.ndarray:
+    return DENSE.magnitudes(x if isinstance(x, np.ndarray) else x.data[None, :], tiny)
+
+
+def flaws(x: Csr) -> tuple[np.ndarray, ...]:
+    return (np.bincount(x.owners(), ~np.isfinite(x.data), x.shape[0]) > 0,)
+
+
+def extent(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+    x = tile.x if tile.weight is None else tile.x.take(np.flatnonzero(tile.weight))
+    has_zero = np.bincount(x.indices, minlength=x.width) < x.shape[0]
+    low, high = (np.where(has_zero, 0, start).astype(x.dtype) for start in (np.inf, -np.inf))
+    np.minimum.at(low, x.indices, x.data)
+    np.maximum.at(high, x.indices, x.data)
+    return low, high
+
+
+@kernel
+def has_repeats(x: Csr) -> bool:
+    """Whether some row stores a column twice, as SciPy allows."""
+    last_row = np.full(x.width, -1)
+    for i in range(len(x.indptr) - 1):
+        for at in range(x.indptr[i], x.indptr[i + 1]):
+            if last_row[x.indices[at]] == i:
+                return True
+            last_row[x.indices[at]] = i
+    return False
+
+
+ENGINE = tabled.engine_on(DENSE, SparseRuler)._replace(
+    prepare=prepare,
+    magnitudes=magnitudes,
+    flaws=flaws,
+    extent=extent,
+    hard_step=hard_step,
+    fuzzy_step=fuzzy_step,
+)

@@ -1,0 +1,114 @@
+"""The passes for CuPy arrays, fused with Triton. Each is probed before its first use on a card.
+
+After one failure nothing more that Triton compiles is trusted on that card, and the portable passes run.
+"""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..._xp import Array
+from ..array_api import portable
+from ..contract import Block, Engine, Step, Sums
+from ..space import Space
+from . import fuzzy, hard, means, nearest, preprocess, probe, tables
+from .probe import Case
+
+FUSED = portable.ENGINE._replace(
+    name="triton",
+    temporaries=1,
+    prepare=preprocess.prepare,
+    magnitudes=preprocess.magnitudes,
+    labels=nearest.labels,
+    nearest=nearest.nearest,
+    two_nearest=tables.two_nearest,
+    spacing=tables.spacing,
+    distances=tables.distances,
+    memberships=fuzzy.memberships,
+    trial=tables.trial,
+    hard_step=hard.hard_step,
+    fuzzy_step=fuzzy.fuzzy_step,
+    summarize=means.summarize,
+)
+
+
+class _Guard:
+    """What has been learnt about the kernels on one card."""
+
+    def __init__(self, device_number: int) -> None:
+        self.device_number, self.trusted = device_number, FUSED
+        self._proven: set[Case] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _guard, (self.device_number,)  # another process does its own checks
+
+    def choose(self, case: Case) -> Any:
+        """The pass to run in this case."""
+        if self.trusted is FUSED and case not in self._proven:
+            try:
+                probe.check(FUSED, case)
+            except MemoryError:  # no fault of the kernel
+                raise
+            except Exception as error:
+                self.trusted = portable.ENGINE
+                warnings.warn(
+                    f"The Triton pass {case.name!r} failed its check on this GPU, so the slower portable "
+                    f"passes are used from now on. {type(error).__name__}: {error}",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+            self._proven.add(case)
+        return getattr(self.trusted, case.name)
+
+    def like(self, name: str, x: Array, m: float = 2.0) -> Any:
+        """For a pass over points of the dtype and width of `x`."""
+        return self.choose(Case(name, x.dtype, x.dtype, x.shape[1], m == 2))
+
+    def prepare(self, x: Array, space: Space, omitted: Array | None) -> Array:
+        if space.whitening is not None or (space.plain and omitted is None):
+            return portable.prepare(x, space, omitted)
+        return self.choose(Case("prepare", x.dtype, np.dtype(space.dtype), x.shape[1]))(x, space, omitted)
+
+    def step(self, name: str, centers: Array, m: tuple[float, ...], step: Step) -> Callable[[Block], Sums]:
+        def run(block: Block) -> Sums:
+            stored = getattr(block, "stored_dtype", centers.dtype)
+            case = Case(name, stored, centers.dtype, centers.shape[1], m in ((), (2,)), step.by_feature)
+            return self.choose(case)(centers, *m, step)(block)
+
+        return run
+
+
+@cache
+def _guard(device_number: int) -> _Guard:
+    return _Guard(device_number)
+
+
+@cache
+def engine(device_number: int) -> Engine:
+    """The engine of one card."""
+    guard = _guard(device_number)
+
+    class Guarded(Engine):
+        def __reduce__(self) -> tuple[Any, ...]:
+            return engine, (device_number,)
+
+        name = property(lambda _: guard.trusted.name)
+        temporaries = property(lambda _: guard.trusted.temporaries)
+
+    return Guarded(*FUSED)._replace(
+        prepare=guard.prepare,
+        magnitudes=lambda x, tiny: guard.like("magnitudes", x[:, :1])(x, tiny),
+        labels=lambda centers: guard.like("labels", centers)(centers),
+        nearest=lambda centers: guard.like("nearest", centers)(centers),
+        two_nearest=lambda centers: guard.like("two_nearest", centers)(centers),
+        spacing=lambda centers: guard.like("spacing", centers)(centers),
+        distances=lambda centers: guard.like("distances", centers)(centers),
+        memberships=lambda centers, m: guard.like("memberships", centers, m)(centers, m),
+        trial=lambda tile, candidates, gaps: guard.like("trial", candidates)(tile, candidates, gaps),
+        hard_step=lambda centers, step: guard.step("hard_step", centers, (), step),
+        fuzzy_step=lambda centers, m, step: guard.step("fuzzy_step", centers, (m,), step),
+        summarize=lambda centers, *rest: guard.like("summarize", centers)(centers, *rest),
+    )

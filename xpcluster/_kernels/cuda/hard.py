@@ -1,0 +1,86 @@
+"""The fused hard step. It returns what the portable one does, and works only where something changed.
+
+A row is searched again only when the centres have moved enough to use up its margin, and touches the sums
+only when it changes label. The host queues the same launches whatever the device finds, and never waits.
+"""
+
+from collections.abc import Callable
+
+import cupy
+import triton
+
+from ..._xp import Array, to_host
+from ..contract import Block, Step, Sums
+from .launch import launch
+from .lists import EVERY, RESTING, STALE, Search, new_search, slack, triage
+from .nearest import Finder
+from .pairs import pair, stored_tiles
+from .running_sums import enter_moves, follow, new_ledger
+from .screen import Frame
+
+_TRIAGE_ROWS = 1024
+
+
+class _State:
+    """What a block remembers between hard steps."""
+
+    def __init__(self, size: int, centers: Array, by_feature: bool) -> None:
+        self.centers = centers
+        self.labels, self.margins = cupy.full(size, -1, cupy.int32), cupy.empty(size, centers.dtype)
+        self.ledger, self.pending = new_ledger(centers.shape[0], centers.shape[1], by_feature)
+        self.frame: Frame | None = None
+        self.sums: Sums  # of the last pass
+        self.passes = 0
+
+    def suits(self, centers: Array, step: Step) -> bool:
+        return bool(self.centers.shape == centers.shape and self.ledger.by_feature == step.by_feature)
+
+
+def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
+    """Sums that have lost digits count as doubts, and a careful step counts them afresh."""
+
+    def run(block: Block) -> Sums:
+        state = block.memo.pop("hard", None)  # an interrupted pass must leave nothing half updated
+        if state is None or not state.suits(centers, step):
+            state = _State(block.size, centers, step.by_feature)
+        if state.passes == 0 or state.centers is not centers:
+            _advance(state, block, centers)
+            state.sums = state.ledger.sums()
+        if step.careful and state.passes > 1 and to_host(state.sums.tallies)[1]:
+            _recount(state, block)
+        block.memo.update(hard=state, labels=state.labels)
+        return state.sums
+
+    return run
+
+
+def _advance(state: _State, block: Block, centers: Array) -> None:
+    k, d = centers.shape
+    drift, farthest = cupy.empty(k, centers.dtype), cupy.zeros(1, cupy.int64)
+    launch(follow, (k,), pair(state.centers, centers), state.ledger, drift, farthest, slack(d, drift), BD=128)
+    # The first step moves the centres far, and later ones may carry them out of their frame.
+    find = Finder(centers, None if state.passes % 32 == 1 else state.frame, drift)
+    for span, x, weight in stored_tiles(block):
+        pairs = pair(x, find.centers)
+        search = new_search(state.labels[span], state.margins[span], d, True, find.screened)
+        if state.passes == 0:
+            find(pairs, search, [EVERY])
+        else:
+            grid = (triton.cdiv(pairs.n, _TRIAGE_ROWS),)
+            launch(triage, grid, search, drift, farthest, pairs.n, SCREENED=find.screened, BN=_TRIAGE_ROWS)
+            find(pairs, search, [STALE, RESTING] if find.screened else [STALE])
+        enter_moves(pairs, weight, search, state.ledger, state.pending)
+    state.centers, state.frame, state.passes = centers, find.frame, state.passes + 1
+
+
+def _recount(state: _State, block: Block) -> None:
+    """Empty the ledger, and enter every row as if it had just arrived."""
+    state.ledger.clear()
+    for span, x, weight in stored_tiles(block):
+        n = x.shape[0]
+        moves = cupy.concatenate([cupy.arange(n, dtype=cupy.int32), cupy.full(n, -1, cupy.int32)])
+        search = Search(
+            state.labels[span], state.margins[span], moves, cupy.full(1, n, cupy.int32), True, 0.0
+        )
+        enter_moves(pair(x, state.centers), weight, search, state.ledger, state.pending)
+    state.sums.tallies[1:].fill(0)  # the weight that moved stays that of the step itself

@@ -1,0 +1,213 @@
+"""Distances to every centre, each with a small relative error, and what is read off them row by row.
+
+Few features are measured by direct differences. Many go through a float64 product on tensor cores, and a
+pair that its rounding leaves in doubt is measured again at once, as in `array_api.distances`.
+"""
+
+from typing import Any, NamedTuple
+
+import cupy
+import triton
+import triton.language as tl
+
+from ..._xp import Array
+from ..contract import Mapper, Tile
+from .launch import card_of, launch
+from .pairs import WIDE, launches, load_columns, load_rows, measure, pair, squared_to, weighing
+
+
+class Scan(NamedTuple):
+    """What one sweep over all centres leaves for each row."""
+
+    labels: Array
+    least: Array  # squared distance to the nearest centre
+    second: Array  # and to the runner-up
+    total: Array  # the sum of `closeness` over the centres
+    table: Array  # flat (k, stride) squared distances, unless `stride` is 0
+    stride: int
+
+
+def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> Scan:
+    (n, d), k, dtype = x.shape, centers.shape[0], centers.dtype
+    vectors = cupy.empty(n, cupy.int32), cupy.empty(n, dtype), cupy.empty(n, dtype), cupy.empty(n, dtype)
+    table = cupy.empty(k * n if keep_table else 1, dtype)
+    for span in launches(n):
+        pairs = pair(x[span], centers)
+        labels, least, second, total = (vector[span] for vector in vectors)
+        part = Scan(labels, least, second, total, table[span.start * keep_table :], n * keep_table)
+        if d < WIDE:
+            rows = 2048 // dtype.itemsize
+            grid = (triton.cdiv(pairs.n, rows),)
+            launch(scan_narrow, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, D=d, BN=rows)
+        else:
+            grid = (triton.cdiv(pairs.n, 64),)
+            # Without float64 tensor cores, a product takes more registers.
+            light = dtype.itemsize == 4 and card_of(x).architecture in (80, 90)
+            tile: dict[str, Any] = {"BN": 64, "BK": 32, "BD": 16, "warps": 4 if light else 8, "stages": 2}
+            launch(scan_wide, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, **tile)
+    return Scan(*vectors, table, n * keep_table)
+
+
+def two_nearest(centers: Array) -> Mapper:
+    return Mapper(lambda x: scan(x, centers)[:3], 4)
+
+
+def spacing(centers: Array) -> Array:
+    return scan(centers, centers).second
+
+
+def distances(centers: Array) -> Mapper:
+    return Mapper(lambda x: (cupy.sqrt(_table(x, centers)).T,), 2 * len(centers) + 4)
+
+
+def trial(tile: Tile, candidates: Array, gaps: Array) -> tuple[Array, Array]:
+    table = _table(tile.x, candidates)
+    k, n = table.shape
+    programs = min(triton.cdiv(n, 1024), 256)
+    sums = cupy.empty(k * programs)
+    launch(cap, (k, programs), table.reshape(-1), gaps, *weighing(tile.weight, sums), sums, n, BN=1024)
+    return table, sums.reshape(k, programs).sum(axis=1)
+
+
+def _table(x: Array, centers: Array) -> Array:
+    return scan(x, centers, keep_table=True).table.reshape(len(centers), -1)
+
+
+@triton.jit
+def cap(
+    table: tl.tensor,
+    gaps: tl.tensor,
+    weights: tl.tensor,
+    weighted: tl.tensor,
+    sums: tl.tensor,
+    n: tl.tensor,
+    BN: tl.constexpr,
+) -> None:
+    """Lower one line of `table` to `gaps`, and sum this program's share of it."""
+    line = table + tl.program_id(0).to(tl.int64) * n
+    total = tl.zeros((BN,), tl.float64)
+    for first in range(tl.program_id(1) * BN, n, tl.num_programs(1) * BN):
+        row = first + tl.arange(0, BN)
+        live = row < n
+        gap = tl.minimum(tl.load(line + row, mask=live, other=0), tl.load(gaps + row, mask=live, other=0))
+        tl.store(line + row, gap, mask=live)
+        total += gap.to(tl.float64) * tl.load(weights + row, mask=live & (weighted != 0), other=1)
+    tl.store(sums + tl.program_id(0) * tl.num_programs(1) + tl.program_id(1), tl.sum(total))
+
+
+@triton.jit
+def ratio(least: tl.tensor, squared: tl.tensor) -> Any:
+    """`least` over `squared`, which is 1 for a tie, even at zero."""
+    return tl.where(squared > least, least / squared, 1.0)
+
+
+@triton.jit
+def closeness(least: tl.tensor, squared: tl.tensor, power: tl.tensor, M_IS_2: tl.constexpr) -> Any:
+    """A membership over the row's largest one. `power` is 1 / (m - 1)."""
+    result = ratio(least, squared)
+    if not M_IS_2:
+        result = tl.exp2(tl.log2(result) * power.to(result.dtype))
+    return result
+
+
+@triton.jit
+def _store(
+    out: tl.tuple,
+    row: tl.tensor,
+    live: tl.tensor,
+    label: tl.tensor,
+    least: tl.tensor,
+    second: tl.tensor,
+    total: tl.tensor,
+) -> None:
+    tl.store(out.labels + row, label, mask=live)
+    tl.store(out.least + row, least, mask=live)
+    tl.store(out.second + row, second, mask=live)
+    tl.store(out.total + row, total, mask=live)
+
+
+@triton.jit
+def scan_narrow(
+    pairs: tl.tuple, out: tl.tuple, power: tl.tensor, M_IS_2: tl.constexpr, D: tl.constexpr, BN: tl.constexpr
+) -> None:
+    row = tl.program_id(0) * BN + tl.arange(0, BN)
+    live = row < pairs.n
+    columns = load_columns(pairs, row, live, D)
+    least = tl.full((BN,), float("inf"), columns[0].dtype)
+    second, total, label = least, tl.zeros_like(least), tl.zeros((BN,), tl.int32)
+    for center in range(pairs.k):
+        squared = squared_to(columns, pairs.centers + center * D, D)
+        if out.stride:
+            tl.store(out.table + tl.cast(center, tl.int64) * out.stride + row, squared, mask=live)
+        nearer, loser = squared < least, tl.maximum(least, squared)
+        least = tl.minimum(least, squared)
+        # One power a pair: a new nearest centre rescales the total so far, and any other adds to it.
+        share = closeness(least, loser, power, M_IS_2)
+        total = tl.where(nearer, total * share + 1, total + share)
+        label, second = tl.where(nearer, center, label), tl.minimum(second, loser)
+    _store(out, row, live, label, least, second, total)
+
+
+@triton.jit
+def _table_tile(
+    pairs: tl.tuple, row: tl.tensor, live: tl.tensor, first: tl.tensor, BK: tl.constexpr, BD: tl.constexpr
+) -> Any:
+    """Squared distances to BK centres from `first` on, expanded about that one; infinite beyond the last."""
+    REAL: tl.constexpr = pairs.centers.dtype.element_ty
+    column = tl.arange(0, BK)
+    real = first + column < pairs.k
+    products = tl.zeros((row.shape[0], BK), tl.float64)
+    row_norms, center_norms = tl.zeros((row.shape[0], BD), tl.float64), tl.zeros((BK, BD), tl.float64)
+    for start in range(0, pairs.d, BD):
+        feature = start + tl.arange(0, BD)
+        at = pairs.centers + tl.cast(first, tl.int64) * pairs.d + feature
+        origin = tl.load(at, mask=feature < pairs.d, other=0).to(tl.float64)[None, :]
+        x = load_rows(pairs.x, row, live, feature, pairs.d).to(tl.float64) - origin
+        c = load_rows(pairs.centers, first + column, real, feature, pairs.d).to(tl.float64) - origin
+        products = tl.dot(x, tl.trans(c), products, out_dtype=tl.float64)
+        row_norms += x * x
+        center_norms += c * c
+    norms = tl.sum(row_norms, axis=1)[:, None] + tl.sum(center_norms, axis=1)[None, :]
+    table = norms - 2 * products
+    accuracy: tl.constexpr = 2.0**-20 if REAL.is_fp32() else 1e-10
+    doubtful = (table <= norms * ((pairs.d + 8).to(tl.float64) * (2.0**-52 / accuracy))) & live[:, None]
+    doubts = tl.where(doubtful & real[None, :], column[None, :], BK)
+    table = tl.where(real[None, :], table.to(REAL), float("inf"))
+    while tl.min(doubts) < BK:
+        chosen = tl.min(doubts, axis=1)
+        exact = measure(pairs, row, first + chosen, chosen < BK, REAL, BD)
+        table = tl.where(column[None, :] == chosen[:, None], exact[:, None], table)
+        doubts = tl.where(doubts == chosen[:, None], BK, doubts)
+    return table
+
+
+@triton.jit
+def scan_wide(
+    pairs: tl.tuple,
+    out: tl.tuple,
+    power: tl.tensor,
+    M_IS_2: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    BD: tl.constexpr,
+) -> None:
+    row = tl.program_id(0) * BN + tl.arange(0, BN)
+    live = row < pairs.n
+    least = tl.full((BN,), float("inf"), pairs.centers.dtype.element_ty)
+    second, total, label = least, tl.zeros_like(least), tl.zeros((BN,), tl.int32)
+    for first in tl.range(0, pairs.k, BK, disable_licm=True):
+        center = first + tl.arange(0, BK)[None, :]
+        table = _table_tile(pairs, row, live, first, BK, BD)
+        if out.stride:
+            at = out.table + center.to(tl.int64) * out.stride + row[:, None]
+            tl.store(at, table, mask=live[:, None] & (center < pairs.k))
+        best = tl.min(table, axis=1)
+        winner = tl.min(tl.where(table == best[:, None], center, pairs.k), axis=1)
+        runner_up = tl.min(tl.where(center == winner[:, None], float("inf"), table), axis=1)
+        label = tl.where(best < least, winner, label)
+        second = tl.minimum(tl.maximum(least, best), tl.minimum(second, runner_up))
+        best = tl.minimum(least, best)
+        shares = tl.where(center < pairs.k, closeness(best[:, None], table, power, M_IS_2), 0.0)
+        total = total * closeness(best, least, power, M_IS_2) + tl.sum(shares, axis=1)
+        least = best
+    _store(out, row, live, label, least, second, total)

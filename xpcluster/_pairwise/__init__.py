@@ -1,0 +1,1 @@
+"""Methods that compare rows with each other: distances, trees and outliers."""

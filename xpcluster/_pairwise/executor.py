@@ -1,0 +1,119 @@
+"""What work over pairs of points is given: an engine, threads, progress reports and memory."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from array_api_compat import device
+
+from .._kernels.array_api import merging
+from .._kernels.pair_contract import PairEngine
+from .._rows.rows import Rows
+from .._rows.threads import run_all, serial_blas, thread_count
+from .._xp import Array, namespace, widest_float
+
+# Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
+_LEAST_WORK = 2**21
+_MOST_WORK = 2**28
+_CGROUP = "/sys/fs/cgroup"
+
+# Called with a stage's name, how much of it is done, and how much there is.
+Report = Callable[[str, float, float], None]
+
+
+class Workshop:
+    """Runs the passes of one job on the device of `home`. It is the `Crew` that they are lent."""
+
+    def __init__(
+        self, home: Array, engine: str, report: Report | None = None, most_threads: int | None = None
+    ) -> None:
+        self.home, self.report, self.most_threads = home, report, most_threads
+        self.engine: PairEngine = merging.ENGINE
+        if engine == "auto" and isinstance(home, np.ndarray):
+            from .._kernels.cpu import pairs
+
+            self.engine = pairs.ENGINE
+        self.stage("", 0)
+
+    @classmethod
+    def beside(cls, rows: Rows, points: Array) -> "Workshop":
+        """For `points` taken from `rows`, with fused passes only if the rows have them."""
+        return cls(points, "array-api" if rows.engine.name == "array-api" else "auto")
+
+    def stage(self, title: str, total: int, counted: bool = True) -> None:
+        """Begin a stage of `total` steps. They are the items of each `run`, unless `advance` counts them."""
+        self._title, self._total, self._counted, self._done = title, total, counted, 0
+
+    def advance(self, steps: int) -> None:
+        self._done += steps
+        if self.report is not None and self._total:
+            self.report(self._title, min(self._done, self._total), self._total)
+
+    @cached_property
+    def _n_threads(self) -> int:
+        return min(thread_count(), self.most_threads or 2**31) if isinstance(self.home, np.ndarray) else 1
+
+    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
+        """Call ``task(start, stop)`` over ``range(count)``, in spans that depend on shapes alone."""
+        whole = count * work
+        if whole < 2 * _LEAST_WORK and self.engine is not merging.ENGINE:
+            task(0, count)
+            self._done += count * self._counted
+            return
+        on_host = isinstance(self.home, np.ndarray)
+        each = min(max(whole / 32, _LEAST_WORK), _MOST_WORK) if on_host else 64 * _MOST_WORK
+        step = 4 * math.ceil(each / work / 4)
+
+        def span(start: int) -> None:
+            stop = min(start + step, count)
+            task(start, stop)
+            self.advance((stop - start) * self._counted)
+
+        starts = range(0, count, step)
+        if on_host and self.engine is merging.ENGINE:
+            with serial_blas():
+                run_all(span, starts, self._n_threads)
+        else:
+            run_all(span, starts, self._n_threads)
+
+    def allocate(self, shape: tuple[int, ...], advice: str, copies: int = 1) -> Array:
+        """An empty table. It is refused, with `advice`, unless memory can hold so many `copies` of it."""
+        xp, dtype = namespace(self.home), widest_float(self.home)
+        size = math.prod(shape) * xp.finfo(dtype).bits // 8 * copies
+        require_memory(size if isinstance(self.home, np.ndarray) else 0, advice)
+        try:
+            if copies > 1 and not isinstance(self.home, np.ndarray):  # only trying shows what a device has
+                xp.empty((copies, *shape), dtype=dtype, device=device(self.home))
+            return xp.empty(shape, dtype=dtype, device=device(self.home))
+        except (MemoryError, RuntimeError) as error:  # the latter is how PyTorch and JAX say it
+            message = f"This needs {size / 1e9:,.1f} GB, which the device cannot spare. {advice}"
+            raise MemoryError(message) from error
+
+
+def require_memory(size: float, advice: str) -> None:
+    """Refuse a job of `size` bytes that the host cannot hold. Linux would grant it, and kill it later."""
+    if size > 2**26 and size > (free := free_memory()):
+        raise MemoryError(
+            f"This needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is available. {advice}"
+        )
+
+
+def free_memory() -> float:
+    """The bytes that the host can give without swapping, within a container's limit."""
+    limits = [math.inf]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    limits.append(1024 * _number_in("/proc/meminfo", "MemAvailable:", math.inf))
+    for folder, limit, used in [("", "max", "anon "), ("memory/", "limit_in_bytes", "total_rss ")]:
+        stem = f"{_CGROUP}/{folder}memory."
+        limits.append(_number_in(stem + limit, "", math.inf) - _number_in(stem + "stat", used, 0))
+    return min(limits)
+
+
+def _number_in(path: str, label: str, default: float) -> float:
+    found = os.access(path, os.R_OK) and re.search(rf"^{label} *(\d+)", Path(path).read_text(), re.MULTILINE)
+    return int(found[1]) if found else default

@@ -1,0 +1,163 @@
+"""From an array to `Rows`: find bad rows, choose a safe precision, and fit the scaling."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from array_api_compat import device
+
+from .._kernels.contract import Mapper, over_tiles
+from .._kernels.csr import Csr
+from .._kernels.space import Space
+from .._xp import Array, has_float64, namespace, to_host, widen
+from .checking import SAFE
+from .rows import Rows
+from .statistics import covariance, extent, moments
+from .threads import serial_blas
+
+
+def omit(rows: Rows, mask: Array) -> Rows:
+    """`rows` with those in `mask` omitted too."""
+    omitted = mask if rows.omitted is None else mask | rows.omitted
+    weight = widen(~omitted) if rows.weight is None else namespace(omitted).where(omitted, 0.0, rows.weight)
+    return rows.but(omitted=omitted, weight=weight)
+
+
+def needs_checking(rows: Rows) -> bool:
+    """Whether anything could be wrong with these rows. Integers are safe until they are mapped."""
+    dtype = rows.values.dtype
+    return not (isinstance(dtype, np.dtype) and dtype.kind != "f" and rows.space.plain)
+
+
+def vet(
+    rows: Rows, nan_policy: str, names: np.ndarray | None, first_row: int = 0
+) -> tuple[Rows, float, bool]:
+    """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does."""
+    if not rows.xp.isdtype(rows.values.dtype, "real floating"):
+        return rows, 1.0, False
+    largest, mostly_tiny = _magnitudes(rows)
+    if math.isfinite(largest):
+        return rows, largest, mostly_tiny
+    (flawed,) = rows.map(Mapper(rows.engine.flaws, rows.row_length), rows.empty("bool"))
+    xp = namespace(flawed)
+    if nan_policy == "raise":
+        row = int(to_host(xp.argmax(xp.astype(flawed, xp.int8))))
+        values = to_host(rows.take(np.array([row])))[0]
+        column = int(np.argmin(np.isfinite(values)))
+        raise ValueError(
+            f"X has {'NaN' if np.isnan(values[column]) else 'infinity'} at row {first_row + row}, column "
+            f"{column if names is None else repr(names[column])}. "
+            "Fill in or remove such values, or pass nan_policy='omit' to give their rows the label -1."
+        )
+    rows = omit(rows, flawed)
+    return rows, *_magnitudes(rows)
+
+
+def _magnitudes(rows: Rows) -> tuple[float, bool]:
+    """The largest absolute value, and whether more than a few values are too tiny to square."""
+    xp, magnitudes, tiny = rows.xp, rows.engine.magnitudes, SAFE[rows.space.dtype][0]
+
+    def merge(a: Array, b: Array) -> Array:
+        return xp.concat([xp.maximum(a[:1], b[:1]), a[1:] + b[1:]])
+
+    sweep = over_tiles(
+        lambda tile: magnitudes(tile.x, tiny), merge, rows.engine.temporaries * rows.row_length
+    )
+    largest, nonzero, too_tiny = to_host(rows.reduce(sweep, merge)).tolist()
+    return largest, 8 * too_tiny > nonzero
+
+
+def make_safe(rows: Rows, largest: float, mostly_tiny: bool) -> Rows:
+    """`rows` in a space whose squares are safe: a wider float if need be, or else an exact rescaling."""
+    dtype = rows.space.dtype
+    if largest <= SAFE[dtype][1] and not mostly_tiny:
+        return rows
+    if dtype == "float32" and has_float64(rows.home):
+        return rows.but(space=Space("float64"))
+    exponent = math.frexp(SAFE[dtype][1])[1] - math.frexp(largest)[1] - 1
+    limit = np.finfo(dtype).maxexp - 2
+    rows = rows.but(space=Space(dtype, unit=2.0 ** min(exponent, limit)))
+    if _magnitudes(rows)[1]:
+        raise ValueError(
+            f"X has values as large as {largest:.3g} beside many that are too much smaller to compare in "
+            f"{dtype}. If the large ones mark missing data, mask them or make them NaN."
+        )
+    return rows
+
+
+def adopt(rows: Rows, space: Space, largest: float) -> Rows:
+    """New rows in a fitted space, which widens to float64 if they are too large for it."""
+    dtype, reach = rows.space.dtype, largest * space.unit
+    if space.factor is not None:
+        reach = max(reach, reach * float(space.factor.max()) * 2.0**-20)
+    if reach > SAFE[dtype][1] and has_float64(rows.home):
+        dtype = "float64"
+    if reach > SAFE[dtype][1] * 2**10:
+        raise ValueError(
+            f"X has values as large as {largest:.3g}, too far from the fitted centres for {dtype}."
+        )
+    if isinstance(rows.values, Csr):
+        check_space(rows, "whiten" if space.whitening is not None else space.shift is not None, space.metric)
+        space = _unshifted(space)
+    return rows.but(space=space if space.dtype == dtype else replace(space, dtype=dtype))
+
+
+def check_space(rows: Rows, scale: object, metric: str) -> None:
+    """Raise if these rows cannot take this scale and metric."""
+    keeps_zeros = scale != "whiten" and (metric == "euclidean" or (metric == "cosine" and not scale))
+    if isinstance(rows.values, Csr) and not keeps_zeros:
+        raise ValueError(
+            "This scale and metric would make sparse X dense. It takes metric='cosine' with no scale, "
+            "or metric='euclidean' with no scale, 'standard' or 'minmax'."
+        )
+
+
+def _unshifted(space: Space) -> Space:
+    """A space with the same Euclidean distances, which keeps zeros at zero."""
+    return space if space.shift is None else replace(space, shift=np.zeros_like(space.shift))
+
+
+def fit_space(rows: Rows, scale: str | None, metric: str) -> Space:
+    """The working space for these rows, which so far have only been made safe."""
+    if scale is None:
+        return replace(rows.space, metric=metric)
+    precise = rows.but(space=replace(rows.space, dtype="float64")) if has_float64(rows.home) else rows
+    if scale == "minmax":
+        shift, high = (to_host(end).astype(float) for end in extent(precise))
+        spread = high - shift
+    else:
+        shift, variances = (to_host(moment).astype(float) for moment in moments(precise))
+        spread = np.sqrt(variances)
+    space = replace(rows.space, shift=shift, factor=1 / np.where(spread > 0, spread, rows.space.unit))
+    if scale == "whiten":
+        space = replace(
+            space, whitening=_whitening(rows.but(space=replace(space, dtype=precise.space.dtype)))
+        )
+    return replace(_unshifted(space) if isinstance(rows.values, Csr) else space, metric=metric)
+
+
+def _whitening(standard: Rows) -> np.ndarray:
+    """The symmetric matrix that gives standardised rows unit covariance. Flat directions scale by 1."""
+    # Variance below the rounding of the stored values is that of features which repeat each other.
+    stored = float(np.finfo(standard.natural_dtype).eps)
+    noise = standard.shape[1] * max(100 * stored**2, 10 * float(np.finfo(standard.space.dtype).eps))
+    with serial_blas():
+        variances, axes = np.linalg.eigh(to_host(covariance(standard)).astype(float))
+        return axes / np.sqrt(np.where(variances > noise, variances, 1.0)) @ axes.T
+
+
+def omit_directionless(rows: Rows) -> Rows:
+    """On the sphere, omit with a warning the rows that have no direction."""
+    if not rows.space.spherical:
+        return rows
+    xp, dtype = rows.xp, rows.space.dtype
+    origin = xp.zeros((1, rows.shape[1]), dtype=getattr(xp, dtype), device=device(rows.home))
+    _, lengths = rows.map(rows.engine.nearest(origin), rows.empty("int32"), rows.empty(dtype))
+    blank = lengths < 0.5 if rows.omitted is None else (lengths < 0.5) & ~rows.omitted
+    if count := int(to_host(namespace(blank).count_nonzero(blank))):
+        kind = "zero" if rows.space.metric == "cosine" else "constant"
+        message = f"{count} {kind} rows have no {rows.space.metric} distance; they get the label -1."
+        warnings.warn(message, UserWarning, stacklevel=5)
+        return omit(rows, blank)
+    return rows

@@ -1,0 +1,1 @@
+"""Scores of a partition, and the choice of k."""

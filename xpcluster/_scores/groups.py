@@ -1,0 +1,243 @@
+"""What scores learn from rows whose groups are given: sums by group, silhouettes and fuzziness.
+
+`codes` number the groups from 0 to k - 1, and are -1 for exactly the rows that are absent.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from array_api_compat import device
+
+from .._kernels.array_api import labelled
+from .._kernels.array_api.distances import Ruler
+from .._kernels.contract import Block, Mapper, Tile, over_tiles
+from .._kernels.space import Space
+from .._rows.rows import Rows
+from .._rows.threads import checkpoint, run_all, serial_blas, thread_count
+from .._xp import (
+    Array,
+    like,
+    merge_pairwise,
+    namespace,
+    one_hot,
+    row_sums,
+    take_rows,
+    to_host,
+    true_first,
+    widen,
+)
+
+# The fewest rows that a sample takes from a group that has as many.
+_LEAST_SAMPLED = 10
+
+
+class Groups(NamedTuple):
+    """The sizes, places and spreads of k groups. The k-by-d tables stay on the device."""
+
+    mass: np.ndarray  # (k,) weight
+    means: Array  # (k, d) in the widest float
+    variances: Array  # (k, d)
+    scatter: np.ndarray  # (k,) weighted sum of squared distances to the mean
+    spread: np.ndarray  # (k,) mean distance to the mean
+
+
+def encode(labels: Array, left_out: int | None = -1) -> tuple[Array, int]:
+    """Labels as int32 codes in their sorted order, with -1 for the label `left_out`; and the count k."""
+    xp = namespace(labels)
+    if isinstance(labels, np.ndarray):
+        if labels.dtype.kind in "iu" and labels.min() >= -1 and labels.max() < 4 * len(labels):
+            shifted = np.add(labels, 1, dtype=np.intp, casting="unsafe")
+            used = np.bincount(shifted) > 0
+            used[0] &= left_out is None
+            return (np.cumsum(used, dtype=np.int32) - np.int32(1))[shifted], int(used.sum())
+        names, codes = np.unique(labels, return_inverse=True)
+        kept = np.array([name != left_out for name in names.tolist()])
+        return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)[codes], int(kept.sum())
+    labels = widen(labels) if xp.isdtype(labels.dtype, ("bool", "unsigned integer")) else labels
+    ordered = xp.sort(labels)
+    first = xp.concat([ordered[:1] == ordered[:1], ordered[1:] != ordered[:-1]])
+    if left_out is not None:
+        first = first & (ordered != left_out)
+    k = int(to_host(xp.count_nonzero(first)))
+    codes = xp.astype(xp.searchsorted(xp.take(ordered, true_first(first, k)), labels), xp.int32)
+    return codes if left_out is None else xp.where(labels == left_out, -1, codes), k
+
+
+def describe(rows: Rows, codes: Array, k: int, near: Array | None = None) -> Groups:
+    """The groups' statistics. Giving their means as `near` saves a pass."""
+    xp, d, passes = rows.xp, rows.shape[1], _passes(rows)
+
+    def sums_about(centers: Array) -> tuple[Array, Array]:
+        width = passes.TEMPORARIES * (k + d)
+        sums = _sum_labelled(
+            rows, codes, lambda tile, labels: passes.group_sums(tile, labels, centers), width
+        )
+        return sums[:, 0], sums[:, 1:] / xp.where(sums[:, :1] > 0, sums[:, :1], 1.0)
+
+    if near is None:
+        origin = xp.broadcast_to(widen(rows.take(rows.present(np.zeros(1, int)))), (k, d))
+        near = origin + sums_about(origin)[1][:, 1 : d + 1]
+    mass, averages = sums_about(widen(near))
+    offsets = averages[:, 1 : d + 1]
+    variances = xp.abs(averages[:, d + 1 :] - offsets * offsets)
+    summary = xp.stack([mass, mass * xp.sum(variances, axis=1), averages[:, 0]])
+    mass, scatter, spread = to_host(summary).astype(np.float64)
+    return Groups(mass, widen(near) + offsets, variances, scatter, spread)
+
+
+def covariances(rows: Rows, codes: Array, means: Array, mass: np.ndarray, axes: Array | None) -> Array:
+    """Each group's covariance about its mean, along the columns of `axes` or else along the features."""
+    xp, (k, d), passes, means = rows.xp, means.shape, _passes(rows), widen(means)
+    r = d if axes is None else axes.shape[1]
+
+    def products(tile: Tile, labels: Array) -> Array:
+        labels = labels if tile.weight is None else xp.where(labels < 0, 0, labels)
+        gaps = tile.x - xp.take(means, labels, axis=0)
+        return passes.group_products(gaps if axes is None else gaps @ axes, tile.weight, labels, k)
+
+    summed = _sum_labelled(rows, codes, products, 8 * d + passes.TEMPORARIES * (k + r * r) // 4)
+    return summed / like(np.where(mass > 0, mass, 1), summed)[:, None, None]
+
+
+def _sum_labelled(rows: Rows, codes: Array, sums: Callable[[Tile, Array], Array], width: int) -> Array:
+    def sweep(block: Block) -> Array:
+        labels = codes[block.start : block.start + block.size]
+        return merge_pairwise((sums(tile, labels[tile.span]) for tile in block.tiles(width)), operator.add)
+
+    return rows.reduce(sweep, operator.add)
+
+
+def means_within(rows: Rows, points: Array, radius: float) -> Array:
+    """The mean of the rows within `radius` of each point, which must be a row. Rows may count for several."""
+    xp, distances, origin = rows.xp, rows.engine.distances(points), widen(points[:1, :])
+
+    def sweep(tile: Tile) -> Array:
+        inside = widen(widen(distances.run(tile.x)[0].T) <= radius)
+        inside = inside if tile.weight is None else inside * tile.weight
+        return xp.concat([row_sums(inside)[:, None], inside @ (widen(tile.x) - origin)], axis=1)
+
+    with serial_blas():
+        sums = rows.reduce(over_tiles(sweep, operator.add, 4 * sum(points.shape)), operator.add)
+    return rows.as_centers(origin + sums[:, 1:] / sums[:, :1])
+
+
+class Members(NamedTuple):
+    """Present rows, listed group by group."""
+
+    indices: Array
+    bounds: np.ndarray  # (k + 1,) where each group starts
+    stands_for: np.ndarray  # (k,) how many rows each listed row of a group stands for
+
+    def codes(self) -> Array:
+        xp = namespace(self.indices)
+        places = xp.arange(self.indices.shape[0], dtype=self.indices.dtype, device=device(self.indices))
+        return xp.searchsorted(like(self.bounds[1:], places, places.dtype), places, side="right")
+
+
+def members(codes: Array, k: int) -> Members:
+    """Every present row. Groups without rows are passed over."""
+    xp = namespace(codes)
+    order = xp.argsort(codes, stable=True)
+    starts = xp.searchsorted(xp.take(codes, order), like(np.arange(k + 1), codes, codes.dtype))
+    bounds = np.unique(to_host(starts)).astype(np.int64)
+    return Members(order[int(bounds[0]) :], bounds - bounds[0], np.ones(len(bounds) - 1))
+
+
+def thin(listed: Members, size: int, rng: np.random.Generator) -> Members:
+    """About `size` of the rows, shared out by the groups' sizes, and more where a group would get too few."""
+    counts = np.diff(listed.bounds)
+    if size >= counts.sum():
+        return listed
+    least = np.clip(size // len(counts), 2, _LEAST_SAMPLED)
+    quotas = np.minimum(counts, np.maximum(least, np.diff(listed.bounds * size // counts.sum())))
+    ranks = [
+        start + np.sort(rng.choice(count, quota, replace=False))
+        for start, count, quota in zip(listed.bounds[:-1], counts, quotas, strict=True)
+    ]
+    return Members(take_rows(listed.indices, np.concatenate(ranks)), np.cumsum([0, *quotas]), counts / quotas)
+
+
+def mean_distances(rows: Rows, listed: Members, metric: str) -> tuple[Array, Array]:
+    """Each listed row's mean distance to the others of its group, and to the nearest other group.
+
+    `metric` is "euclidean", "sqeuclidean" or "cityblock". A row alone in its group gets NaN for the first.
+    """
+    xp, k, (n, d) = rows.xp, len(listed.stands_for), (int(listed.bounds[-1]), rows.shape[1])
+    points, codes = rows.take(listed.indices), listed.codes()
+    weight = widen(codes == codes) if rows.weight is None else take_rows(rows.weight, listed.indices)
+    groups = describe(
+        Rows(points, Space(rows.space.dtype), rows.engine, weight), xp.astype(codes, xp.int32), k
+    )
+    mass, alone = like(groups.mass, weight), like(np.diff(listed.bounds) == 1, weight)
+    if metric == "sqeuclidean":
+        summed = _squared_distances(groups)
+        work = k * (d + 32)
+    else:
+        summed = _passes(rows).group_distances(points, weight, listed.bounds, metric == "cityblock")
+        work = n * (d + 2)
+
+    def sweep(span: slice) -> Array:
+        checkpoint()
+        sums, own = summed.run(points[span, :])[0], one_hot(codes[span], k)
+        others = xp.take(mass, codes[span]) - weight[span]
+        within = xp.sum(xp.where(own, sums, 0.0), axis=0) / xp.where(others > 0, others, 1.0)
+        nearest = xp.min(xp.where(own, xp.inf, sums / mass[:, None]), axis=0)
+        return xp.stack([xp.where(xp.take(alone, codes[span]), xp.nan, within), nearest])
+
+    on_host = isinstance(points, np.ndarray)
+    step = min(2**19 // summed.width, 2**26 // work) if on_host else 2**25 // summed.width
+    step = max(128, step - step % 32)
+    spans = [slice(start, min(start + step, n)) for start in range(0, n, step)]
+    with serial_blas():
+        both = xp.concat(run_all(sweep, spans, thread_count() if on_host else 1), axis=1)
+    return both[0, :], both[1, :]
+
+
+def _squared_distances(groups: Groups) -> Mapper:
+    """Summed squared distances to a group follow from its mean and scatter, with no pass over pairs."""
+    ruler, (k, d) = Ruler(groups.means), groups.means.shape
+    mass, scatter = (like(each, groups.means)[:, None] for each in (groups.mass, groups.scatter))
+    return Mapper(lambda x: (mass * ruler.table(widen(x))[0] + scatter,), 4 * (k + d))
+
+
+def row_mean(rows: Rows, table: Mapper, terms: Callable[[Array], Array]) -> float:
+    """The weighted mean over the rows of the summed `terms` of each row of a table."""
+    xp = rows.xp
+
+    def sweep(tile: Tile) -> Array:
+        values = terms(widen(table.run(tile.x)[0]))
+        return xp.sum(values if tile.weight is None else row_sums(values) * tile.weight)
+
+    with serial_blas():
+        summed = rows.reduce(over_tiles(sweep, operator.add, 4 * table.width), operator.add)
+    return float(to_host(summed)) / rows.mass
+
+
+def leads(rows: Rows, memberships: Mapper) -> tuple[Array, Array]:
+    """Each row's highest membership: its cluster, and by how much it exceeds the second."""
+    xp = rows.xp
+
+    def run(x: Array) -> tuple[Array, ...]:
+        table = memberships.run(x)[0].T
+        top = xp.argmax(table, axis=0)
+        return top, xp.max(table, axis=0) - xp.max(xp.where(one_hot(top, table.shape[0]), 0.0, table), axis=0)
+
+    top, lead = rows.map(
+        Mapper(run, 3 * memberships.width), rows.empty("int32"), rows.empty(rows.space.dtype)
+    )
+    return without_absent(rows, top), lead
+
+
+def without_absent(rows: Rows, labels: Array) -> Array:
+    """`labels` with -1 for the rows that have no weight."""
+    return labels if rows.weight is None else rows.xp.where(rows.weight > 0, labels, -1)
+
+
+def _passes(rows: Rows) -> Any:
+    if rows.engine.name == "numba":
+        from .._kernels.cpu import labelled as fused
+
+        return fused
+    return labelled

@@ -1,0 +1,194 @@
+"""From what users pass to plain numeric arrays, with errors that name the cause."""
+
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from array_api_compat import is_array_api_obj, is_dask_array, is_torch_array
+
+from .._kernels.csr import Csr
+from .._rows.rows import Rows
+from .._rows.stored import Stored
+from .._xp import Array, home_of, like, namespace, rows_in, spans, to_host, widen
+
+
+class Table(NamedTuple):
+    values: Array  # (n, d), real
+    masked: Array | None  # (n,) rows that have a masked value
+
+    @property
+    def home(self) -> Array:
+        """An array of the kind that results come back as."""
+        return home_of(self.values)
+
+    def like(self, per_row: Array) -> Array:
+        return per_row if is_dask_array(per_row) else like(per_row, self.home)
+
+    def pieces(self, width: int) -> Iterator[tuple[slice, "Table"]]:
+        """The rows in order, few enough at a time to hold with `width` results each."""
+        n, d = self.values.shape
+        step = max(1, 2**23 // (width + (0 if isinstance(self.values, np.ndarray | Csr) else d)))
+        if isinstance(self.values, Stored):
+            parts = self.values.pieces(0, n, step, slabs=4)
+        else:
+            parts = ((span, rows_in(self.values, span)) for span in spans(0, n, step))
+        return (
+            (span, Table(part, None if self.masked is None else self.masked[span])) for span, part in parts
+        )
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns") and not is_array_api_obj(X)
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(frame.columns if hasattr(frame, "iloc") else getattr(frame, "column_names", frame.columns))
+
+
+def read_source(X: Any) -> Table:
+    """As `read_table`, but X may also be sparse, and stays where it is if it is on disk or in Dask."""
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        _check_shape(X.shape)
+        return Table(X, None)
+    if _is_sparse(X):
+        return Table(_from_sparse(X), None)
+    if hasattr(X, "to_dask_array"):
+        X = X.map_partitions(_from_frame, meta=_from_frame(X._meta))
+    if (lazy := X if is_dask_array(X) else Stored.of(X)) is None:
+        return read_table(X)
+    _as_real(np.array(["x"]) if lazy.dtype.kind == "O" else np.empty(0, lazy.dtype), "X")
+    _check_shape(lazy.shape)
+    if np.ma.isMA(getattr(X, "_meta", None)):
+        return Table(X, sys.modules["dask.array"].ma.getmaskarray(X).any(axis=1))
+    return Table(lazy, None)
+
+
+def read_table(X: Any) -> Table:
+    """X as a real two-dimensional array of its own library. Only a frame or a list is copied."""
+    if _is_sparse(X):
+        raise TypeError("Sparse input is not supported here. Pass X.toarray() if that fits in memory.")
+    if is_dask_array(X) or hasattr(X, "to_dask_array"):
+        raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
+    values = _from_frame(X) if is_frame(X) else _as_real(X, "X")
+    _check_shape(values.shape)
+    masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
+    return Table(values, np.ma.getmaskarray(X).any(axis=1) if masked else None)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        mend = (
+            "X.reshape(-1, 1) if it holds one feature, or X.reshape(1, -1) if it holds one row"
+            if len(shape) < 2
+            else "X.reshape(-1, X.shape[-1]) if the last axis holds the features"
+        )
+        raise ValueError(
+            f"X must be 2-D, rows by features; got {len(shape)}-D. Reshape your data with {mend}."
+        )
+    if 0 in shape:
+        what = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {what}(s) (shape={tuple(shape)}) while a minimum of 1 is required.")
+
+
+def read_weight(sample_weight: Any, rows: Rows) -> tuple[Array | None, float]:
+    """The weights beside the rows, over a power of two that brings the largest near 1; and that power."""
+    if sample_weight is None:
+        return None, 1.0
+    if np.ma.isMA(sample_weight):
+        sample_weight = sample_weight.filled(0)
+    weight, n = _as_real(sample_weight, "sample_weight"), rows.shape[0]
+    if is_dask_array(weight) and math.isnan(weight.size):
+        weight = weight.copy().compute_chunk_sizes()
+    if tuple(weight.shape) not in ((), (n,)):
+        raise ValueError(f"sample_weight must have one value a row, shape ({n},); got {tuple(weight.shape)}.")
+    weight = widen(rows.keep(rows.beside(namespace(weight).broadcast_to(weight, (n,)))))
+    xp = namespace(weight)
+    least, largest = to_host(xp.stack([xp.min(weight), xp.max(weight)])).tolist()
+    if not (least >= 0 and largest < math.inf):
+        raise ValueError(f"sample_weight must be finite and not negative; it spans {least} to {largest}.")
+    if largest == 0:
+        raise ValueError("sample_weight is zero for every row. At least one weight must be positive.")
+    unit = 2.0 ** (math.frexp(largest)[1] - 1)
+    return rows.keep(weight / unit), unit
+
+
+def check_out(out: Any, table: Table, sample: Array) -> None:
+    """Raise unless `out` can hold a result like `sample` for each row."""
+    if is_dask_array(table.values):
+        raise TypeError("The result for a Dask array is lazy, so out= does not apply. Call its .store(out).")
+    shape = (table.values.shape[0], *sample.shape[1:])
+    if tuple(getattr(out, "shape", ())) != shape:
+        raise ValueError(f"out must be an array of shape {shape}; got {getattr(out, 'shape', type(out))}.")
+    dtype = out.dtype if isinstance(out.dtype, np.dtype) else to_host(out[:1, ...]).dtype
+    if not (dtype.kind == "f" if sample.ndim == 2 else dtype.kind in "if" and np.can_cast(np.int32, dtype)):
+        raise TypeError(f"out must hold {'floats' if sample.ndim == 2 else 'int32 or wider'}; got {dtype}.")
+
+
+def read_centers(init: Any, shape: tuple[int, int]) -> Array:
+    """Starting centres, checked against the shape (n_clusters, n_features)."""
+    centers = _from_frame(init) if is_frame(init) else _as_real(init, "init")
+    if tuple(centers.shape) != shape:
+        raise ValueError(
+            f"init must have shape (n_clusters, n_features) = {shape}; got {tuple(centers.shape)}."
+        )
+    xp = namespace(centers)
+    if not to_host(xp.all(xp.isfinite(centers))):
+        raise ValueError("init has NaN or infinity. Every starting centre must be finite.")
+    return centers
+
+
+def _as_real(data: Any, name: str) -> Array:
+    if not isinstance(data, np.ndarray | np.generic) and is_array_api_obj(data):
+        values = data.detach() if is_torch_array(data) else data
+        kind = "c" if namespace(values).isdtype(values.dtype, "complex floating") else "f"
+    else:
+        values = np.asarray(data)
+        kind = values.dtype.kind
+    if kind == "c":
+        raise ValueError(
+            f"Complex data not supported. Pass the real and imaginary parts of {name} as columns."
+        )
+    if kind in "biuf":
+        return values
+    if kind != "O" or any(isinstance(cell, str | bytes) for cell in values.flat):
+        found = "dates or times" if kind in "mM" else "records" if kind == "V" else "text"
+        raise ValueError(f"{name} holds {found}, not numbers. Convert it to numbers, or leave it out.")
+    return values.astype(np.float64)
+
+
+def _from_frame(frame: Any) -> np.ndarray:
+    """A frame as one array, with NaN for its missing values."""
+    is_pandas = hasattr(frame, "iloc")
+    if is_pandas and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
+        return np.ascontiguousarray(frame.to_numpy())
+    columns = []
+    for name, column in frame.items() if is_pandas else ((name, frame[name]) for name in column_names(frame)):
+        if is_pandas and column.dtype.kind in "biufO" and column.hasnans:
+            column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
+        columns.append(_as_real(np.asarray(column), f"Column {name!r} of X"))
+    if not columns:
+        return np.empty((len(frame), 0))
+    values = np.empty((len(columns[0]), len(columns)), np.result_type(*{each.dtype for each in columns}))
+    for span in spans(0, len(values), 8192):  # rows that stay in cache until every column is in
+        for j, column in enumerate(columns):
+            values[span, j] = column[span]
+    return values
+
+
+def _is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
+def _from_sparse(X: Any) -> Csr:
+    from .._kernels.cpu.sparse import has_repeats
+
+    _check_shape(X.shape)
+    _as_real(np.empty(0, X.dtype), "X")
+    matrix = X.tocsr()
+    if has_repeats(Csr.of(matrix)):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Csr.of(matrix)

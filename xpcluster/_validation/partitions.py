@@ -1,0 +1,125 @@
+"""From the rows, labels and memberships that users pass to what scores are computed on."""
+
+import math
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_array_api_obj
+
+from .._kernels.contract import Mapper, Tile, over_tiles
+from .._rows import validate
+from .._rows.engines import open_rows
+from .._rows.rows import Rows
+from .._rows.threads import serial_blas
+from .._scores import groups
+from .._xp import Array, like, namespace, on_device_of, row_sums, to_host
+from .inputs import is_frame, read_table
+
+# For each metric, the working space and the distance in it. Silhouettes ignore a constant factor.
+METRICS = {
+    **dict.fromkeys(("euclidean", "l2"), ("euclidean", "euclidean")),
+    **dict.fromkeys(("cityblock", "manhattan", "l1"), ("euclidean", "cityblock")),
+    "sqeuclidean": ("euclidean", "sqeuclidean"),
+    "cosine": ("cosine", "sqeuclidean"),
+    "correlation": ("correlation", "sqeuclidean"),
+}
+
+
+@contextmanager
+def open_table(X: Any) -> Iterator[tuple[Rows, Array]]:
+    """The rows of X without its masked ones, and X as an array of its own library."""
+    table = read_table(X)
+    rows = open_rows(table.values, None, "auto")
+    with on_device_of(rows.home):
+        yield rows if table.masked is None else validate.omit(rows, table.masked), table.values
+
+
+def leave_out(rows: Rows, left_out: Array | None, X: Any) -> Rows:
+    """The rows without those `left_out`, checked to be finite, in a space whose squares are safe."""
+    if left_out is not None and to_host(rows.xp.any(left_out)):
+        rows = validate.omit(rows, left_out)
+    names = np.asarray(list(X.columns), object) if is_frame(X) else None
+    try:
+        return validate.make_safe(*validate.vet(rows, "raise", names))
+    except ValueError as error:  # a score has no `nan_policy`
+        raise ValueError(str(error).replace("pass nan_policy='omit' to ", "")) from None
+
+
+@contextmanager
+def open_partition(
+    X: Any, labels: Any, metric: Any = "euclidean", name: str = "labels", scorable: bool = True
+) -> Iterator[tuple[Rows, Array, int, Array]]:
+    """The rows in the space of `metric`, their codes, the number of clusters, and X as an array."""
+    codes, k = groups.encode(read_labels(labels, name))
+    with open_table(X) as (rows, given):
+        check_length(name, codes.shape[0], rows.shape[0])
+        codes, masked = like(codes, rows.home), rows.omitted is not None
+        rows = leave_out(replace(rows, n_clusters=max(1, min(k, 32))), codes < 0, X)
+        if isinstance(metric, str) and metric in METRICS and METRICS[metric][0] != "euclidean":
+            rows = validate.omit_directionless(replace(rows, space=replace(rows.space, metric=metric)))
+            masked = True
+        if masked and rows.omitted is not None:
+            codes, k = groups.encode(groups.without_absent(rows, codes))
+        if scorable and not 1 < k < rows.n_present:
+            raise ValueError(
+                f"Number of labels is {k}. Valid values are 2 to n_samples - 1 (inclusive), and there are "
+                f"{rows.n_present} rows, not counting those labelled -1."
+            )
+        yield rows, codes, k, given
+
+
+@contextmanager
+def open_memberships(memberships: Any) -> Iterator[tuple[Rows, Mapper]]:
+    """Memberships as rows of their own, without those that are NaN, and the pass that reads them."""
+    with open_table(memberships) as (rows, _):
+        xp, rows = rows.xp, validate.vet(rows, "omit", None)[0]
+        as_given = Mapper(lambda x: (x,), rows.shape[1])
+        if rows.n_present == 0:
+            raise ValueError("Every row of memberships is NaN, so there is nothing to score.")
+
+        def is_sound(tile: Tile) -> Array:
+            errors = xp.abs(row_sums(tile.x) - 1)
+            errors = errors if tile.weight is None else xp.where(tile.weight > 0, errors, 0.0)
+            return (xp.min(tile.x) >= 0) & (xp.max(errors) <= 0.02)
+
+        with serial_blas():
+            sound = rows.reduce(over_tiles(is_sound, operator.and_, 2 * rows.shape[1]), operator.and_)
+        if not to_host(sound):
+            raise ValueError(
+                "memberships must have shape (n_samples, n_clusters), with no negative value and each row "
+                f"summing to 1; got shape {rows.shape}. If the clusters are in the rows, pass memberships.T."
+            )
+        yield rows, as_given
+
+
+def read_labels(labels: Any, name: str) -> Array:
+    if np.ma.isMA(labels):
+        labels = np.where(np.ma.getmaskarray(labels), -1, labels.data.astype(object))
+    labels = labels if is_array_api_obj(labels) else np.asarray(labels)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1 or labels.shape[0] == 0:
+        raise ValueError(f"{name} must be 1-D with one label a row; got shape {tuple(labels.shape)}.")
+    if isinstance(labels, np.ndarray) and labels.dtype == object:  # names of mixed types cannot be sorted
+        names = sorted(set(labels.tolist()), key=str)
+        numbers = {
+            each: math.nan if _is_missing(each) else -1 if each == -1 else i for i, each in enumerate(names)
+        }
+        labels = np.array([numbers.get(each, math.nan) for each in labels.tolist()])
+    if to_host(namespace(labels).any(labels != labels)):
+        raise ValueError(f"{name} has missing values. Leave those rows out, or give them the label -1.")
+    return labels
+
+
+def _is_missing(name: Any) -> bool:
+    """Whether a label is None, NaN or pandas' NA, which compares to itself as neither true nor false."""
+    return name is None or not isinstance(same := name == name, bool | np.bool_) or not same
+
+
+def check_length(name: str, length: int, n: int) -> None:
+    if length != n:
+        raise ValueError(f"{name} must have one entry for each of the {n} rows; got {length}.")

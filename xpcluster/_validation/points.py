@@ -1,0 +1,164 @@
+"""From what users pass to points under a metric, for distances, trees and outliers."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from array_api_compat import device, is_torch_array
+
+from .._kernels.pair_contract import SQUARES, UNEQUAL, row_start
+from .._pairwise.distances import ANGULAR, OPTIONS, Metric, fit_metric, squares_are_taken
+from .._pairwise.executor import Workshop
+from .._rows import validate
+from .._rows.engines import open_rows
+from .._xp import Array, like, namespace, put_rows, to_host
+from .inputs import is_frame, read_table
+from .parameters import check_choice
+
+_ALIASES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}  # scikit-learn's names
+
+
+def read_metric(metric: Any, *also: str) -> Any:
+    """A callable, or the name of a metric."""
+    if callable(metric):
+        return metric
+    name = _ALIASES.get(metric.lower(), metric.lower()) if isinstance(metric, str) else metric
+    check_choice("metric", name, (*OPTIONS, *also))
+    return name
+
+
+def read_rows(X: Any, name: str = "X") -> Array:
+    """X as a table of its own library, for a function that has no way to leave rows out."""
+    values, masked = read_table(X)
+    if masked is not None:
+        raise ValueError(f"{name} has a masked value in row {np.argmax(masked)}. Leave such rows out.")
+    return values
+
+
+def placed(values: Array, engine: str = "auto") -> Array:
+    """A table where it is to be swept: as a NumPy array, if that can share its memory."""
+    check_choice("engine", engine, ("auto", "array-api"))
+    return values if isinstance(values, np.ndarray) else open_rows(values, None, engine).values
+
+
+def check_finite(x: Array, given: Any, name: str = "X") -> None:
+    """Raise on the first NaN or infinity in `x`, which was read from `given`."""
+    xp = namespace(x)
+    if not to_host(xp.all(finite := xp.isfinite(x))):
+        at = int(to_host(xp.argmin(xp.reshape(xp.astype(finite, xp.int8), (-1,)))))
+        row, column = divmod(at, x.shape[1])
+        what = "NaN" if np.isnan(to_host(x[row, column])) else "infinity"
+        label = (
+            repr(list(getattr(given, "column_names", given.columns))[column]) if is_frame(given) else column
+        )
+        raise ValueError(f"{name} has {what} at row {row}, column {label}. Fill in or remove such values.")
+
+
+def fit(name: str, x: Array, options: Mapping[str, Any]) -> Metric:
+    """The metric of that name for the finite rows `x`, with SciPy's keywords for it."""
+    checked = {}
+    for key, value in options.items():
+        if key not in OPTIONS[name]:
+            raise TypeError(f"The metric {name!r} takes {' and '.join(OPTIONS[name])}, not {key!r}.")
+        if value is not None:
+            checked[key] = _read_option(key, value, x.shape[1])
+    unit = _unit(x) if squares_are_taken(name, checked.get("p", 2)) else 1.0
+    return fit_metric(name, x, unit, **checked)
+
+
+def _read_option(key: str, value: Any, d: int) -> Any:
+    if key == "p":
+        if not (isinstance(value, Real) and float(value) > 0):
+            raise ValueError(f"p must be a number greater than 0; got {value!r}.")
+        return float(value)
+    table, shape = like(value, np.empty(0), np.float64), (d, d) if key == "VI" else (d,)
+    if table.shape != shape:
+        raise ValueError(f"{key} must have shape {shape}, as X has {d} features; got {table.shape}.")
+    if not np.isfinite(table).all():
+        raise ValueError(f"{key} has NaN or infinity.")
+    if key == "V" and table.min() <= 0:
+        raise ValueError("Every variance in V must be positive.")
+    if key == "w" and (table.min() < 0 or table.max() == 0):
+        raise ValueError("No weight in w may be negative, and at least one must be positive.")
+    return np.array(table)
+
+
+def _unit(x: Array) -> float:
+    """A power of two that makes the squares of `x` safe."""
+    xp = namespace(x)
+    if 2.0**-30 < float(to_host(xp.max(xp.abs(x)))) < 2.0**40:
+        return 1.0
+    return validate.make_safe(*validate.vet(open_rows(x, None, "array-api"), "raise", None)).space.unit
+
+
+def check_range(points: Array, metric: Metric, name: str = "X") -> None:
+    """Raise if distances among such points could overflow."""
+    xp, gauge = namespace(points), metric.gauge
+    if points.shape[0] and gauge.term != UNEQUAL:
+        largest = float(to_host(xp.max(xp.abs(points)))) * (
+            1 if gauge.factor is None else float(gauge.factor.max())
+        )
+        room = float(xp.finfo(points.dtype).max) / (4 * points.shape[1])
+        if not largest < (math.sqrt(room) if gauge.term == SQUARES else room):
+            raise ValueError(
+                f"{name} has values too large for their {metric.name} distances to be finite. "
+                "If they mark missing data, leave those rows out; otherwise scale the data down."
+            )
+
+
+def directionless(points: Array, metric: Metric) -> np.ndarray:
+    """Which points have no distances, because the metric is an angle and they have no direction."""
+    if metric.name not in ANGULAR:
+        return np.zeros(points.shape[0], bool)
+    return to_host(namespace(points).all(points == 0, axis=1))
+
+
+def enter(x: Array, metric: Metric, name: str = "X") -> Array:
+    """The rows as points, all of which must have distances."""
+    points = metric.enter(x)
+    check_range(points, metric, name)
+    if (blank := directionless(points, metric)).any():
+        kind = "zero" if metric.name == "cosine" else "constant"
+        raise ValueError(
+            f"Row {np.argmax(blank)} of {name} is {kind}, so it has no {metric.name} distance. "
+            "Leave such rows out, or use another metric."
+        )
+    return points
+
+
+def call_on_pairs(
+    function: Callable[..., Any], a: Array, b: Array | None, out: Array, shop: Workshop
+) -> Array:
+    """Fill `out` with ``function(u, v)`` for each row of `a` and of `b`, or condensed if `b` is None."""
+    ours = [a[i, :] for i in range(a.shape[0])]
+    theirs = ours if b is None else [b[j, :] for j in range(b.shape[0])]
+    n = len(ours)
+    shop.stage("rows", n, counted=False)
+    for i, u in enumerate(ours):
+        values = like(np.array([float(function(u, v)) for v in theirs[0 if b is not None else i + 1 :]]), out)
+        if b is None:
+            out = put_rows(out, slice(row_start(i, n), row_start(i + 1, n)), values) if i < n - 1 else out
+        else:
+            out = put_rows(out, slice(i, i + 1), values[None, :])
+        shop.advance(1)
+    return out
+
+
+def rows_of_condensed(length: int) -> int:
+    """How many rows have that many pairs."""
+    n = (1 + math.isqrt(1 + 8 * length)) // 2
+    if length == 0 or row_start(n, n) != length:
+        raise ValueError(
+            f"A 1-D input must be the n (n - 1) / 2 distances of n >= 2 rows, as pdist gives; got {length}. "
+            "If it holds one feature, pass X.reshape(-1, 1)."
+        )
+    return n
+
+
+def handed_back(result: Array, given: Array) -> Array:
+    """A result in the library of `given`. One that was made for it on the host is not copied again."""
+    if is_torch_array(given) and isinstance(result, np.ndarray):
+        return namespace(given).asarray(result, device=device(given))
+    return like(result, given)
