@@ -39,7 +39,7 @@ def _resident(field):
     return np.nan
 
 
-def measure(run, judge=None, budget=1.0):
+def measure(run, scorer=None, budget=1.0):
     """The best time of up to five runs, and the rise in peak resident memory (on Linux) in the first.
 
     A run of under two seconds is always repeated, so that loading code is not counted.
@@ -55,18 +55,18 @@ def measure(run, judge=None, budget=1.0):
         times.append(time.perf_counter() - start)
         if len(times) == 1:
             megabytes = _resident("VmHWM:") - before
-    return Result(min(times), judge(outcome) if judge else np.nan, megabytes)
+    return Result(min(times), scorer(outcome) if scorer else np.nan, megabytes)
 
 
-def compare(title, contenders, judge=None):
+def compare(title, contenders, scorer=None):
     """Measure each contender, ours first, and print each one's time as a multiple of ours."""
     contenders[OURS]()  # compiles
     print(f"\n{title}\n  {'':24}{'ms':>10}{'objective':>16}{'MB':>7}{'ratio':>8}", flush=True)
     results = {}
     for name, run in contenders.items():
-        result = results[name] = measure(run, judge)
+        result = results[name] = measure(run, scorer)
         ratio = result.seconds / results[OURS].seconds
-        objective = f"{result.objective:.7g}" if judge else ""
+        objective = f"{result.objective:.7g}" if scorer else ""
         print(
             f"  {name:24}{1e3 * result.seconds:10.2f}{objective:>16}{result.megabytes:7.0f}{ratio:8.2f}",
             flush=True,

@@ -6,7 +6,7 @@ from xpcluster._centroid import seeding
 from xpcluster._kernels.space import Space
 from xpcluster._rows.engines import choose_engine
 from xpcluster._rows.rows import Rows
-from xpcluster._rows.sampling import miniature, random_blend
+from xpcluster._rows.sampling import coreset, random_blend
 from xpcluster._xp import to_host
 
 from . import reference
@@ -70,10 +70,10 @@ def test_membership_start_matches_the_definition(backend):
     assert_close(centers, shares.T @ X / shares.sum(axis=0)[:, None])
 
 
-def test_a_miniature_stands_for_the_whole(backend):
+def test_a_coreset_stands_for_the_whole(backend):
     X, _ = groups(20_000, 2)
     X[:3] = 1e6  # wild rows must not take every draw
-    sample = miniature(rows_of(backend, X), 2000, np.random.default_rng(0))
+    sample = coreset(rows_of(backend, X), 2000, np.random.default_rng(0))
     values, weight = to_host(sample.values), to_host(sample.weight)
     assert 1500 < len(values) <= 2000
     assert weight.sum() == pytest.approx(len(X), rel=0.05)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._pairwise.executor import Workshop
+from ._pairwise.executor import PairExecutor
 from ._pairwise.waiting import waiting
 from ._validation import points
 from ._xp import Array, like, namespace, on_device_of, widen
@@ -54,16 +54,16 @@ def pdist(
     n = values.shape[0]
     with on_device_of(values), waiting(verbose, "pdist") as report:
         x = widen(points.placed(values, engine))
-        shop = Workshop(x, engine, report)
+        executor = PairExecutor(x, engine, report)
         advice = "Take cdist of a few rows at a time; or pass the rows to linkage, with 'single' or 'ward'."
-        result = _result(shop, (n * (n - 1) // 2,), out, values, advice)
+        result = _result(executor, (n * (n - 1) // 2,), out, values, advice)
         if callable(metric):
-            result = points.call_on_pairs(partial(metric, **kwargs), values, None, result, shop)
+            result = points.call_on_pairs(partial(metric, **kwargs), values, None, result, executor)
         else:
             points.check_finite(x, X)
             fitted = points.fit(metric, x, kwargs)
-            shop.stage("rows", n - 1)
-            result = shop.engine.triangle(points.enter(x, fitted), fitted.gauge, result, shop)
+            executor.stage("rows", n - 1)
+            result = executor.engine.triangle(points.transform(x, fitted), fitted.spec, result, executor)
         return _deliver(result, out, values)
 
 
@@ -97,25 +97,31 @@ def cdist(
         )
     with on_device_of(first), waiting(verbose, "cdist") as report:
         a = widen(points.placed(first, engine))
-        shop = Workshop(a, engine, report)
-        result = _result(shop, (first.shape[0], second.shape[0]), out, first, "Take fewer rows at a time.")
+        executor = PairExecutor(a, engine, report)
+        result = _result(
+            executor, (first.shape[0], second.shape[0]), out, first, "Take fewer rows at a time."
+        )
         if callable(metric):
-            result = points.call_on_pairs(partial(metric, **kwargs), first, like(second, first), result, shop)
+            result = points.call_on_pairs(
+                partial(metric, **kwargs), first, like(second, first), result, executor
+            )
         else:
             b = like(second, a, a.dtype)
             points.check_finite(a, XA, "XA")
             points.check_finite(b, XB, "XB")
             fitted = points.fit(metric, namespace(a).concat([a, b]), kwargs)
-            a, b = points.enter(a, fitted, "XA"), points.enter(b, fitted, "XB")
-            shop.stage("rows", a.shape[0])
-            result = shop.engine.rectangle(a, b, fitted.gauge, result, shop)
+            a, b = points.transform(a, fitted, "XA"), points.transform(b, fitted, "XB")
+            executor.stage("rows", a.shape[0])
+            result = executor.engine.rectangle(a, b, fitted.spec, result, executor)
         return _deliver(result, out, first)
 
 
-def _result(shop: Workshop, shape: tuple[int, ...], out: Array | None, given: Array, advice: str) -> Array:
+def _result(
+    executor: PairExecutor, shape: tuple[int, ...], out: Array | None, given: Array, advice: str
+) -> Array:
     """The array that the passes fill: `out` itself, if they can."""
     if out is None:
-        return shop.allocate(shape, advice)
+        return executor.allocate(shape, advice)
     dtype = like(np.zeros(1), given).dtype
     usable = not isinstance(out, np.ndarray) or (out.flags.c_contiguous and out.flags.writeable)
     if not (
@@ -128,7 +134,7 @@ def _result(shop: Workshop, shape: tuple[int, ...], out: Array | None, given: Ar
         if np.may_share_memory(out, given):
             raise ValueError("out must not overlap the input.")
         return np.asarray(out)
-    return out if namespace(out) is namespace(shop.home) else shop.allocate(shape, advice)
+    return out if namespace(out) is namespace(executor.home) else executor.allocate(shape, advice)
 
 
 def _deliver(result: Array, out: Array | None, given: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from array_api_compat import is_array_api_obj
 
 from ._pairwise import trees
-from ._pairwise.executor import Workshop, require_memory
+from ._pairwise.executor import PairExecutor, require_memory
 from ._pairwise.waiting import waiting
 from ._validation import points
 from ._validation.inputs import is_frame
@@ -64,22 +64,22 @@ def linkage(
     rule, values = trees.read_method(method, metric), points.read_rows(y[None, :] if condensed else y)
     with on_device_of(values), waiting(verbose, "linkage") as report:
         x = points.placed(values, engine)
-        shop = Workshop(widen(x[:1, :1]), engine, report)
+        executor = PairExecutor(widen(x[:1, :1]), engine, report)
         if not condensed:
             trees.check_enough(x.shape[0])
         if condensed:
-            matrix = trees.tree_of_condensed(x[0, :], rule, shop)
+            matrix = trees.tree_of_condensed(x[0, :], rule, executor)
         elif callable(metric):
-            matrix = trees.tree_of_calls(values, metric, rule, shop)
+            matrix = trees.tree_of_calls(values, metric, rule, executor)
         elif metric == "precomputed":
             points.check_finite(x, y)
-            matrix = trees.tree_of_square(x, rule, shop)
+            matrix = trees.tree_of_square(x, rule, executor)
         else:
             x = widen(x)
             points.check_finite(x, y)
             _refuse_distances_as_rows(x)
             fitted = points.fit(metric, x, {})
-            matrix = trees.tree_of_points(points.enter(x, fitted), fitted, rule, shop)
+            matrix = trees.tree_of_points(points.transform(x, fitted), fitted, rule, executor)
         if optimal_ordering:
             given = x if metric == "precomputed" else pdist(values, metric, engine=engine)
             matrix = _ordered(matrix, _host(given[0, :] if condensed else given))

@@ -135,7 +135,7 @@ def xie_beni(X: Any, memberships: Any, centers: Any, *, m: float = 2.0) -> float
                 f"got {tuple(centers.shape)}."
             )
         rows = leave_out(rows, None if table.omitted is None else like(table.omitted, rows.home), X)
-        shares, centers = like(table.values, rows.home), rows.enter(centers)
+        shares, centers = like(table.values, rows.home), rows.transform(centers)
         distances = rows.engine.distances(centers)
 
         def sweep(block: Block) -> Array:

@@ -136,7 +136,7 @@ def test_a_faulty_kernel_warns_once_and_is_replaced(monkeypatch, cupy, probe, fa
     if fault == "compile":
         monkeypatch.setattr(launch, "_load", load)
     else:
-        monkeypatch.setattr(hard, "enter_moves", lambda *arguments: None)
+        monkeypatch.setattr(hard, "accumulate_moves", lambda *arguments: None)
     X, truth = groups(40, 2, dtype="f4")
     model = xc.KMeans(4, init=X[:4])
     with pytest.warns(RuntimeWarning, match="ptxas failed" if fault == "compile" else "differ") as caught:

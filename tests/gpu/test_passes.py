@@ -210,8 +210,10 @@ def test_close_calls_that_float16_gets_wrong(cupy, triton, d, k, dtype):
 def test_rows_are_searched_only_near_centres_that_moved(monkeypatch, cupy, triton, d):
     from xpcluster._kernels.cuda import hard, lists
 
-    searches, enter_moves = [], hard.enter_moves
-    monkeypatch.setattr(hard, "enter_moves", lambda *args: searches.append(args[2]) or enter_moves(*args))
+    searches, accumulate_moves = [], hard.accumulate_moves
+    monkeypatch.setattr(
+        hard, "accumulate_moves", lambda *args: searches.append(args[2]) or accumulate_moves(*args)
+    )
     X, _ = groups(120, d, k=4, dtype="f4")
     centers = X[:4] + 1
     block = block_of(cupy, X, centers)

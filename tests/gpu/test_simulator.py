@@ -40,7 +40,7 @@ def test_offsets_beyond_32_bits(cupy, card):
     from xpcluster._kernels.cuda import lists
     from xpcluster._kernels.cuda.nearest import Finder
     from xpcluster._kernels.cuda.pairs import pair
-    from xpcluster._kernels.cuda.running_sums import enter_moves, new_ledger
+    from xpcluster._kernels.cuda.running_sums import accumulate_moves, new_running
 
     n, d = 2**23 + 5, 256
     X = np.zeros((n, d), np.uint8)
@@ -50,8 +50,8 @@ def test_offsets_beyond_32_bits(cupy, card):
     labels[-1], listed[lists.STALE.value * n] = -1, n - 1
     lengths = (np.arange(5) == lists.STALE.value).astype("i4")
     search = lists.Search(*map(cupy_model.ndarray, (labels, gaps, listed, lengths)), True, 1e-5)
-    pairs, (ledger, pending) = pair(cupy_model.ndarray(X), cupy.asarray(centers)), new_ledger(3, d, False)
+    pairs, (running, pending) = pair(cupy_model.ndarray(X), cupy.asarray(centers)), new_running(3, d, False)
     Finder(pairs.centers)(pairs, search, [lists.STALE])
-    enter_moves(pairs, None, search, ledger, pending)
+    accumulate_moves(pairs, None, search, running, pending)
     assert labels[-1] == 1
-    assert_close(to_host(ledger.sums().squares)[1], reference.squared_distances(X[-1:], centers)[0, 1:2])
+    assert_close(to_host(running.sums().squares)[1], reference.squared_distances(X[-1:], centers)[0, 1:2])

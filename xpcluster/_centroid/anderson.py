@@ -18,21 +18,21 @@ class Anderson:
         self._steps: deque[Array] = deque(maxlen=_DEPTH + 1)
         self._rest = 2  # plain steps to take before the next leap
         self._rejections = 0
-        self._leapt = False
+        self._extrapolated = False
 
-    def leap(self, clusters: Clusters) -> Array | None:
+    def extrapolate(self, clusters: Clusters) -> Array | None:
         """Record the step from these centres to their means. Returns where to go, or None for the means."""
         xp, shape = namespace(clusters.means), clusters.means.shape
         end = xp.reshape(widen(clusters.means), (-1,))
         step = end - xp.reshape(widen(clusters.centers), (-1,))
         self._ends.append(end)
         self._steps.append(step)
-        if self._leapt:
+        if self._extrapolated:
             self._rejections = 0
         self._rest -= 1
         size = float(clusters.shift.sum()) ** 0.5
-        self._leapt = self._rest < 0 and len(self._steps) > 1 and size > 0
-        if not self._leapt:
+        self._extrapolated = self._rest < 0 and len(self._steps) > 1 and size > 0
+        if not self._extrapolated:
             return None
         changes = (xp.stack(list(self._steps)[:-1]) - step) / size
         # Products by broadcasting: a threaded BLAS would round them by its thread count.
@@ -46,6 +46,6 @@ class Anderson:
         """The last leap raised the objective: forget the past, and wait longer each time that happens."""
         self._ends.clear()
         self._steps.clear()
-        self._leapt = False
+        self._extrapolated = False
         self._rejections += 1
         self._rest = min(2**self._rejections, 8)

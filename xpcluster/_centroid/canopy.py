@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .._rows.gaps import Gaps, draw_by_weight, quantiles
+from .._rows.gaps import ClosestDistances, draw_by_weight, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
+from .._rows.sampling import coreset
 from .._rows.statistics import assign
 from .._scores.groups import means_within
 from .._xp import Array, take_rows, to_host, widen
@@ -23,7 +23,7 @@ def canopy(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     stop being candidates. T2 shrinks until k canopies are well filled. T1 lies halfway from T2 to the
     distance between the two closest leaders, so no canopy takes in another's leader.
     """
-    sample = miniature(rows, seeding_size(rows, k), rng)
+    sample = coreset(rows, seeding_size(rows, k), rng)
     leaders, mass, tight = _leaders(sample, k, rng)
     leaders = take_rows(leaders, np.resize(np.argsort(-mass, kind="stable"), k))
     if tight**2 <= sample.space.resolution:  # every distinct row leads; if they are too few, some repeat
@@ -36,7 +36,7 @@ def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.nd
     """The rows that lead canopies, the weight nearest to each, and T2."""
     xp, most = rows.xp, 4 * k + 32
     leaders = [draw_by_weight(rows, rng)]
-    gaps = Gaps(rows, leaders[0])
+    gaps = ClosestDistances(rows, leaders[0])
     tight = reach = gaps.farthest()[1]  # squared, as gaps are
     while True:
         mass = assign(rows, xp.concat(leaders)).mass

@@ -29,9 +29,15 @@ def cmeans(
             repeated = bool(clusters.spacing.min() <= rows.space.resolution + clusters.shift.sum() * 4)
             return Solution(clusters, history, True, m, collapsed=repeated)
         # Among crowded centres the nearest fixed point may be a saddle, which a leap would land on.
-        leap = anderson.leap(clusters) if accelerate and not settled.crowded and clusters.mass.all() else None
-        trial = share(rows, next_centers(rows, clusters) if leap is None else rows.as_centers(leap), m)
-        if leap is None or trial.objective <= clusters.objective:
+        extrapolated = (
+            anderson.extrapolate(clusters)
+            if accelerate and not settled.crowded and clusters.mass.all()
+            else None
+        )
+        trial = share(
+            rows, next_centers(rows, clusters) if extrapolated is None else rows.as_centers(extrapolated), m
+        )
+        if extrapolated is None or trial.objective <= clusters.objective:
             converged = settled(clusters, trial) and bool(trial.mass.all())
             clusters = trial
         else:

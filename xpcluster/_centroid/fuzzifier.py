@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
+from .._rows.sampling import coreset
 from .._xp import Array
 from .cmeans import cmeans
 from .records import Solution, Stopping
@@ -16,7 +16,7 @@ _PROBE = Stopping(max_iter=200, tol=1e-7)
 
 def usable_ms(rows: Rows, centers: Array, rng: np.random.Generator, below: float = np.inf) -> Iterator[float]:
     """The rungs of the ladder, from the top, at which these centres stay distinct on a sample."""
-    sample = miniature(rows, max(4096, 16 * centers.shape[0]), rng)
+    sample = coreset(rows, max(4096, 16 * centers.shape[0]), rng)
     for m in LADDER:
         if m < below:
             probe = cmeans(sample, centers, m, _PROBE, accelerate=True, probe=True)

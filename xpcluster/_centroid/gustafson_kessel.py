@@ -61,12 +61,12 @@ def gustafson_kessel(
             history.append(clusters.objective)
             repeated = bool(clusters.spacing.min() <= rows.space.resolution)
             return _solution(frame, state, Solution(clusters, history, True, m, repeated))
-        may_leap = accelerate and not steady.crowded and clusters.mass.all()
-        leap = _leap(rows, frame, state, anderson, radius) if may_leap else None
+        may_extrapolate = accelerate and not steady.crowded and clusters.mass.all()
+        extrapolated = _extrapolate(rows, frame, state, anderson, radius) if may_extrapolate else None
         trial = measure(
-            rows, frame, leap or state.following._replace(centers=next_centers(rows, clusters)), m
+            rows, frame, extrapolated or state.following._replace(centers=next_centers(rows, clusters)), m
         )
-        if leap is None or trial.clusters.objective <= clusters.objective:
+        if extrapolated is None or trial.clusters.objective <= clusters.objective:
             converged = steady(clusters, trial.clusters) and bool(trial.clusters.mass.all())
             if converged and by_membership:
                 tables = (ellipsoids.memberships(rows, s.now.centers, s.norms, m) for s in (state, trial))
@@ -123,17 +123,19 @@ def _flat_logarithms(frame: Frame, shapes: Shapes) -> Array:
     return frame.xp.reshape(shapes.apply(shapes.logs), (shapes.logs.shape[0], -1)) / (2 * frame.rank**0.5)
 
 
-def _leap(rows: Rows, frame: Frame, state: Measured, anderson: Anderson, radius: float) -> Ellipsoids | None:
+def _extrapolate(
+    rows: Rows, frame: Frame, state: Measured, anderson: Anderson, radius: float
+) -> Ellipsoids | None:
     xp, r = rows.xp, frame.rank
     now, following = (
-        xp.concat([frame.enter(each.centers), radius * _flat_logarithms(frame, each.shapes)], axis=1)
+        xp.concat([frame.transform(each.centers), radius * _flat_logarithms(frame, each.shapes)], axis=1)
         for each in (state.now, state.following)
     )
-    leap = anderson.leap(state.clusters._replace(centers=now, means=following))
-    if leap is None:
+    extrapolated = anderson.extrapolate(state.clusters._replace(centers=now, means=following))
+    if extrapolated is None:
         return None
-    centers = state.following.centers + frame.leave(leap[:, :r] - following[:, :r])
-    logarithms = xp.reshape(leap[:, r:], (-1, r, r)) * (2 * r**0.5 / radius)
+    centers = state.following.centers + frame.inverse_transform(extrapolated[:, :r] - following[:, :r])
+    logarithms = xp.reshape(extrapolated[:, r:], (-1, r, r)) * (2 * r**0.5 / radius)
     return Ellipsoids(rows.as_centers(centers), frame.from_logarithms(logarithms))
 
 

@@ -1,4 +1,4 @@
-"""ISODATA without thresholds: changes are tried on a miniature of the rows and judged by their merit."""
+"""ISODATA without thresholds: changes are tried on a coreset of the rows and judged by their merit."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
+from .._rows.sampling import coreset
 from .._rows.statistics import Clusters, moments, share
-from .._scores.merit import Judge
+from .._scores.merit import BicScorer
 from .._xp import Array
 from .isodata import Fuzziness, Rule, isodata
 from .records import Event, Solution, Stopping
@@ -21,7 +21,7 @@ _TIE = 2e-3  # partitions of one k whose merits differ by less are much the same
 class Path(NamedTuple):
     """A partition of a sample, and the changes that led to it. Each step counts as an iteration."""
 
-    judge: Judge
+    scorer: BicScorer
     clusters: Clusters
     merit: float
     steps: list[tuple[Array, float]]  # the centres and the objective after each
@@ -29,7 +29,7 @@ class Path(NamedTuple):
 
     @property
     def sample(self) -> Rows:
-        return self.judge.rows
+        return self.scorer.rows
 
     @property
     def k(self) -> int:
@@ -57,9 +57,9 @@ def search(rows: Rows, centers: Array, rule: Rule, most_steps: int, rng: np.rand
     need pay. That is why splitting goes on to the limit before any result is judged. `rule` must have
     thresholds that never apply.
     """
-    sample = miniature(rows, max(4096, 100 * rule.max_clusters), rng)
-    judge = Judge(sample)
-    start = _settle(judge, centers, rule, [], [])
+    sample = coreset(rows, max(4096, 100 * rule.max_clusters), rng)
+    scorer = BicScorer(sample)
+    start = _settle(scorer, centers, rule, [], [])
     grown = list(_walk(start, rule, most_steps, _split_widest))
     paths = [start, *grown]
     fewest = [start] if start.k == rule.min_clusters else []
@@ -76,7 +76,7 @@ def search(rows: Rows, centers: Array, rule: Rule, most_steps: int, rng: np.rand
     peak = max(paths, key=lambda path: path.merit)
     # If no partition beats a single cluster, every cut is arbitrary, and the fewest are best.
     middle = sample.as_centers(moments(sample).mean[None, :])
-    if fewest and peak.k > rule.min_clusters and judge.of_centers(middle) > peak.merit:
+    if fewest and peak.k > rule.min_clusters and scorer.of_centers(middle) > peak.merit:
         return fewest[0]
     # Of the paths that end in much the same partition, the shortest tells its story best.
     return min(
@@ -90,20 +90,20 @@ Change = Callable[[Path, Rule], tuple[Array, list[Event]] | None]
 def _walk(path: Path, rule: Rule, most_steps: int, change: Change) -> Iterator[Path]:
     """Make one kind of change again and again, for as long as it lasts."""
     while len(path.steps) < most_steps and (changed := change(path, rule)):
-        k, path = path.k, _settle(path.judge, changed[0], rule, path.steps, path.events + changed[1])
+        k, path = path.k, _settle(path.scorer, changed[0], rule, path.steps, path.events + changed[1])
         if path.k == k:  # drops undid it
             return
         yield path
 
 
 def _settle(
-    judge: Judge, centers: Array, rule: Rule, steps: list[tuple[Array, float]], log: list[Event]
+    scorer: BicScorer, centers: Array, rule: Rule, steps: list[tuple[Array, float]], log: list[Event]
 ) -> Path:
-    solution = isodata(judge.rows, centers, rule, _SETTLE)
+    solution = isodata(scorer.rows, centers, rule, _SETTLE)
     clusters = solution.clusters
     log = log + [event._replace(iteration=len(steps) + 1) for event in solution.events]
     steps = [*steps, (clusters.centers, clusters.objective)] if log else steps
-    return Path(judge, clusters, judge.of_clusters(clusters), steps, log)
+    return Path(scorer, clusters, scorer.of_clusters(clusters), steps, log)
 
 
 def _split_widest(path: Path, rule: Rule) -> tuple[Array, list[Event]] | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._rows.gaps import Gaps
+from .._rows.gaps import ClosestDistances
 from .._rows.rows import Rows
 from .._rows.statistics import Clusters, assign
 from .._xp import Array, take_rows
@@ -30,7 +30,7 @@ def next_centers(rows: Rows, clusters: Clusters) -> Array:
         return clusters.means
     filled, empty = np.flatnonzero(clusters.mass), np.flatnonzero(clusters.mass == 0)
     parts = [take_rows(clusters.means, filled)]
-    gaps = Gaps(rows, parts[0])
+    gaps = ClosestDistances(rows, parts[0])
     while len(parts) <= len(empty):
         row, gap = gaps.farthest()
         if gap <= rows.space.resolution:  # every row has a centre on it, so the rest can only repeat one

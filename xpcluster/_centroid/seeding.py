@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from .._rows.gaps import Gaps, draw_by_weight, quantiles
+from .._rows.gaps import ClosestDistances, draw_by_weight, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import miniature, random_indices
+from .._rows.sampling import coreset, random_indices
 from .._rows.statistics import assign, extent
 from .._xp import Array, like, take_rows, to_host, widen
 from .lloyd import lloyd
@@ -30,15 +30,15 @@ def uniform(rows: Rows, k: int, rng: np.random.Generator) -> Array:
 def maximin(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     """A random row, then always the row farthest from the centres so far."""
     centers = [draw_by_weight(rows, rng)]
-    gaps = Gaps(rows, centers[0])
+    gaps = ClosestDistances(rows, centers[0])
     while len(centers) < k:
         centers.append(gaps.add_best(gaps.farthest()[0]))
     return rows.xp.concat(centers)
 
 
 def kmeans_plus_plus(rows: Rows, k: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++, on a miniature of the rows where they are many."""
-    return greedy_seeds(miniature(rows, seeding_size(rows, k), rng), k, rng)
+    """Greedy k-means++, on a coreset of the rows where they are many."""
+    return greedy_seeds(coreset(rows, seeding_size(rows, k), rng), k, rng)
 
 
 def greedy_seeds(rows: Rows, k: int, rng: np.random.Generator) -> Array:
@@ -48,7 +48,7 @@ def greedy_seeds(rows: Rows, k: int, rng: np.random.Generator) -> Array:
 def kmeans_parallel(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     """k-means||: a few rounds draw many candidates at once; weighted by population, they are reclustered."""
     candidates = [draw_by_weight(rows, rng)]
-    gaps = Gaps(rows, candidates[0])
+    gaps = ClosestDistances(rows, candidates[0])
     for round_ in range(5):
         candidates.append(gaps.draw(quantiles(rows, rng, 2 * k)))
         if round_ < 4:
@@ -62,7 +62,7 @@ def _grow(rows: Rows, centers: Array, count: int, rng: np.random.Generator, tria
     """`centers` and `count` more, each the best of `trials` rows drawn by squared distance to the rest."""
     if count == 0:
         return centers
-    gaps, draws = Gaps(rows, centers), quantiles(rows, rng, count, trials)
+    gaps, draws = ClosestDistances(rows, centers), quantiles(rows, rng, count, trials)
     return rows.xp.concat([centers, *(gaps.add_best(gaps.draw(draws[step, :])) for step in range(count))])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.space import Space
 from .._rows import results
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
+from .._rows.sampling import coreset
 from .._scores.groups import describe
 from .._xp import Array, like, put_rows, take_rows, to_host
 from .gustafson_kessel import Ellipsoids, gustafson_kessel, measure, weigh
@@ -43,7 +43,7 @@ def best_ellipsoids(
     k, frame = centers.shape[0], Frame(rows, centers, max_condition)
     starts = [Ellipsoids(centers, frame.round(k))]
     if explore or len(ms) > 1:
-        sample = miniature(rows, max(seeding_size(rows, k), 8 * k * frame.rank), rng)
+        sample = coreset(rows, max(seeding_size(rows, k), 8 * k * frame.rank), rng)
         starts += _joined_starts(sample, frame, k, rng) if explore and k > 1 else []
     for m in ms:
         start, last = starts[0], m == ms[-1]
@@ -95,7 +95,7 @@ def _join(frame: Frame, mass: np.ndarray, means: Array, covariances: Array, k: i
     def unions(i: int, others: np.ndarray) -> tuple[Array, Array]:
         pull = like(mass[others] / (mass[others] + mass[i] + 1e-300), means)[:, None]
         gaps = take_rows(means, others) - means[i, :]
-        between, share = frame.enter(gaps), pull[:, :, None]
+        between, share = frame.transform(gaps), pull[:, :, None]
         own = covariances[i, ...] + share * between[:, :, None] * between[:, None, :]
         return means[i, :] + pull * gaps, (1 - share) * own + share * take_rows(covariances, others)
 

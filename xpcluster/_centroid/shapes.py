@@ -46,15 +46,15 @@ class Frame:
         self._units = like(units, pooled)
         self._floor = 1 / min(max_condition, 1e-3 / eps)
 
-    def enter(self, offsets: Array) -> Array:
+    def transform(self, offsets: Array) -> Array:
         """Vectors of the working space, shape (..., d), in this frame."""
         return offsets @ self._select / self._units
 
-    def leave(self, offsets: Array) -> Array:
+    def inverse_transform(self, offsets: Array) -> Array:
         return (offsets * self._units) @ self._select.T
 
     def enter_covariances(self, covariances: Array) -> Array:
-        return self.enter(self.enter(covariances).mT)
+        return self.transform(self.transform(covariances).mT)
 
     def shapes(self, covariances: Array) -> Shapes:
         """The shapes of covariances in this frame. One that is zero is round."""
@@ -85,4 +85,4 @@ class Frame:
 
     def roots(self, shapes: Shapes) -> Array:
         """Tables R of the working space, shape (k, d, d), for which each shape is ``R.T @ R``."""
-        return self._select @ self.leave(shapes.apply(self.xp.exp(shapes.logs / 2)))
+        return self._select @ self.inverse_transform(shapes.apply(self.xp.exp(shapes.logs / 2)))

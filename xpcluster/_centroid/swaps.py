@@ -6,9 +6,9 @@ A round adds a few centres, lets all settle, removes as many again, and keeps th
 
 import numpy as np
 
-from .._rows.gaps import Gaps, quantiles
+from .._rows.gaps import ClosestDistances, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
+from .._rows.sampling import coreset
 from .._rows.statistics import between, utilities
 from .._xp import Array, take_rows
 from .lloyd import lloyd
@@ -20,10 +20,10 @@ _SETTLE = Stopping(max_iter=6, tol=0.005, stop_on="membership")
 
 
 def best_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
-    """The best centres that a short search on a miniature of the rows can find."""
+    """The best centres that a short search on a coreset of the rows can find."""
     size = seeding_size(rows, k)
-    sample = miniature(rows, max(size, 32 * k), rng)
-    best = lloyd(sample, greedy_seeds(miniature(sample, size, rng), k, rng), _SETTLE).clusters
+    sample = coreset(rows, max(size, 32 * k), rng)
+    best = lloyd(sample, greedy_seeds(coreset(sample, size, rng), k, rng), _SETTLE).clusters
     passes, patience = _budget(rows, sample, k)
     failures, breadth = 0, max(3, k // 8)
     while k > 1 and passes > 0 and failures < patience and not best.is_exact(sample):
@@ -55,7 +55,7 @@ def _add(rows: Rows, centers: Array, count: int, rng: np.random.Generator) -> Ar
 
     With many features a centre placed on the row itself would win no other row.
     """
-    drawn = Gaps(rows, centers).draw(quantiles(rows, rng, count))
+    drawn = ClosestDistances(rows, centers).draw(quantiles(rows, rng, count))
     homes = take_rows(centers, rows.engine.labels(centers).run(drawn)[0])
     return rows.xp.concat([centers, rows.as_centers(homes + (drawn - homes) / 2)])
 

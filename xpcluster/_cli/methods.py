@@ -103,7 +103,7 @@ def complete_rows(X: np.ndarray, scale: str | None, metric: str = "euclidean") -
 
 def as_fitted(model: Any, X: np.ndarray) -> np.ndarray:
     """Rows after the model's scaling, in which its distances are taken."""
-    return model._space.enter(np.asarray(X))
+    return model._space.transform(np.asarray(X))
 
 
 def _distance(model: Any) -> str:

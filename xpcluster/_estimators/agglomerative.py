@@ -80,13 +80,13 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
         with self._open(X) as opened:
             self._check_enough(opened)
             if metric == "precomputed":
-                matrix = trees.tree_of_square(opened.values, method, opened.shop)
+                matrix = trees.tree_of_square(opened.values, method, opened.executor)
             elif callable(metric):
-                matrix = trees.tree_of_calls(opened.values, metric, method, opened.shop)
+                matrix = trees.tree_of_calls(opened.values, metric, method, opened.executor)
             else:
                 opened, fitted, x = self._fit_points(opened, metric, {})
                 self._check_enough(opened)
-                matrix = trees.tree_of_points(x, fitted, method, opened.shop)
+                matrix = trees.tree_of_points(x, fitted, method, opened.executor)
             k = self._count(matrix[:, 2])
             labels = cut(matrix, k)
             if metric != "precomputed":

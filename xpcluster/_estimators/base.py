@@ -28,7 +28,7 @@ from .._xp import Array, has_float64, like, on_device_of, take_rows
 from .fitted import CenterModel
 from .progress import progress
 
-Search = Callable[[Rows, np.random.Generator], Solution]
+Solver = Callable[[Rows, np.random.Generator], Solution]
 Start = Callable[[Rows, int, np.random.Generator], Array]
 
 MAX_CLUSTERS = 2**24  # kernels carry labels in float32 lanes
@@ -73,7 +73,7 @@ class CenterEstimator(CenterModel):
         """
         return self._fit(X, sample_weight)
 
-    def _fit(self, X: Any, sample_weight: Any, search: Search | None = None) -> Self:
+    def _fit(self, X: Any, sample_weight: Any, search: Solver | None = None) -> Self:
         self._check_parameters()
         rng, table, names = make_generator(self.random_state), self._read(X), feature_names(X)
         rows = self._open(table, sample_weight, self._most_clusters())
@@ -89,14 +89,14 @@ class CenterEstimator(CenterModel):
                     return self._learn(hasty, table, names, self._best_of_restarts, rng)
                 except Unusual:
                     rng.bit_generator.state = state
-            rows = validate.make_safe(*validate.vet(rows, self.nan_policy, names))
+            rows = validate.choose_precision(*validate.check_finite(rows, self.nan_policy, names))
             self._check_enough(rows)
             rows = validate.omit_directionless(self._in_space(rows))
             self._check_enough(rows)
             return self._learn(rows, table, names, search or self._best_of_restarts, rng)
 
     def _learn(
-        self, rows: Rows, table: Table, names: np.ndarray | None, search: Search, rng: np.random.Generator
+        self, rows: Rows, table: Table, names: np.ndarray | None, search: Solver, rng: np.random.Generator
     ) -> Self:
         training = uniform_sample(rows, self.max_samples or rows.shape[0], rng)
         if training is rows:  # a sample is ready for its passes already
@@ -232,7 +232,7 @@ class CenterEstimator(CenterModel):
             if isinstance(values, Stored | Csr):
                 values = values.array
             given = given(values, k, random_state=np.random.RandomState(rng.integers(2**32)))
-        return rows.enter(read_centers(given, (k, rows.shape[1])))
+        return rows.transform(read_centers(given, (k, rows.shape[1])))
 
     def _number(self, rows: Rows, centers: Array) -> tuple[Array, Array, np.ndarray]:
         """The centres in their final order, as reported and as `predict` will see them; and that order."""
@@ -247,5 +247,5 @@ class CenterEstimator(CenterModel):
     def _report(self, rows: Rows, centers: Array, dtype: str) -> tuple[Array, Array]:
         """Centres in the data's units, and as they come back from there."""
         xp, space = rows.xp, rows.space
-        reported = xp.astype(centers if space.plain else rows.leave(centers), getattr(xp, dtype))
-        return reported, centers if space.plain and dtype == space.dtype else rows.enter(reported)
+        reported = xp.astype(centers if space.plain else rows.inverse_transform(centers), getattr(xp, dtype))
+        return reported, centers if space.plain and dtype == space.dtype else rows.transform(reported)

@@ -102,7 +102,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
         def run(rows: Rows) -> T:
             rows = with_metric(rows)
-            return job(rows, rows.enter(self.cluster_centers_))
+            return job(rows, rows.transform(self.cluster_centers_))
 
         with on_device_of(rows.home):
             if rows.remembers:
@@ -113,7 +113,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 except Unusual:
                     pass
             names = getattr(self, "feature_names_in_", None)
-            rows, largest, _ = validate.vet(rows, self.nan_policy, names, first_row)
+            rows, largest, _ = validate.check_finite(rows, self.nan_policy, names, first_row)
             return run(validate.omit_directionless(validate.adopt(rows, self._space, largest)))
 
     def _apply(self, X: Any, result: Result, out: Any = None) -> Array:

@@ -125,7 +125,7 @@ class GustafsonKessel(FuzzyCMeans):
         # Numbered here, so that the shapes follow their centres.
         xp, clusters = rows.xp, solution.clusters
         reported = xp.astype(
-            rows.leave(clusters.centers), getattr(xp, min(rows.natural_dtype, rows.space.dtype))
+            rows.inverse_transform(clusters.centers), getattr(xp, min(rows.natural_dtype, rows.space.dtype))
         )
         order = stable_order(reported)
         clusters = clusters._replace(centers=take_rows(clusters.centers, order), mass=clusters.mass[order])
@@ -149,7 +149,7 @@ class GustafsonKessel(FuzzyCMeans):
         self._norms, roots = solution.shapes
         space = rows.space if rows.space.shift is None else replace(rows.space, shift=0 * rows.space.shift)
         with serial_blas(), np.errstate(over="ignore", invalid="ignore"):  # squares of values near 1e200
-            roots = space.leave(roots)
+            roots = space.inverse_transform(roots)
             self.covariances_ = roots.mT @ roots
 
     def _fit(self, *arguments: Any) -> Any:

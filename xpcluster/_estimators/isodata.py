@@ -9,8 +9,8 @@ from .._centroid.isodata import Fuzziness, Rule, isodata
 from .._centroid.isodata_auto import search
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
-from .._rows.sampling import miniature
-from .._scores.merit import Judge
+from .._rows.sampling import coreset
+from .._scores.merit import BicScorer
 from .._validation.parameters import check_integer, check_number
 from .._xp import Array
 from .base import CenterEstimator
@@ -68,8 +68,8 @@ class Reshaping(CenterEstimator):
 
     def _rank(self, solution: Solution, rows: Rows) -> Any:
         # The objective alone would always favour more clusters.
-        sample = miniature(rows, max(4096, 100 * self._most_clusters()), np.random.default_rng(0))
-        return solution.collapsed, -Judge(sample).of_centers(solution.clusters.centers)
+        sample = coreset(rows, max(4096, 100 * self._most_clusters()), np.random.default_rng(0))
+        return solution.collapsed, -BicScorer(sample).of_centers(solution.clusters.centers)
 
     def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
         super()._store(solution, objective, rows)

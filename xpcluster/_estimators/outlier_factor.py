@@ -15,11 +15,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._kernels.array_api import pairs
-from .._kernels.pair_contract import Gauge, Search
+from .._kernels.pair_contract import MetricSpec, NeighborSearch
 from .._pairwise import trees
 from .._pairwise.distances import Metric
 from .._pairwise.duplicates import distinct, distinct_by_distance
-from .._pairwise.executor import Workshop
+from .._pairwise.executor import PairExecutor
 from .._pairwise.outliers import Density, fit_factors, gather, new_factors
 from .._validation import points
 from .._validation.features import check_features
@@ -123,7 +123,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
                 x = targets = opened.values
             elif callable(name):
                 metric, targets = partial(name, **options), opened.values
-                x = _table_of_calls(metric, targets, targets, opened.shop)
+                x = _table_of_calls(metric, targets, targets, opened.executor)
             else:
                 options = {"p": self.p, **options} if name == "minkowski" else options
                 opened, metric, x = self._fit_points(opened, name, options)
@@ -131,9 +131,9 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
             firsts, positions = distinct(x) if isinstance(metric, Metric) else distinct_by_distance(x)
             k = self._usable_neighbors(len(firsts))
             queries = take_rows(x, firsts) if len(firsts) < x.shape[0] else x
-            counts = like(np.bincount(positions).astype(float), opened.shop.home)
-            search, gauge = _search(metric, targets, firsts, opened.shop, len(firsts))
-            density, factors = fit_factors(search, gauge, queries, counts, k)
+            counts = like(np.bincount(positions).astype(float), opened.executor.home)
+            search, spec = _search(metric, targets, firsts, opened.executor, len(firsts))
+            density, factors = fit_factors(search, spec, queries, counts, k)
             scores = -take_rows(factors, positions)
             share = self.contamination
             offset = -1.5 if isinstance(share, str) else np.quantile(to_host(scores), share)
@@ -165,12 +165,12 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
     @_novelty_is(True)
     def score_samples(self, X: Any) -> Array:
         """The negated outlier factor of each new row among the fitted ones."""
-        with self._reopen(X, distinct_only=True) as (opened, queries, search, gauge):
-            home = opened.shop.home
+        with self._reopen(X, distinct_only=True) as (opened, queries, search, spec):
+            home = opened.executor.home
             if not len(opened.present):
                 return opened.for_every_row(home[0, :0], math.nan)
             density = Density(*(like(each, home, home.dtype) for each in self._density))
-            factors = new_factors(search, gauge, queries, density, self.n_neighbors_)
+            factors = new_factors(search, spec, queries, density, self.n_neighbors_)
             return opened.for_every_row(-factors, math.nan)
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -184,7 +184,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
         check_integer("n_neighbors", k, 1)
         if k + itself > self.n_samples_fit_:
             raise ValueError(f"n_neighbors={k} is more than the {self.n_samples_fit_ - itself} fitted rows.")
-        with self._reopen(X, distinct_only=False) as (opened, queries, search, gauge):
+        with self._reopen(X, distinct_only=False) as (opened, queries, search, spec):
             xp = namespace(queries)
             raw, found = search(queries, k + itself)
             if itself:  # among many duplicates a row may miss itself, and then the last one goes
@@ -192,7 +192,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
                 others = xp.argsort(xp.astype(own, xp.int8), axis=1, stable=True)[:, :k]
                 raw, found = (xp.take_along_axis(each, others, axis=1) for each in (raw, found))
             rows = opened.for_every_row(gather(like(self._present, found), found), -1)
-            return (opened.for_every_row(gauge.finish(raw), math.nan), rows) if return_distance else rows
+            return (opened.for_every_row(spec.finish(raw), math.nan), rows) if return_distance else rows
 
     def _verdicts(self, scores: Array) -> Array:
         xp = namespace(scores)
@@ -222,7 +222,9 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
         return max(1, min(int(self.n_neighbors), n_distinct - 1))
 
     @contextmanager
-    def _reopen(self, X: Any, distinct_only: bool) -> Iterator[tuple[Opened, Array, Search, Gauge]]:
+    def _reopen(
+        self, X: Any, distinct_only: bool
+    ) -> Iterator[tuple[Opened, Array, NeighborSearch, MetricSpec]]:
         """New rows, or the fitted ones if X is None, as queries of a search among the fitted ones."""
         check_is_fitted(self)
         if X is not None:
@@ -235,30 +237,30 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
             elif isinstance(self._metric, Metric):
                 opened, queries = self._as_points(opened, self._metric)
             if callable(self._metric):
-                queries = _table_of_calls(self._metric, queries, targets, opened.shop)
+                queries = _table_of_calls(self._metric, queries, targets, opened.executor)
             chosen = self._firsts if distinct_only else np.arange(self.n_samples_fit_)
-            yield opened, queries, *_search(self._metric, targets, chosen, opened.shop, queries.shape[0])
+            yield opened, queries, *_search(self._metric, targets, chosen, opened.executor, queries.shape[0])
 
 
-def _table_of_calls(function: Any, a: Array, b: Array, shop: Workshop) -> Array:
-    table = shop.allocate((a.shape[0], b.shape[0]), "A built-in metric needs no table of distances.")
-    table = points.call_on_pairs(function, a, b, table, shop)
+def _table_of_calls(function: Any, a: Array, b: Array, executor: PairExecutor) -> Array:
+    table = executor.allocate((a.shape[0], b.shape[0]), "A built-in metric needs no table of distances.")
+    table = points.call_on_pairs(function, a, b, table, executor)
     points.check_finite(table, None, "The table of the metric's distances")
     return table
 
 
 def _search(
-    metric: Any, targets: Array, chosen: np.ndarray, shop: Workshop, n_queries: int
-) -> tuple[Search, Gauge]:
+    metric: Any, targets: Array, chosen: np.ndarray, executor: PairExecutor, n_queries: int
+) -> tuple[NeighborSearch, MetricSpec]:
     """A search among the `chosen` targets. Without a built-in metric, queries are their distances to all."""
     if isinstance(metric, Metric):
-        targets, gauge = (
+        targets, spec = (
             take_rows(targets, chosen) if len(chosen) < targets.shape[0] else targets,
-            metric.gauge,
+            metric.spec,
         )
-        search = shop.engine.search(widen(targets), gauge, shop, n_queries)
+        search = executor.engine.search(widen(targets), spec, executor, n_queries)
     else:
-        xp, columns, gauge = namespace(shop.home), like(chosen, shop.home), Gauge()
-        search = pairs.search_table(lambda table: widen(xp.take(table, columns, axis=1)), columns, shop)
-    shop.stage("rows", n_queries)
-    return search, gauge
+        xp, columns, spec = namespace(executor.home), like(chosen, executor.home), MetricSpec()
+        search = pairs.search_table(lambda table: widen(xp.take(table, columns, axis=1)), columns, executor)
+    executor.stage("rows", n_queries)
+    return search, spec

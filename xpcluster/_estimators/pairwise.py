@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._pairwise.distances import Metric
-from .._pairwise.executor import Workshop
+from .._pairwise.executor import PairExecutor
 from .._pairwise.waiting import waiting
 from .._rows import validate
 from .._rows.engines import open_rows
@@ -30,7 +30,7 @@ class Opened:
     names: np.ndarray | None
     values: Array
     present: np.ndarray  # where in X the values come from
-    shop: Workshop
+    executor: PairExecutor
 
     def without(self, blank: np.ndarray) -> "Opened":
         kept = np.flatnonzero(~blank)
@@ -66,20 +66,20 @@ class PairwiseEstimator(BaseEstimator):
         if rows.values is not rows.home:
             raise MemoryError("X does not fit on the GPU, which must hold all of it. Pass device='cpu'.")
         with on_device_of(rows.home), waiting(self.verbose, type(self).__name__) as report:
-            shop = Workshop(widen(rows.values[:1, :1]), self.engine, report, most_threads)
-            opened = Opened(table.values, names, rows.values, np.arange(rows.shape[0]), shop)
+            executor = PairExecutor(widen(rows.values[:1, :1]), self.engine, report, most_threads)
+            opened = Opened(table.values, names, rows.values, np.arange(rows.shape[0]), executor)
             if self.metric == "precomputed":  # a bad distance does not say which of its rows to leave out
                 points.check_finite(points.read_rows(X), X)
                 yield opened
                 return
             if table.masked is not None:
                 rows = validate.omit(rows, like(table.masked, rows.home))
-            omitted = validate.vet(rows, self.nan_policy, names)[0].omitted
+            omitted = validate.check_finite(rows, self.nan_policy, names)[0].omitted
             yield opened if omitted is None else opened.without(to_host(omitted))
 
     def _as_points(self, opened: Opened, metric: Metric) -> tuple[Opened, Array]:
         """The rows as points. Those that have no direction under an angular metric are left out."""
-        x = metric.enter(widen(opened.values))
+        x = metric.transform(widen(opened.values))
         points.check_range(x, metric)
         if not (blank := points.directionless(x, metric)).any():
             return opened, x
@@ -98,7 +98,7 @@ class PairwiseEstimator(BaseEstimator):
         return opened, metric, x
 
     def _store_features(self, opened: Opened) -> None:
-        self.engine_, self.n_features_in_ = opened.shop.engine.name, int(opened.given.shape[1])
+        self.engine_, self.n_features_in_ = opened.executor.engine.name, int(opened.given.shape[1])
         self.__dict__.pop("feature_names_in_", None)
         if opened.names is not None:
             self.feature_names_in_ = opened.names

@@ -13,10 +13,10 @@ from .._xp import Array
 # How the gaps g = factor * |x - y| of the features make a distance. Integers, so that kernels can take them.
 SQUARES = 0  # sum g^2
 SUM = 1  # sum g
-LARGEST = 2  # max g
+CHEBYSHEV = 2  # max g
 POWERS = 3  # (sum g^p)^(1/p)
-UNEQUAL = 4  # sum of the factors where x and y differ
-UNSHARED = 5  # for rows of 0 and 1: sum g over the sum of the factors where either is 1
+HAMMING = 4  # sum of the factors where x and y differ
+JACCARD = 5  # for rows of 0 and 1: sum g over the sum of the factors where either is 1
 
 # The distance from a third cluster to a union, from its distances a and b to the parts, which are c apart.
 FARTHER = 0  # max(a, b)
@@ -24,7 +24,7 @@ BETWEEN = 1  # a + share (b - a)
 CENTRAL = 2  # a + share (b - a) - share (1 - share) c: the squared distance to a point between the parts
 
 
-class Gauge(NamedTuple):
+class MetricSpec(NamedTuple):
     """A metric. Searches compare *raw* distances; `finish` gives the ones that are reported."""
 
     term: int = SQUARES
@@ -42,14 +42,14 @@ class Gauge(NamedTuple):
         return (raw**0.5 if self.root else raw) * self.length
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     """What the rows layer lends to a pass."""
 
     def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
         """Call ``task(start, stop)`` over ``range(count)``, of which each item takes `work` multiply-adds."""
 
 
-class Clusters(Protocol):
+class Agglomeration(Protocol):
     """Clusters that are being merged, each named by its first point."""
 
     def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +71,7 @@ class Clusters(Protocol):
 
 
 # From points and a count k: the raw distances to each one's k nearest targets, ascending, and those targets.
-Search = Callable[[Array, int], tuple[Array, Array]]
+NeighborSearch = Callable[[Array, int], tuple[Array, Array]]
 
 
 class PairEngine(NamedTuple):
@@ -83,11 +83,11 @@ class PairEngine(NamedTuple):
 
     name: str
     triangles: int  # the condensed tables' worth of memory that `table_clusters` adds
-    rectangle: Callable[[Array, Array, Gauge, Array, Crew], Array]
-    triangle: Callable[[Array, Gauge, Array, Crew], Array]
-    search: Callable[[Array, Gauge, Crew, int], Search]
-    point_clusters: Callable[[Array, Gauge, np.ndarray | None, Crew], Clusters]
-    table_clusters: Callable[[Array, int, int, np.ndarray | None, Crew], Clusters]
+    rectangle: Callable[[Array, Array, MetricSpec, Array, Executor], Array]
+    triangle: Callable[[Array, MetricSpec, Array, Executor], Array]
+    search: Callable[[Array, MetricSpec, Executor, int], NeighborSearch]
+    point_clusters: Callable[[Array, MetricSpec, np.ndarray | None, Executor], Agglomeration]
+    table_clusters: Callable[[Array, int, int, np.ndarray | None, Executor], Agglomeration]
 
 
 def row_start(row: Array, n: int) -> Array:

@@ -48,7 +48,7 @@ class Space:
         """The map for points that are in the working space already, but may have left the sphere."""
         return Space(self.dtype, metric="cosine") if self.spherical else PLAIN[self.dtype]
 
-    def enter(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         """Rows in the data's units, mapped to the working space."""
         xp = namespace(x)
         if not self.plain:
@@ -65,7 +65,7 @@ class Space:
             x = x / xp.where(norms > 0, norms, 1.0)
         return xp.astype(x, getattr(xp, self.dtype), copy=False)
 
-    def leave(self, centers: Array) -> Array:
+    def inverse_transform(self, centers: Array) -> Array:
         """Centres of the working space, in the data's units and the widest float."""
         centers = widen(centers)
         if self.whitening is not None:

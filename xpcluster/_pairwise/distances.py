@@ -1,11 +1,11 @@
-"""The metrics. Each one is a map of the rows to points, and a `Gauge` that measures those."""
+"""The metrics. Each one is a map of the rows to points, and a `MetricSpec` that measures those."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._kernels.pair_contract import LARGEST, POWERS, SQUARES, SUM, UNEQUAL, UNSHARED, Gauge
+from .._kernels.pair_contract import CHEBYSHEV, HAMMING, JACCARD, POWERS, SQUARES, SUM, MetricSpec
 from .._rows.threads import serial_blas
 from .._xp import Array, like, namespace, to_host
 
@@ -32,14 +32,14 @@ class Metric:
     """A metric that has been fitted to rows. Its tables are NumPy arrays, so it serves any backend."""
 
     name: str
-    gauge: Gauge
+    spec: MetricSpec
     columns: np.ndarray | None = None  # the features that have weight, if some have none
     unit: float = 1.0  # a power of two that keeps squares from overflow and underflow
     weight: np.ndarray | None = None  # of the features, under an angular metric
     origin: np.ndarray | None = None
     whitening: np.ndarray | None = None
 
-    def enter(self, x: Array) -> Array:
+    def transform(self, x: Array) -> Array:
         """Rows in the widest float, as points. One with no direction is zero under an angular metric."""
         xp = namespace(x)
         if self.columns is not None:
@@ -77,7 +77,7 @@ def fit_metric(
         variances = to_host(_variances(x * unit)).astype(float) if V is None else V
         factor = 1 / np.sqrt(np.where(variances > 0, variances, 1.0))  # a constant feature adds nothing
         return Metric(
-            name, Gauge(SQUARES, factor, root=True, length=1.0 if V is None else 1 / unit), unit=unit
+            name, MetricSpec(SQUARES, factor, root=True, length=1.0 if V is None else 1 / unit), unit=unit
         )
     if name == "mahalanobis":
         return _mahalanobis(x * unit, unit, VI)
@@ -86,17 +86,19 @@ def fit_metric(
     w = w if w is None or columns is None else w[columns]
     weight = np.ones(x.shape[1]) if w is None else w
     if name in ANGULAR:  # 1 - cos is half the squared distance between unit vectors, which cannot cancel
-        return Metric(name, Gauge(length=0.5), columns, weight=weight / weight.sum())
-    gauge = {
-        "euclidean": lambda: Gauge(SQUARES, None if w is None else np.sqrt(w), root=True, length=1 / unit),
-        "sqeuclidean": lambda: Gauge(SQUARES, None if w is None else np.sqrt(w)),
-        "cityblock": lambda: Gauge(SUM, w),
-        "minkowski": lambda: Gauge(POWERS, None if w is None else w ** (1 / p), p),
-        "chebyshev": lambda: Gauge(LARGEST),
-        "hamming": lambda: Gauge(UNEQUAL, w, length=1 / float(weight.sum())),
-        "jaccard": lambda: Gauge(UNSHARED, w),
+        return Metric(name, MetricSpec(length=0.5), columns, weight=weight / weight.sum())
+    spec = {
+        "euclidean": lambda: MetricSpec(
+            SQUARES, None if w is None else np.sqrt(w), root=True, length=1 / unit
+        ),
+        "sqeuclidean": lambda: MetricSpec(SQUARES, None if w is None else np.sqrt(w)),
+        "cityblock": lambda: MetricSpec(SUM, w),
+        "minkowski": lambda: MetricSpec(POWERS, None if w is None else w ** (1 / p), p),
+        "chebyshev": lambda: MetricSpec(CHEBYSHEV),
+        "hamming": lambda: MetricSpec(HAMMING, w, length=1 / float(weight.sum())),
+        "jaccard": lambda: MetricSpec(JACCARD, w),
     }[name]()
-    return Metric(name, gauge, columns, unit)
+    return Metric(name, spec, columns, unit)
 
 
 def offset(x: Array) -> Array:
@@ -117,14 +119,14 @@ def _variances(x: Array) -> Array:
 
 def _mahalanobis(x: Array, unit: float, VI: np.ndarray | None) -> Metric:
     xp, (n, d) = namespace(x), x.shape
-    metric = Metric("mahalanobis", Gauge(root=True), unit=unit, origin=to_host(offset(x)))
+    metric = Metric("mahalanobis", MetricSpec(root=True), unit=unit, origin=to_host(offset(x)))
     with serial_blas():
         if VI is not None:
             spreads, variances, axes = _spectrum((VI + VI.T) / 2)
             if variances[0] < -1e-8 * variances[-1]:
                 raise ValueError("VI must be positive semidefinite, as the inverse of a covariance is.")
             whitening = spreads[:, None] * axes * np.sqrt(np.maximum(variances, 0))
-            return replace(metric, gauge=Gauge(root=True, length=1 / unit), whitening=whitening)
+            return replace(metric, spec=MetricSpec(root=True, length=1 / unit), whitening=whitening)
         if n <= d:
             raise ValueError(
                 f"The covariance of {d} features needs more than {d} rows; got {n}. "

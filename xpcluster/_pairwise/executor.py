@@ -25,8 +25,8 @@ _CGROUP = "/sys/fs/cgroup"
 Report = Callable[[str, float, float], None]
 
 
-class Workshop:
-    """Runs the passes of one job on the device of `home`. It is the `Crew` that they are lent."""
+class PairExecutor:
+    """Runs the passes of one job on the device of `home`. It is the `Executor` that they are lent."""
 
     def __init__(
         self, home: Array, engine: str, report: Report | None = None, most_threads: int | None = None
@@ -40,7 +40,7 @@ class Workshop:
         self.stage("", 0)
 
     @classmethod
-    def beside(cls, rows: Rows, points: Array) -> "Workshop":
+    def beside(cls, rows: Rows, points: Array) -> "PairExecutor":
         """For `points` taken from `rows`, with fused passes only if the rows have them."""
         return cls(points, "array-api" if rows.engine.name == "array-api" else "auto")
 

@@ -5,26 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.pair_contract import BETWEEN, CENTRAL, FARTHER, Clusters, Gauge
+from .._kernels.pair_contract import BETWEEN, CENTRAL, FARTHER, Agglomeration, MetricSpec
 from .._xp import Array, like, take_rows
 from .duplicates import first_of_each, roots_of
-from .executor import Workshop
+from .executor import PairExecutor
 from .merge_orders import Merges, closest_first, reciprocal_pairs, spanning_tree
 
 
 class Method(NamedTuple):
-    blend: int | None  # a union's distances from those of its parts; None if only points' distances count
+    lance_williams: (
+        int | None
+    )  # a union's distances from those of its parts; None if only points' distances count
     by_mass: bool = True  # whether the parts count by their masses, or equally
     ward: bool = False  # whether the gap is 2 m m' / (m + m') times the squared distance
 
     @property
     def central(self) -> bool:
         """Whether clusters are points, whose gaps are squared Euclidean distances."""
-        return self.blend == CENTRAL
+        return self.lance_williams == CENTRAL
 
     @property
     def needs_table(self) -> bool:
-        return self.blend in (FARTHER, BETWEEN)
+        return self.lance_williams in (FARTHER, BETWEEN)
 
 
 METHODS = {
@@ -39,29 +41,38 @@ METHODS = {
 
 
 def link_points(
-    x: Array, gauge: Gauge, method: Method, shop: Workshop, mass: np.ndarray | None = None
+    x: Array, spec: MetricSpec, method: Method, executor: PairExecutor, mass: np.ndarray | None = None
 ) -> np.ndarray:
     """The linkage matrix of points, in linear memory, for a method that needs no table."""
     mass = np.ones(x.shape[0]) if mass is None else mass.copy()
-    merges = _merges(lambda inverse: shop.engine.point_clusters(x, gauge, inverse, shop), mass, method, shop)
-    return _matrix(merges._replace(gaps=gauge.finish(merges.gaps)), len(mass))
+    merges = _merges(
+        lambda inverse: executor.engine.point_clusters(x, spec, inverse, executor), mass, method, executor
+    )
+    return _matrix(merges._replace(gaps=spec.finish(merges.gaps)), len(mass))
 
 
-def link_table(condensed: Array, n: int, gauge: Gauge, method: Method, shop: Workshop) -> np.ndarray:
+def link_table(
+    condensed: Array, n: int, spec: MetricSpec, method: Method, executor: PairExecutor
+) -> np.ndarray:
     """The linkage matrix of raw distances. Every method but single linkage may overwrite them."""
 
-    def make(inverse: np.ndarray | None) -> Clusters:
-        return shop.engine.table_clusters(condensed, n, method.blend or FARTHER, inverse, shop)
+    def make(inverse: np.ndarray | None) -> Agglomeration:
+        return executor.engine.table_clusters(
+            condensed, n, method.lance_williams or FARTHER, inverse, executor
+        )
 
-    merges = _merges(make, np.ones(n), method, shop)
-    return _matrix(merges._replace(gaps=gauge.finish(np.maximum(merges.gaps, 0))), n)
+    merges = _merges(make, np.ones(n), method, executor)
+    return _matrix(merges._replace(gaps=spec.finish(np.maximum(merges.gaps, 0))), n)
 
 
 def _merges(
-    make: Callable[[np.ndarray | None], Clusters], mass: np.ndarray, method: Method, shop: Workshop
+    make: Callable[[np.ndarray | None], Agglomeration],
+    mass: np.ndarray,
+    method: Method,
+    executor: PairExecutor,
 ) -> Merges:
     n = len(mass)
-    shop.stage("merges", n - 1, counted=False)
+    executor.stage("merges", n - 1, counted=False)
     inverse = 0.5 / mass if method.ward else None
     clusters = make(inverse)
 
@@ -73,10 +84,10 @@ def _merges(
             inverse[kept] = 0.5 / united
         return mass[gone] / united
 
-    if method.blend is None:
-        return spanning_tree(clusters, n, shop.advance)
+    if method.lance_williams is None:
+        return spanning_tree(clusters, n, executor.advance)
     order = closest_first if method.central and not method.ward else reciprocal_pairs
-    return order(clusters, n, weigh, shop.advance)
+    return order(clusters, n, weigh, executor.advance)
 
 
 def _matrix(merges: Merges, n: int) -> np.ndarray:

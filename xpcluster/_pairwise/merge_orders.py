@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.pair_contract import Clusters
+from .._kernels.pair_contract import Agglomeration
 
 Advance = Callable[[int], None]
 # Records that the second clusters join the first, one pair or arrays of them, and returns their shares.
@@ -32,7 +32,7 @@ def _by_gap(rounds: list[Merges]) -> Merges:
     return Merges(*(column[order] for column in merges))
 
 
-def spanning_tree(clusters: Clusters, n: int, advance: Advance) -> Merges:
+def spanning_tree(clusters: Agglomeration, n: int, advance: Advance) -> Merges:
     """Single linkage, by Boruvka's method: each round, every group takes its shortest edge to another.
 
     Equal edges can close a cycle, so there may be spare merges, of points that are joined already.
@@ -68,7 +68,7 @@ def spanning_tree(clusters: Clusters, n: int, advance: Advance) -> Merges:
     return _by_gap(rounds)
 
 
-def reciprocal_pairs(clusters: Clusters, n: int, weigh: Weigh, advance: Advance) -> Merges:
+def reciprocal_pairs(clusters: Agglomeration, n: int, weigh: Weigh, advance: Advance) -> Merges:
     """Merge, each round, all clusters that are each other's nearest.
 
     That is right if a union is never nearer to a third cluster than both of its parts were. Then a
@@ -123,7 +123,7 @@ def _lowest(names: np.ndarray, gaps: np.ndarray, count: int) -> np.ndarray:
     return names if len(names) <= count else names[np.argpartition(gaps[names], count)[:count]]
 
 
-def closest_first(clusters: Clusters, n: int, weigh: Weigh, advance: Advance) -> Merges:
+def closest_first(clusters: Agglomeration, n: int, weigh: Weigh, advance: Advance) -> Merges:
     """Merge the closest pair, one at a time, as is needed where a union can come nearer to a third cluster.
 
     Each cluster watches only those made before it, so a union is the only one that has to search anew.

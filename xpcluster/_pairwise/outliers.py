@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.pair_contract import Gauge, Search
+from .._kernels.pair_contract import MetricSpec, NeighborSearch
 from .._xp import Array, like, namespace, take_rows, to_host
 
 _BATCH = 2**22  # neighbours that are searched for at a time
@@ -22,21 +22,23 @@ class Density(NamedTuple):
     """What is known of each fitted position."""
 
     counts: Array  # how many rows lie there
-    radii: Array
-    spreads: Array
+    k_distance: Array
+    mean_reach_distance: Array
 
 
 class Neighborhoods(NamedTuple):
     """The neighbours of some queries. Tables have a line for each, filled up with ones that do not count."""
 
     queries: np.ndarray
-    radii: Array
+    k_distance: Array
     distances: Array
     neighbors: Array
     shares: Array  # each neighbour's share of the rows in the neighbourhood
 
 
-def fit_factors(search: Search, gauge: Gauge, points: Array, counts: Array, k: int) -> tuple[Density, Array]:
+def fit_factors(
+    search: NeighborSearch, spec: MetricSpec, points: Array, counts: Array, k: int
+) -> tuple[Density, Array]:
     """The density at the positions that `search` finds, which are `points`, and their factors."""
     xp, n = namespace(counts), counts.shape[0]
     if n == 1:
@@ -46,7 +48,7 @@ def fit_factors(search: Search, gauge: Gauge, points: Array, counts: Array, k: i
 
     def first_pass() -> Iterator[Neighborhoods]:
         nonlocal room
-        for each in _neighborhoods(search, gauge, points, np.arange(n), counts, k, itself=True):
+        for each in _neighborhoods(search, spec, points, np.arange(n), counts, k, itself=True):
             room -= len(each.queries) * each.shares.shape[1]
             if room >= 0:
                 kept.append(each)
@@ -56,25 +58,37 @@ def fit_factors(search: Search, gauge: Gauge, points: Array, counts: Array, k: i
 
     def later_pass() -> Iterator[Neighborhoods]:
         yield from kept
-        yield from _neighborhoods(search, gauge, points, np.concatenate(again), counts, k, itself=True)
+        yield from _neighborhoods(search, spec, points, np.concatenate(again), counts, k, itself=True)
 
-    radii = _collect(first_pass(), lambda each: each.radii)
-    density = Density(counts, radii, _collect(later_pass(), lambda each: _spreads(each, radii)))
-    return density, density.spreads * _collect(later_pass(), lambda each: _mean_density(each, density))
+    k_distance = _collect(first_pass(), lambda each: each.k_distance)
+    density = Density(
+        counts, k_distance, _collect(later_pass(), lambda each: _mean_reach_distance(each, k_distance))
+    )
+    return density, density.mean_reach_distance * _collect(
+        later_pass(), lambda each: _mean_density(each, density)
+    )
 
 
-def new_factors(search: Search, gauge: Gauge, queries: Array, density: Density, k: int) -> Array:
+def new_factors(search: NeighborSearch, spec: MetricSpec, queries: Array, density: Density, k: int) -> Array:
     """The factors of new points among the fitted ones."""
     xp, everyone = namespace(density.counts), np.arange(queries.shape[0])
     if density.counts.shape[0] == 1:  # with no spread to compare with, any distance is infinitely far
         distances = search(queries, 1)[0][:, 0]
         return xp.where(distances > 0, xp.inf, xp.ones_like(distances))
-    found = _neighborhoods(search, gauge, queries, everyone, density.counts, k, itself=False)
-    return _collect(found, lambda each: _spreads(each, density.radii) * _mean_density(each, density))
+    found = _neighborhoods(search, spec, queries, everyone, density.counts, k, itself=False)
+    return _collect(
+        found, lambda each: _mean_reach_distance(each, density.k_distance) * _mean_density(each, density)
+    )
 
 
 def _neighborhoods(
-    search: Search, gauge: Gauge, points: Array, queries: np.ndarray, counts: Array, k: int, itself: bool
+    search: NeighborSearch,
+    spec: MetricSpec,
+    points: Array,
+    queries: np.ndarray,
+    counts: Array,
+    k: int,
+    itself: bool,
 ) -> Iterator[Neighborhoods]:
     """The neighbours of each of ``points[queries]``, which with `itself` are among the targets.
 
@@ -88,13 +102,13 @@ def _neighborhoods(
         unsettled = []
         for batch in np.array_split(queries, -(-len(queries) * width // max(_BATCH, width))):
             raw, neighbors = search(take_rows(points, batch), width)
-            distances = gauge._replace(length=1.0).finish(raw)
-            radii = distances[:, k + itself - 1]
-            weights = xp.where(distances <= radii[:, None] * tie, gather(counts, neighbors), 0.0)
+            distances = spec._replace(length=1.0).finish(raw)
+            k_distance = distances[:, k + itself - 1]
+            weights = xp.where(distances <= k_distance[:, None] * tie, gather(counts, neighbors), 0.0)
             if itself:
                 weights = xp.where(neighbors == like(batch, neighbors)[:, None], weights - 1, weights)
-            tables = radii, distances, neighbors, weights / xp.sum(weights, axis=1, keepdims=True)
-            tied = to_host(distances[:, -1] <= radii * tie) & (width < n)
+            tables = k_distance, distances, neighbors, weights / xp.sum(weights, axis=1, keepdims=True)
+            tied = to_host(distances[:, -1] <= k_distance * tie) & (width < n)
             unsettled.append(batch[tied])
             if not tied.any():
                 yield Neighborhoods(batch, *tables)
@@ -105,12 +119,12 @@ def _neighborhoods(
         queries, width = np.concatenate(unsettled), min(3 * width, n)
 
 
-def _spreads(found: Neighborhoods, radii: Array) -> Array:
-    return _mean(found, namespace(radii).maximum(found.distances, gather(radii, found.neighbors)))
+def _mean_reach_distance(found: Neighborhoods, k_distance: Array) -> Array:
+    return _mean(found, namespace(k_distance).maximum(found.distances, gather(k_distance, found.neighbors)))
 
 
 def _mean_density(found: Neighborhoods, density: Density) -> Array:
-    return _mean(found, gather(1 / density.spreads, found.neighbors))
+    return _mean(found, gather(1 / density.mean_reach_distance, found.neighbors))
 
 
 def _mean(found: Neighborhoods, values: Array) -> Array:

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._kernels.array_api.pairs import condense, in_bands
-from .._kernels.pair_contract import Gauge, row_start
+from .._kernels.pair_contract import MetricSpec, row_start
 from .._validation import points
 from .._validation.parameters import check_choice
 from .._xp import Array, namespace, put_rows, to_host, widen
 from .distances import Metric, without_offset
-from .executor import Workshop
+from .executor import PairExecutor
 from .linkage import METHODS, Method, link_points, link_table
 
 _FROM_ROWS = "'single', 'ward', 'centroid' and 'median' need no table of distances when they are given rows."
@@ -34,35 +34,39 @@ def check_enough(n: int) -> None:
         raise ValueError(f"A hierarchy needs at least 2 rows; got n_samples={n}.")
 
 
-def tree_of_points(x: Array, metric: Metric, method: Method, shop: Workshop) -> np.ndarray:
+def tree_of_points(x: Array, metric: Metric, method: Method, executor: PairExecutor) -> np.ndarray:
     n = x.shape[0]
     if not method.needs_table:
-        return link_points(without_offset(x) if method.central else x, metric.gauge, method, shop)
-    table = _table(n, shop)
-    shop.stage("rows", n - 1)
-    return link_table(shop.engine.triangle(x, metric.gauge, table, shop), n, Gauge(), method, shop)
+        return link_points(without_offset(x) if method.central else x, metric.spec, method, executor)
+    table = _table(n, executor)
+    executor.stage("rows", n - 1)
+    return link_table(
+        executor.engine.triangle(x, metric.spec, table, executor), n, MetricSpec(), method, executor
+    )
 
 
-def tree_of_calls(values: Array, function: Callable[..., Any], method: Method, shop: Workshop) -> np.ndarray:
-    table = points.call_on_pairs(function, values, None, _table(values.shape[0], shop), shop)
-    return tree_of_condensed(table, method, shop, ours=True)
+def tree_of_calls(
+    values: Array, function: Callable[..., Any], method: Method, executor: PairExecutor
+) -> np.ndarray:
+    table = points.call_on_pairs(function, values, None, _table(values.shape[0], executor), executor)
+    return tree_of_condensed(table, method, executor, ours=True)
 
 
-def tree_of_square(square: Array, method: Method, shop: Workshop) -> np.ndarray:
+def tree_of_square(square: Array, method: Method, executor: PairExecutor) -> np.ndarray:
     xp, n = namespace(square), square.shape[0]
     check_square(square)
-    table, flaws = _table(n, shop), []
+    table, flaws = _table(n, executor), []
 
     def compare(start: int, stop: int) -> None:
         upper, lower = widen(square[start:stop, start:]), widen(square[start:, start:stop]).T
         flaws.append(xp.stack([xp.max(xp.abs(upper - lower)), xp.max(upper)]))
 
-    in_bands(compare, n, square, n, shop)
+    in_bands(compare, n, square, n, executor)
     asymmetry, largest = to_host(xp.max(xp.stack(flaws), axis=0))
     if asymmetry > _ROUNDING * largest:
         raise ValueError("A square table of distances must be symmetric. Pass (X + X.T) / 2.")
-    table = condense(lambda start, stop: widen(square[start:stop, start:]), n, table, shop)
-    return tree_of_condensed(table, method, shop, ours=True)
+    table = condense(lambda start, stop: widen(square[start:stop, start:]), n, table, executor)
+    return tree_of_condensed(table, method, executor, ours=True)
 
 
 def check_square(square: Array) -> None:
@@ -83,30 +87,30 @@ def extremes(table: Array) -> tuple[float, float]:
     return float(to_host(xp.min(table))), float(to_host(xp.max(table)))
 
 
-def tree_of_condensed(given: Array, method: Method, shop: Workshop, ours: bool = False) -> np.ndarray:
+def tree_of_condensed(given: Array, method: Method, executor: PairExecutor, ours: bool = False) -> np.ndarray:
     """The tree of condensed distances, which are left as they are unless they are `ours`."""
     length = given.shape[0]
-    n, ends, gauge = points.rows_of_condensed(length), [], Gauge()
-    usable = given.dtype == shop.home.dtype and (
+    n, ends, spec = points.rows_of_condensed(length), [], MetricSpec()
+    usable = given.dtype == executor.home.dtype and (
         not isinstance(given, np.ndarray) or given.flags.c_contiguous
     )
-    in_place = ours or (usable and method.blend is None)
-    table = given if in_place else _table(n, shop)
-    in_bands(lambda start, stop: ends.append(extremes(given[start:stop])), length, given, 1, shop)
+    in_place = ours or (usable and method.lance_williams is None)
+    table = given if in_place else _table(n, executor)
+    in_bands(lambda start, stop: ends.append(extremes(given[start:stop])), length, given, 1, executor)
     least, largest = float(np.min(ends)), float(np.max(ends))
     if not (math.isfinite(largest) and least >= -_ROUNDING * largest):
         _name_the_flaw(given, n, -_ROUNDING * max(largest, 0))
     if method.central:  # their squares must neither overflow nor vanish
-        gauge = Gauge(root=True, length=2.0 ** max(math.frexp(largest)[1] - 1, -1000))
+        spec = MetricSpec(root=True, length=2.0 ** max(math.frexp(largest)[1] - 1, -1000))
 
     def copy(start: int, stop: int) -> None:
         nonlocal table
         band = widen(given[start:stop])
-        table = put_rows(table, slice(start, stop), (band / gauge.length) ** 2 if method.central else band)
+        table = put_rows(table, slice(start, stop), (band / spec.length) ** 2 if method.central else band)
 
     if method.central or not in_place:
-        in_bands(copy, length, given, 1, shop)
-    return link_table(table, n, gauge, method, shop)
+        in_bands(copy, length, given, 1, executor)
+    return link_table(table, n, spec, method, executor)
 
 
 def _name_the_flaw(given: Array, n: int, lowest: float) -> None:
@@ -119,5 +123,5 @@ def _name_the_flaw(given: Array, n: int, lowest: float) -> None:
     )
 
 
-def _table(n: int, shop: Workshop) -> Array:
-    return shop.allocate((row_start(n, n),), _FROM_ROWS, 1 + shop.engine.triangles)
+def _table(n: int, executor: PairExecutor) -> Array:
+    return executor.allocate((row_start(n, n),), _FROM_ROWS, 1 + executor.engine.triangles)

@@ -15,7 +15,7 @@ PATIENCE = 2.0  # seconds
 
 @contextmanager
 def waiting(verbose: bool | None, title: str) -> Iterator[Report | None]:
-    """Yields what a `Workshop` reports to. With None, a bar appears once somebody has been kept waiting."""
+    """Yields what a `PairExecutor` reports to. With None, a bar appears once somebody is kept waiting."""
     check_choice("verbose", verbose, (None, False, True))
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not (watched if verbose is None else verbose):

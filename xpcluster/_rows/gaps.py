@@ -9,7 +9,7 @@ from .._xp import Array, like, merge_pairwise, namespace, to_host
 from .rows import Rows
 
 
-class Gaps:
+class ClosestDistances:
     """The gaps between the rows and a growing set of centres. Only `farthest` waits for the device."""
 
     def __init__(self, rows: Rows, centers: Array) -> None:
@@ -36,7 +36,7 @@ class Gaps:
     def add_best(self, candidates: Array) -> Array:
         """Add the candidate that leaves the least weighted sum of gaps, and return it, shape (1, d).
 
-        A choice among several needs rows whose blocks are at hand, such as a miniature's.
+        A choice among several needs rows whose blocks are at hand, such as a coreset's.
         """
         if candidates.shape[0] == 1:
             self.add_all(candidates)

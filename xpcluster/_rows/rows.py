@@ -194,18 +194,18 @@ class Rows:
     def take(self, indices: Array) -> Array:
         """The rows at `indices`, dense and in the working space."""
         raw = self.raw(indices)
-        points = self.enter(raw.dense() if isinstance(raw, Csr) else raw)
+        points = self.transform(raw.dense() if isinstance(raw, Csr) else raw)
         return check(points, self.engine, self.space) if self.unchecked else points
 
-    def enter(self, points: Array) -> Array:
+    def transform(self, points: Array) -> Array:
         """Points in the data's units, from any backend, as centres for these rows."""
         with self._repeatable():
             return self.engine.prepare(like(points, self.home), self.space, None)
 
-    def leave(self, centers: Array) -> Array:
+    def inverse_transform(self, centers: Array) -> Array:
         """Centres in the data's units."""
         with self._repeatable():
-            return self.space.leave(centers)
+            return self.space.inverse_transform(centers)
 
     def as_centers(self, points: Array) -> Array:
         """Points computed in the working space, put back on the sphere if need be, and rounded."""

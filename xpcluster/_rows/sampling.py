@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
-from .gaps import Gaps
+from .gaps import ClosestDistances
 from .rows import Rows
 from .stored import Stored
 from .threads import serial_blas
@@ -21,7 +21,7 @@ def uniform_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     return rows.subset(random_indices(rows, size, rng)).but(fraction=size / rows.n_present)
 
 
-def miniature(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+def coreset(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     """About `size` weighted rows in memory that stand for all of them; or all, if that would save little.
 
     Half of the draws follow weight, and half follow weight times the squared distance to a few random
@@ -31,7 +31,7 @@ def miniature(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
         at_hand = rows.remembers and not isinstance(rows.values, Stored)
         return rows if at_hand else _in_memory(rows)
     pivots = rows.take(random_indices(rows, min(rows.n_clusters, 32), rng))
-    gaps = widen(Gaps(rows, pivots).values)
+    gaps = widen(ClosestDistances(rows, pivots).values)
     xp = namespace(gaps)
     if rows.weight is not None:
         gaps *= rows.weight

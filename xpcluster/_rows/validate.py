@@ -30,7 +30,7 @@ def needs_checking(rows: Rows) -> bool:
     return not (isinstance(dtype, np.dtype) and dtype.kind != "f" and rows.space.plain)
 
 
-def vet(
+def check_finite(
     rows: Rows, nan_policy: str, names: np.ndarray | None, first_row: int = 0
 ) -> tuple[Rows, float, bool]:
     """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does."""
@@ -68,7 +68,7 @@ def _magnitudes(rows: Rows) -> tuple[float, bool]:
     return largest, 8 * too_tiny > nonzero
 
 
-def make_safe(rows: Rows, largest: float, mostly_tiny: bool) -> Rows:
+def choose_precision(rows: Rows, largest: float, mostly_tiny: bool) -> Rows:
     """`rows` in a space whose squares are safe: a wider float if need be, or else an exact rescaling."""
     dtype = rows.space.dtype
     if largest <= SAFE[dtype][1] and not mostly_tiny:

@@ -11,7 +11,7 @@ import numpy as np
 from array_api_compat import device
 
 from .._kernels.array_api import labelled
-from .._kernels.array_api.distances import Ruler
+from .._kernels.array_api.distances import Distances
 from .._kernels.contract import Block, Mapper, Tile, over_tiles
 from .._kernels.space import Space
 from .._rows.rows import Rows
@@ -197,9 +197,9 @@ def mean_distances(rows: Rows, listed: Members, metric: str) -> tuple[Array, Arr
 
 def _squared_distances(groups: Groups) -> Mapper:
     """Summed squared distances to a group follow from its mean and scatter, with no pass over pairs."""
-    ruler, (k, d) = Ruler(groups.means), groups.means.shape
+    metric, (k, d) = Distances(groups.means), groups.means.shape
     mass, scatter = (like(each, groups.means)[:, None] for each in (groups.mass, groups.scatter))
-    return Mapper(lambda x: (mass * ruler.table(widen(x))[0] + scatter,), 4 * (k + d))
+    return Mapper(lambda x: (mass * metric.table(widen(x))[0] + scatter,), 4 * (k + d))
 
 
 def row_mean(rows: Rows, table: Mapper, terms: Callable[[Array], Array]) -> float:

@@ -20,7 +20,7 @@ _CAUTION = 1.05
 _LEAST_LEVELS = 8
 
 
-class Judge:
+class BicScorer:
     """The merit of partitions of one set of rows: their log-likelihood a row, less the BIC penalty.
 
     A partition is read as a mixture of Gaussians. Cutting a Gaussian in two gains less than it costs to say
@@ -111,11 +111,11 @@ class Judge:
         return take_rows(xp.concat([axes, 0 * axes[:1, :]]), places)
 
 
-def judge_of(rows: Rows) -> Judge:
+def judge_of(rows: Rows) -> BicScorer:
     """The one judge of these rows. It holds a twin of them, so that no cycle keeps them in memory."""
     if "judge" not in rows.memo:
-        rows.memo["judge"] = Judge(rows.but())
-    return cast(Judge, rows.memo["judge"])
+        rows.memo["judge"] = BicScorer(rows.but())
+    return cast(BicScorer, rows.memo["judge"])
 
 
 def _steps(rows: Rows, points: Array) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._kernels.array_api.distances import Ruler
+from .._kernels.array_api.distances import Distances
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
 from .._xp import Array, like, namespace, take_rows, to_host, widen
@@ -25,11 +25,11 @@ def davies_bouldin(groups: Groups) -> float:
     """The mean over groups of the worst ratio of two groups' summed spreads to the distance between them."""
     filled = np.flatnonzero(groups.mass)
     means, k = take_rows(groups.means, filled), len(filled)
-    xp, ruler, spread = namespace(means), Ruler(means), like(groups.spread[filled], means)
+    xp, metric, spread = namespace(means), Distances(means), like(groups.spread[filled], means)
     step, worst = max(1, 2**20 // k), []
     for start in range(0, k, step):
         span = slice(start, min(start + step, k))
-        apart = xp.sqrt(ruler.table(means[span, :])[0])
+        apart = xp.sqrt(metric.table(means[span, :])[0])
         worst.append(xp.max((spread[:, None] + spread[span]) / xp.where(apart > 0, apart, xp.inf), axis=0))
     return float(to_host(xp.mean(xp.concat(worst))))
 

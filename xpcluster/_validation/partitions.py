@@ -44,7 +44,7 @@ def leave_out(rows: Rows, left_out: Array | None, X: Any) -> Rows:
         rows = validate.omit(rows, left_out)
     names = np.asarray(list(X.columns), object) if is_frame(X) else None
     try:
-        return validate.make_safe(*validate.vet(rows, "raise", names))
+        return validate.choose_precision(*validate.check_finite(rows, "raise", names))
     except ValueError as error:  # a score has no `nan_policy`
         raise ValueError(str(error).replace("pass nan_policy='omit' to ", "")) from None
 
@@ -76,7 +76,7 @@ def open_partition(
 def open_memberships(memberships: Any) -> Iterator[tuple[Rows, Mapper]]:
     """Memberships as rows of their own, without those that are NaN, and the pass that reads them."""
     with open_table(memberships) as (rows, _):
-        xp, rows = rows.xp, validate.vet(rows, "omit", None)[0]
+        xp, rows = rows.xp, validate.check_finite(rows, "omit", None)[0]
         as_given = Mapper(lambda x: (x,), rows.shape[1])
         if rows.n_present == 0:
             raise ValueError("Every row of memberships is NaN, so there is nothing to score.")

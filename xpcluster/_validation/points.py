@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from array_api_compat import device, is_torch_array
 
-from .._kernels.pair_contract import SQUARES, UNEQUAL, row_start
+from .._kernels.pair_contract import HAMMING, SQUARES, row_start
 from .._pairwise.distances import ANGULAR, OPTIONS, Metric, fit_metric, squares_are_taken
-from .._pairwise.executor import Workshop
+from .._pairwise.executor import PairExecutor
 from .._rows import validate
 from .._rows.engines import open_rows
 from .._xp import Array, like, namespace, put_rows, to_host
@@ -90,18 +90,20 @@ def _unit(x: Array) -> float:
     xp = namespace(x)
     if 2.0**-30 < float(to_host(xp.max(xp.abs(x)))) < 2.0**40:
         return 1.0
-    return validate.make_safe(*validate.vet(open_rows(x, None, "array-api"), "raise", None)).space.unit
+    return validate.choose_precision(
+        *validate.check_finite(open_rows(x, None, "array-api"), "raise", None)
+    ).space.unit
 
 
 def check_range(points: Array, metric: Metric, name: str = "X") -> None:
     """Raise if distances among such points could overflow."""
-    xp, gauge = namespace(points), metric.gauge
-    if points.shape[0] and gauge.term != UNEQUAL:
+    xp, spec = namespace(points), metric.spec
+    if points.shape[0] and spec.term != HAMMING:
         largest = float(to_host(xp.max(xp.abs(points)))) * (
-            1 if gauge.factor is None else float(gauge.factor.max())
+            1 if spec.factor is None else float(spec.factor.max())
         )
         room = float(xp.finfo(points.dtype).max) / (4 * points.shape[1])
-        if not largest < (math.sqrt(room) if gauge.term == SQUARES else room):
+        if not largest < (math.sqrt(room) if spec.term == SQUARES else room):
             raise ValueError(
                 f"{name} has values too large for their {metric.name} distances to be finite. "
                 "If they mark missing data, leave those rows out; otherwise scale the data down."
@@ -115,9 +117,9 @@ def directionless(points: Array, metric: Metric) -> np.ndarray:
     return to_host(namespace(points).all(points == 0, axis=1))
 
 
-def enter(x: Array, metric: Metric, name: str = "X") -> Array:
+def transform(x: Array, metric: Metric, name: str = "X") -> Array:
     """The rows as points, all of which must have distances."""
-    points = metric.enter(x)
+    points = metric.transform(x)
     check_range(points, metric, name)
     if (blank := directionless(points, metric)).any():
         kind = "zero" if metric.name == "cosine" else "constant"
@@ -129,20 +131,20 @@ def enter(x: Array, metric: Metric, name: str = "X") -> Array:
 
 
 def call_on_pairs(
-    function: Callable[..., Any], a: Array, b: Array | None, out: Array, shop: Workshop
+    function: Callable[..., Any], a: Array, b: Array | None, out: Array, executor: PairExecutor
 ) -> Array:
     """Fill `out` with ``function(u, v)`` for each row of `a` and of `b`, or condensed if `b` is None."""
     ours = [a[i, :] for i in range(a.shape[0])]
     theirs = ours if b is None else [b[j, :] for j in range(b.shape[0])]
     n = len(ours)
-    shop.stage("rows", n, counted=False)
+    executor.stage("rows", n, counted=False)
     for i, u in enumerate(ours):
         values = like(np.array([float(function(u, v)) for v in theirs[0 if b is not None else i + 1 :]]), out)
         if b is None:
             out = put_rows(out, slice(row_start(i, n), row_start(i + 1, n)), values) if i < n - 1 else out
         else:
             out = put_rows(out, slice(i, i + 1), values[None, :])
-        shop.advance(1)
+        executor.advance(1)
     return out
 
 

@@ -56,7 +56,7 @@ def events(model: Any, *, ax: Any = None) -> Any:
     start = log[0].n_clusters - (1 if log[0].kind == "split" else -1) if log else model.n_clusters_
     times = [0, *(event.iteration for event in log), model.n_iter_]
     ax = axes_or_new(ax)
-    ax.step(times, [start, *(event.n_clusters for event in log), model.n_clusters_], where="post")
+    ax.step(times, [start, *(event.n_clusters for event in log), model.n_clusters_], where="accumulate")
     for kind, (marker, color) in _MARKS.items():
         if points := [(event.iteration, event.n_clusters) for event in log if event.kind == kind]:
             ax.plot(*zip(*points, strict=True), marker, color=color, markersize=5, label=kind)

@@ -3,10 +3,10 @@
 from ..._xp import Array
 from . import portable
 from .distances import differences
-from .tabled import TableRuler, engine_on
+from .tabled import TableDistances, engine_on
 
 
-class CityblockRuler(TableRuler):
+class CityblockDistances(TableDistances):
     def __init__(self, centers: Array) -> None:
         super().__init__(centers)
         self.width = portable.ENGINE.temporaries * sum(centers.shape)
@@ -18,4 +18,4 @@ class CityblockRuler(TableRuler):
         return table
 
 
-ENGINE = engine_on(portable.ENGINE, CityblockRuler)
+ENGINE = engine_on(portable.ENGINE, CityblockDistances)

@@ -27,7 +27,7 @@ def differences(x: Array, centers: Array, term: Callable[[Array], Array] = lambd
     return table
 
 
-class Ruler:
+class Distances:
     """Measures tiles of rows against fixed centres.
 
     ``|x|^2 + |c|^2 - 2 x.c`` is evaluated in float64 about the mean centre, which also keeps it clear of

@@ -5,7 +5,7 @@ from array_api_compat import device
 
 from ..._xp import Array, like, namespace, put_rows, row_sums, segment_sums, widen
 from ..contract import Mapper, Tile
-from .distances import Ruler
+from .distances import Distances
 
 TEMPORARIES = 8
 _PANEL = 1024  # points that are measured at a time
@@ -46,7 +46,7 @@ def group_distances(points: Array, weight: Array, bounds: np.ndarray, cityblock:
     def measure(x: Array, panel: Array) -> Array:
         if cityblock:
             return sum(widen(xp.abs(x[:, f] - panel[:, f, None])) for f in range(d))
-        return widen(xp.sqrt(Ruler(panel).table(x)[0]))
+        return widen(xp.sqrt(Distances(panel).table(x)[0]))
 
     def run(x: Array) -> tuple[Array, ...]:
         sums = xp.zeros((k, x.shape[0]), dtype=weight.dtype, device=device(x))

@@ -7,15 +7,15 @@ import numpy as np
 from array_api_compat import device
 
 from ..._xp import Array, like, namespace, put_rows, take_rows, to_host
-from ..pair_contract import BETWEEN, FARTHER, Crew, Gauge, PairEngine, row_start
+from ..pair_contract import BETWEEN, FARTHER, Executor, MetricSpec, PairEngine, row_start
 from . import pairs
 
 
 class _Clusters:
     """The search that both kinds share. A subclass supplies raw distances to the `living`."""
 
-    def __init__(self, home: Array, n: int, inverse: np.ndarray | None, crew: Crew) -> None:
-        self.home, self.inverse, self.crew = home, inverse, crew
+    def __init__(self, home: Array, n: int, inverse: np.ndarray | None, executor: Executor) -> None:
+        self.home, self.inverse, self.executor = home, inverse, executor
         self.living, self.groups = np.arange(n), np.arange(n)
 
     def regroup(self, groups: np.ndarray) -> None:
@@ -40,7 +40,7 @@ class _Clusters:
             )
             found[start] = xp.bitwise_xor(xp.min(keys, axis=1), band), gaps
 
-        pairs.in_bands(task, len(names), home, len(self.living), self.crew)
+        pairs.in_bands(task, len(names), home, len(self.living), self.executor)
         partners, gaps = zip(*(found[start] for start in sorted(found)), strict=True)
         return to_host(xp.concat(partners)), to_host(xp.concat(gaps))
 
@@ -60,15 +60,15 @@ class _Clusters:
 class PointClusters(_Clusters):
     """Each cluster is a point. A union lies `share` of the way from the kept one to the other."""
 
-    def __init__(self, x: Array, gauge: Gauge, inverse: np.ndarray | None, crew: Crew) -> None:
-        super().__init__(x, x.shape[0], inverse, crew)
-        self.points, self.gauge = x, gauge
+    def __init__(self, x: Array, spec: MetricSpec, inverse: np.ndarray | None, executor: Executor) -> None:
+        super().__init__(x, x.shape[0], inverse, executor)
+        self.points, self.spec = x, spec
 
     def _points(self, names: np.ndarray) -> Array:
         return take_rows(self.points, np.searchsorted(self.living, names))
 
     def _measure(self, names: np.ndarray) -> Array:
-        return pairs.measure(self._points(names), self.points, self.gauge)
+        return pairs.measure(self._points(names), self.points, self.spec)
 
     def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         first, second = self._points(kept), self._points(gone)
@@ -81,11 +81,13 @@ class PointClusters(_Clusters):
 
 
 class TableClusters(_Clusters):
-    """Clusters are known by their distances alone, which `blend` carries over to a union."""
+    """Clusters are known by their distances alone, which `lance_williams` carries over to a union."""
 
-    def __init__(self, condensed: Array, n: int, blend: int, inverse: np.ndarray | None, crew: Crew) -> None:
+    def __init__(
+        self, condensed: Array, n: int, lance_williams: int, inverse: np.ndarray | None, executor: Executor
+    ) -> None:
         xp = namespace(condensed)
-        super().__init__(xp.zeros_like(condensed[:1]), n, inverse, crew)
+        super().__init__(xp.zeros_like(condensed[:1]), n, inverse, executor)
         columns = like(self.living, condensed)
         starts = like(row_start(self.living, n) - self.living - 1, condensed)
 
@@ -96,7 +98,7 @@ class TableClusters(_Clusters):
             return xp.where(columns == rows, 0.0, xp.reshape(xp.take(condensed, at), (stop - start, n)))
 
         square = xp.empty((n, n), dtype=condensed.dtype, device=device(condensed))
-        self.square, self.blend = pairs.fill_rows(band, square, crew), blend
+        self.square, self.lance_williams = pairs.fill_rows(band, square, executor), lance_williams
 
     def _measure(self, names: np.ndarray) -> Array:
         rows = take_rows(self.square, names)
@@ -112,9 +114,9 @@ class TableClusters(_Clusters):
         xp, share = namespace(self.home), like(share, self.home)[:, None]
         first, second = take_rows(self.square, kept), take_rows(self.square, gone)
         apart = xp.take_along_axis(first, like(gone, first)[:, None], axis=1)
-        unions = self._blend(first, second, share, apart).T
+        unions = self._lance_williams(first, second, share, apart).T
         # Between two unions, blend once more; the pair's two orders round differently, so one is chosen.
-        among = self._blend(take_rows(unions, kept), take_rows(unions, gone), share, apart)
+        among = self._lance_williams(take_rows(unions, kept), take_rows(unions, gone), share, apart)
         sources = np.arange(len(self.groups))
         sources[kept] = len(sources) + np.arange(len(kept))
         unions = take_rows(xp.concat([unions, xp.maximum(among, among.T)]), sources).T
@@ -122,11 +124,11 @@ class TableClusters(_Clusters):
             line, span = unions[position : position + 1, :], slice(name, name + 1)
             self.square = put_rows(put_rows(self.square, span, line).T, span, line).T
 
-    def _blend(self, first: Array, second: Array, share: Array, apart: Array) -> Array:
-        if self.blend == FARTHER:
+    def _lance_williams(self, first: Array, second: Array, share: Array, apart: Array) -> Array:
+        if self.lance_williams == FARTHER:
             return namespace(first).maximum(first, second)
         between = first + share * (second - first)
-        return between if self.blend == BETWEEN else between - share * (1 - share) * apart
+        return between if self.lance_williams == BETWEEN else between - share * (1 - share) * apart
 
 
 ENGINE = PairEngine(

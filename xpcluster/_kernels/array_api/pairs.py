@@ -7,39 +7,51 @@ import numpy as np
 from array_api_compat import device
 
 from ..._xp import Array, like, namespace, put_rows, true_first
-from ..pair_contract import LARGEST, POWERS, SQUARES, UNEQUAL, UNSHARED, Crew, Gauge, Search, row_start
-from .distances import Ruler, differences
+from ..pair_contract import (
+    CHEBYSHEV,
+    HAMMING,
+    JACCARD,
+    POWERS,
+    SQUARES,
+    Executor,
+    MetricSpec,
+    NeighborSearch,
+    row_start,
+)
+from .distances import Distances, differences
 
 
-def measure(a: Array, b: Array, gauge: Gauge) -> Array:
+def measure(a: Array, b: Array, spec: MetricSpec) -> Array:
     """Raw distances, shape (len(a), len(b))."""
     xp, (count, d) = namespace(a), a.shape
-    if gauge.plain:  # a product repays its setting up only when there is much to multiply
-        return Ruler(a).table(b)[0] if min(count, d) > 16 else differences(b, a)
-    factors = [1.0] * d if gauge.factor is None else gauge.factor.tolist()
+    if spec.plain:  # a product repays its setting up only when there is much to multiply
+        return Distances(a).table(b)[0] if min(count, d) > 16 else differences(b, a)
+    factors = [1.0] * d if spec.factor is None else spec.factor.tolist()
 
     def gaps() -> Iterator[Array]:
         return (xp.abs(b[:, f] - a[:, f, None]) * factors[f] for f in range(d))
 
-    if gauge.term == SQUARES:
+    if spec.term == SQUARES:
         return sum(gap * gap for gap in gaps())
-    if gauge.term == UNEQUAL:
+    if spec.term == HAMMING:
         return sum(xp.astype(b[:, f] != a[:, f, None], a.dtype) * factors[f] for f in range(d))
-    if gauge.term == UNSHARED:
+    if spec.term == JACCARD:
         either = sum(xp.maximum(b[:, f], a[:, f, None]) * factors[f] for f in range(d))
         return sum(gaps()) / xp.where(either > 0, either, 1.0)
-    if gauge.term not in (LARGEST, POWERS):
+    if spec.term not in (CHEBYSHEV, POWERS):
         return sum(gaps())
     largest = xp.zeros_like(a[:, :1])
     for gap in gaps():
         largest = xp.maximum(largest, gap)
-    if gauge.term == LARGEST:
+    if spec.term == CHEBYSHEV:
         return largest
     unit = xp.where(largest > 0, largest, 1.0)  # in this unit no power overflows, nor do all of them vanish
-    return largest * sum((gap / unit) ** gauge.p for gap in gaps()) ** (1 / gauge.p)
+    return largest * sum((gap / unit) ** spec.p for gap in gaps()) ** (1 / spec.p)
 
 
-def in_bands(task: Callable[[int, int], None], count: int, model: Array, width: int, crew: Crew) -> None:
+def in_bands(
+    task: Callable[[int, int], None], count: int, model: Array, width: int, executor: Executor
+) -> None:
     """Run a task over bands of `count` rows, small enough for a few temporaries of `width` values a row."""
     step = max(1, (2**17 if isinstance(model, np.ndarray) else 2**23) // width)
     step = max(step, min(32, 2**23 // width))
@@ -48,21 +60,21 @@ def in_bands(task: Callable[[int, int], None], count: int, model: Array, width: 
         for first in range(start, stop, step):
             task(first, min(first + step, stop))
 
-    crew.run(bands, count, 64.0 * width)
+    executor.run(bands, count, 64.0 * width)
 
 
-def fill_rows(band: Callable[[int, int], Array], out: Array, crew: Crew) -> Array:
+def fill_rows(band: Callable[[int, int], Array], out: Array, executor: Executor) -> Array:
     """The table `out`, with ``band(start, stop)`` in those rows."""
 
     def task(start: int, stop: int) -> None:
         nonlocal out
         out = put_rows(out, slice(start, stop), band(start, stop))
 
-    in_bands(task, out.shape[0], out, out.shape[1], crew)
+    in_bands(task, out.shape[0], out, out.shape[1], executor)
     return out
 
 
-def condense(band: Callable[[int, int], Array], n: int, out: Array, crew: Crew) -> Array:
+def condense(band: Callable[[int, int], Array], n: int, out: Array, executor: Executor) -> Array:
     """Fill a condensed table from ``band(start, stop)``: those rows of the square, from column `start`."""
     xp = namespace(out)
 
@@ -73,30 +85,30 @@ def condense(band: Callable[[int, int], Array], n: int, out: Array, crew: Crew) 
         later = true_first(xp.reshape(columns > columns[: stop - start, None], (-1,)), span.stop - span.start)
         out = put_rows(out, span, xp.take(xp.reshape(band(start, stop), (-1,)), later))
 
-    in_bands(task, n - 1, out, n, crew)
+    in_bands(task, n - 1, out, n, executor)
     return out
 
 
-def rectangle(a: Array, b: Array, gauge: Gauge, out: Array, crew: Crew) -> Array:
+def rectangle(a: Array, b: Array, spec: MetricSpec, out: Array, executor: Executor) -> Array:
     """Fill `out` with the distance from each point of `a` to each of `b`."""
-    return fill_rows(lambda start, stop: gauge.finish(measure(a[start:stop, :], b, gauge)), out, crew)
+    return fill_rows(lambda start, stop: spec.finish(measure(a[start:stop, :], b, spec)), out, executor)
 
 
-def triangle(x: Array, gauge: Gauge, out: Array, crew: Crew) -> Array:
+def triangle(x: Array, spec: MetricSpec, out: Array, executor: Executor) -> Array:
     """Fill the condensed table `out` with the distance from each point to each later one."""
 
     def band(start: int, stop: int) -> Array:
-        return gauge.finish(measure(x[start:stop, :], x[start:, :], gauge))
+        return spec.finish(measure(x[start:stop, :], x[start:, :], spec))
 
-    return condense(band, x.shape[0], out, crew)
+    return condense(band, x.shape[0], out, executor)
 
 
-def search(targets: Array, gauge: Gauge, crew: Crew, n_queries: int) -> Search:
+def search(targets: Array, spec: MetricSpec, executor: Executor, n_queries: int) -> NeighborSearch:
     """An exact search for the nearest of `targets`, which will serve about `n_queries` points."""
-    return search_table(lambda queries: measure(queries, targets, gauge), targets, crew)
+    return search_table(lambda queries: measure(queries, targets, spec), targets, executor)
 
 
-def search_table(table: Callable[[Array], Array], targets: Array, crew: Crew) -> Search:
+def search_table(table: Callable[[Array], Array], targets: Array, executor: Executor) -> NeighborSearch:
     """A search among the raw distances that ``table(queries)`` gives to every target."""
     xp = namespace(targets)
 
@@ -106,7 +118,7 @@ def search_table(table: Callable[[Array], Array], targets: Array, crew: Crew) ->
         def task(start: int, stop: int) -> None:
             found[start] = smallest(table(queries[start:stop, ...]), k)
 
-        in_bands(task, queries.shape[0], targets, targets.shape[0], crew)
+        in_bands(task, queries.shape[0], targets, targets.shape[0], executor)
         distances, indices = zip(*(found[start] for start in sorted(found)), strict=True)
         return xp.concat(distances), xp.concat(indices)
 

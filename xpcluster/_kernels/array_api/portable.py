@@ -11,7 +11,7 @@ from array_api_compat import device
 from ..._xp import Array, namespace, one_hot, put_rows, row_sums, running_sum, segment_sums, widen
 from ..contract import Block, Engine, Mapper, Step, Sums, Tile, over_tiles
 from ..space import Space
-from .distances import TEMPORARIES, Ruler, differences
+from .distances import TEMPORARIES, Distances, differences
 
 
 def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
@@ -19,7 +19,7 @@ def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
     if omitted is not None:
         xp = namespace(x)
         x = xp.where(omitted[:, None], xp.zeros_like(x[:1, :1]), x)
-    return space.enter(x)
+    return space.transform(x)
 
 
 def magnitudes(x: Array, tiny: float) -> Array:
@@ -47,15 +47,15 @@ def extent(tile: Tile) -> tuple[Array, Array]:
     return xp.min(low, axis=0), xp.max(high, axis=0)
 
 
-def labels(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+def labels(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """Each row's nearest centre, as int32."""
-    xp, by = namespace(centers), ruler(centers)
+    xp, by = namespace(centers), distances_type(centers)
     return Mapper(lambda x: (xp.astype(by.nearest(x)[0], xp.int32),), by.width)
 
 
-def nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+def nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """As `labels`, and the squared distance to that centre."""
-    xp, by = namespace(centers), ruler(centers)
+    xp, by = namespace(centers), distances_type(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
         labels, gaps = by.closest(x)
@@ -64,9 +64,9 @@ def nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
     return Mapper(run, by.width)
 
 
-def two_nearest(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+def two_nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """As `nearest`, and the squared distance to the runner-up."""
-    xp, by = namespace(centers), ruler(centers)
+    xp, by = namespace(centers), distances_type(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
         table = by.table(x)[0]
@@ -84,22 +84,24 @@ def spacing(centers: Array) -> Array:
     return xp.min(xp.where(itself, xp.inf, differences(centers, centers)), axis=0)
 
 
-def distances(centers: Array, ruler: type[Ruler] = Ruler) -> Mapper:
+def distances(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """Each row's distance to every centre."""
-    by = ruler(centers)
+    by = distances_type(centers)
     return Mapper(lambda x: (by.root(by.table(x)[0]).T,), by.width)
 
 
-def memberships(centers: Array, m: float, ruler: type[Ruler] = Ruler) -> Mapper:
+def memberships(centers: Array, m: float, distances_type: type[Distances] = Distances) -> Mapper:
     """Each row's fuzzy membership of every centre."""
-    by = ruler(centers)
+    by = distances_type(centers)
     return Mapper(lambda x: (memberships_of(by.table(x)[0], m).T,), by.width)
 
 
-def trial(tile: Tile, candidates: Array, gaps: Array, ruler: type[Ruler] = Ruler) -> tuple[Array, Array]:
+def trial(
+    tile: Tile, candidates: Array, gaps: Array, distances_type: type[Distances] = Distances
+) -> tuple[Array, Array]:
     """For each candidate centre, the rows' squared gaps if it were added, and their weighted sum."""
     xp = namespace(candidates)
-    table = xp.minimum(ruler(candidates).table(tile.x)[0], gaps)
+    table = xp.minimum(distances_type(candidates).table(tile.x)[0], gaps)
     return table, xp.sum(widen(table), axis=1) if tile.weight is None else widen(table) @ tile.weight
 
 
@@ -111,7 +113,7 @@ def pick(scores: Array, weight: Array | None, quantiles: Array) -> Array:
 
 def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
     """Give each row to its nearest centre and sum. Leaves the labels in ``block.memo["labels"]``."""
-    xp, ruler = namespace(centers), Ruler(centers, step.careful)
+    xp, metric = namespace(centers), Distances(centers, step.careful)
     k, d = centers.shape
 
     def run(block: Block) -> Sums:
@@ -123,8 +125,8 @@ def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
             memo["labels"] = xp.empty_like(memo["earlier"])
 
         def sweep(tile: Tile) -> Sums:
-            labels, doubts = ruler.nearest(tile.x)
-            gap = widen(tile.x) - xp.take(ruler.wide, labels, axis=0)
+            labels, doubts = metric.nearest(tile.x)
+            gap = widen(tile.x) - xp.take(metric.wide, labels, axis=0)
             squares = gap * gap if step.by_feature else row_sums(gap * gap)[:, None]
             labels = xp.astype(labels, xp.int32)
             memo["labels"] = put_rows(memo["labels"], tile.span, labels)
@@ -135,17 +137,17 @@ def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
             sums = segment_sums(terms, labels, k)
             return Sums(sums[:, 0], sums[:, 1 : d + 1], sums[:, d + 1 :], xp.stack([xp.sum(moved), doubts]))
 
-        return over_tiles(sweep, Sums.plus, ruler.width)(block)
+        return over_tiles(sweep, Sums.plus, metric.width)(block)
 
     return run
 
 
 def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
     """Share each row among the centres, in proportion to its memberships to the power `m`, and sum."""
-    xp, ruler = namespace(centers), Ruler(centers, step.careful)
+    xp, metric = namespace(centers), Distances(centers, step.careful)
 
     def sweep(tile: Tile) -> Sums:
-        table, doubts = ruler.table(tile.x)
+        table, doubts = metric.table(tile.x)
         shares = widen(memberships_of(table, m)) ** m
         if tile.weight is not None:
             shares = shares * tile.weight
@@ -154,16 +156,16 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
         labels = xp.argmin(table, axis=0)
         own = one_hot(labels, centers.shape[0])
         others = xp.where(own, 0.0, shares)
-        offsets = others @ x - xp.sum(others, axis=1, keepdims=True) * ruler.wide
-        offsets = offsets + xp.where(own, shares, 0.0) @ (x - xp.take(ruler.wide, labels, axis=0))
+        offsets = others @ x - xp.sum(others, axis=1, keepdims=True) * metric.wide
+        offsets = offsets + xp.where(own, shares, 0.0) @ (x - xp.take(metric.wide, labels, axis=0))
         if step.by_feature:
-            gaps = (x[:, f] - ruler.wide[:, f, None] for f in range(x.shape[1]))
+            gaps = (x[:, f] - metric.wide[:, f, None] for f in range(x.shape[1]))
             squares = xp.stack([xp.sum(shares * gap * gap, axis=1) for gap in gaps], axis=1)
         else:
             squares = xp.sum(shares * widen(table), axis=1, keepdims=True)
         return Sums(mass, offsets, squares, xp.stack([xp.zeros_like(doubts), doubts]))
 
-    return over_tiles(sweep, Sums.plus, ruler.width)
+    return over_tiles(sweep, Sums.plus, metric.width)
 
 
 def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array]:

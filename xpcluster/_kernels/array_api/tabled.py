@@ -8,10 +8,10 @@ from array_api_compat import device
 from ..._xp import Array, namespace, segment_sums, widen, widest_float
 from ..contract import Block, Engine, Step, Sums
 from . import portable
-from .distances import Ruler
+from .distances import Distances
 
 
-class TableRuler(Ruler):
+class TableDistances(Distances):
     """A subclass supplies `measure`, which is never in doubt."""
 
     def __init__(self, centers: Array, careful: bool = True) -> None:
@@ -34,9 +34,9 @@ class TableRuler(Ruler):
         return labels, self.xp.take_along_axis(table, labels[None, :], axis=0)[0, :]
 
 
-def hard_step(centers: Array, step: Step, ruler: type[Ruler]) -> Callable[[Block], Sums]:
+def hard_step(centers: Array, step: Step, distances_type: type[Distances]) -> Callable[[Block], Sums]:
     """The hard step, but for the offsets, which it leaves at zero: cityblock centres are medians."""
-    xp, k, search = namespace(centers), centers.shape[0], portable.nearest(centers, ruler)
+    xp, k, search = namespace(centers), centers.shape[0], portable.nearest(centers, distances_type)
 
     def run(block: Block) -> Sums:
         earlier, found, mass, scatter, moved = block.memo.get("labels"), [], 0.0, 0.0, 0.0
@@ -58,15 +58,15 @@ def hard_step(centers: Array, step: Step, ruler: type[Ruler]) -> Callable[[Block
     return run
 
 
-def engine_on(base: Engine, ruler: type[Ruler]) -> Engine:
+def engine_on(base: Engine, distances_type: type[Distances]) -> Engine:
     """`base`, with every search made by this ruler."""
     return base._replace(
-        labels=partial(portable.labels, ruler=ruler),
-        nearest=partial(portable.nearest, ruler=ruler),
-        two_nearest=partial(portable.two_nearest, ruler=ruler),
-        distances=partial(portable.distances, ruler=ruler),
-        memberships=partial(portable.memberships, ruler=ruler),
-        trial=partial(portable.trial, ruler=ruler),
-        hard_step=partial(hard_step, ruler=ruler),
+        labels=partial(portable.labels, distances_type=distances_type),
+        nearest=partial(portable.nearest, distances_type=distances_type),
+        two_nearest=partial(portable.two_nearest, distances_type=distances_type),
+        distances=partial(portable.distances, distances_type=distances_type),
+        memberships=partial(portable.memberships, distances_type=distances_type),
+        trial=partial(portable.trial, distances_type=distances_type),
+        hard_step=partial(hard_step, distances_type=distances_type),
         temporaries=max(base.temporaries, 2),
     )

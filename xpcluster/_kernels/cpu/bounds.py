@@ -20,17 +20,17 @@ _POSITIONS = np.argsort(1 - _BYTE_BITS, kind="stable").astype(np.int32)
 _COUNTS = np.bitwise_count(np.arange(256))
 
 
-class Track(NamedTuple):
+class Bounds(NamedTuple):
     labels: np.ndarray  # int32
-    ceilings: np.ndarray  # float32 distances
-    floors: np.ndarray
+    upper_bounds: np.ndarray  # float32 distances
+    lower_bounds: np.ndarray
 
     @classmethod
-    def blank(cls, n: int) -> "Track":
+    def blank(cls, n: int) -> "Bounds":
         return cls(np.zeros(n, np.int32), np.zeros(n, np.float32), np.zeros(n, np.float32))
 
-    def part(self, span: slice) -> "Track":
-        return Track(self.labels[span], self.ceilings[span], self.floors[span])
+    def part(self, span: slice) -> "Bounds":
+        return Bounds(self.labels[span], self.upper_bounds[span], self.lower_bounds[span])
 
 
 @inline
@@ -44,12 +44,12 @@ def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:
 
 
 @kernel
-def find_stale(track: Track, drift: np.ndarray, todo: np.ndarray) -> int:
+def find_stale(bounds: Bounds, drift: np.ndarray, todo: np.ndarray) -> int:
     """Loosen each row's bounds by the centres' `drift`, or else list the row. Returns the count.
 
     A listed row keeps its old bounds, which still hold for the centres that did not move.
     """
-    labels, ceilings, floors = track
+    labels, upper_bounds, lower_bounds = bounds
     farthest = runner_up = np.float32(0)
     for j in range(len(drift)):
         runner_up = max(runner_up, min(farthest, drift[j]))
@@ -57,12 +57,12 @@ def find_stale(track: Track, drift: np.ndarray, todo: np.ndarray) -> int:
     count, whole = 0, len(labels) // LANES
     for step in range(whole):
         at = step * LANES
-        own, ceiling, floor = lookup(drift, labels, at), load(ceilings, at), load(floors, at)
+        own, ceiling, floor = lookup(drift, labels, at), load(upper_bounds, at), load(lower_bounds, at)
         others = where(own < farthest, farthest, fill(own, runner_up))
         stands = (ceiling + own) * UP < floor * DOWN - others
         # Selecting the changes, not the results, avoids masked stores, which are slow on some CPUs.
-        store(ceilings, at, (ceiling + where(stands, own, 0.0)) * UP)
-        store(floors, at, floor * DOWN - where(stands, others, 0.0))
+        store(upper_bounds, at, (ceiling + where(stands, own, 0.0)) * UP)
+        store(lower_bounds, at, floor * DOWN - where(stands, others, 0.0))
         count = _append(todo, count, at, ~bits(stands))
     for i in range(whole * LANES, len(labels)):
         todo[count] = i
@@ -72,16 +72,16 @@ def find_stale(track: Track, drift: np.ndarray, todo: np.ndarray) -> int:
 
 
 @kernel
-def record(found: np.ndarray, todo: np.ndarray, count: int, slack: float, track: Track) -> None:
+def record(found: np.ndarray, todo: np.ndarray, count: int, slack: float, bounds: Bounds) -> None:
     """Keep the rankings of `exact.search`, whose relative error is at most `slack`."""
-    labels, ceilings, floors = track
+    labels, upper_bounds, lower_bounds = bounds
     up, down = np.float32(1 + slack) * UP, np.float32(1 - slack) * DOWN
     for slot in range(count):  # the constants allow for underflow and overflow in float32
         found[1, slot] = np.sqrt(np.float32(found[1, slot])) * up + np.float32(1e-18)
         found[2, slot] = np.sqrt(np.float32(min(found[2, slot], found.dtype.type(1e38)))) * down
     for slot in range(count):
         i = np.uint32(todo[slot])
-        labels[i], ceilings[i], floors[i] = np.int32(found[0, slot]), found[1, slot], found[2, slot]
+        labels[i], upper_bounds[i], lower_bounds[i] = np.int32(found[0, slot]), found[1, slot], found[2, slot]
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..array_api.cityblock import CityblockRuler
+from ..array_api.cityblock import CityblockDistances
 from ..array_api.tabled import engine_on
 from . import ENGINE as EUCLIDEAN
 from .jit import frozen, kernel
@@ -10,7 +10,7 @@ from .lanes import fill, load, maximum, peek, store, width
 from .tile import RUN, transpose_from, write_rows
 
 
-class FusedRuler(CityblockRuler):
+class FusedDistances(CityblockDistances):
     def __init__(self, centers: np.ndarray) -> None:
         super().__init__(np.ascontiguousarray(centers))
         self.width = 2 * len(centers)
@@ -39,4 +39,4 @@ def _measure(x: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
         write_rows(table, out, start)
 
 
-ENGINE = engine_on(EUCLIDEAN, FusedRuler)
+ENGINE = engine_on(EUCLIDEAN, FusedDistances)

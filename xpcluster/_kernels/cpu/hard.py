@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..contract import Block, Step, Sums
-from .bounds import LANES, Track, find_changed, find_stale
+from .bounds import LANES, Bounds, find_changed, find_stale
 from .jit import frozen, inline, kernel, or_empty
-from .nearest import Search
+from .nearest import NearestSearch
 
 # Sums that fall this far below their peak have lost digits to cancellation, and are counted afresh.
-_WORN = 1e-4
+_LOST_PRECISION = 1e-4
 
 
-class Ledger(NamedTuple):
+class RunningSums(NamedTuple):
     """A block's running sums."""
 
     mass: np.ndarray
@@ -35,49 +35,49 @@ class _State:
     def __init__(self, size: int, centers: np.ndarray, by_feature: bool) -> None:
         k, d = centers.shape
         self.centers, self.by_feature = centers, by_feature
-        self.track = Track.blank(size)
+        self.bounds = Bounds.blank(size)
         scatter = np.zeros(k)
         squares = np.zeros((k, d)) if by_feature else scatter[:, None]
-        self.ledger = Ledger(
+        self.running = RunningSums(
             np.zeros(k), np.zeros((k, d)), squares, np.zeros(k, int), scatter, np.zeros((k, 2))
         )
 
 
 def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
     centers = np.array(centers, order="C")
-    search, by_feature = Search(centers), step.by_feature and centers.shape[1] > 1
+    search, by_feature = NearestSearch(centers), step.by_feature and centers.shape[1] > 1
 
     def run(block: Block) -> Sums:
         state = block.memo.pop("hard", None)  # an interrupted pass must leave nothing half updated
         fresh = state is None or state.centers.shape != centers.shape or state.by_feature != by_feature
         if fresh:
             state = _State(block.size, centers, by_feature)
-        ledger, drift, moved = state.ledger, np.zeros(len(centers), np.float32), 0.0
-        _follow(state.centers, centers, search.slack, ledger, drift)
+        running, drift, moved = state.running, np.zeros(len(centers), np.float32), 0.0
+        _follow(state.centers, centers, search.slack, running, drift)
 
         for span, x, weight in block.tiles(width=4):
-            x, track, todo = frozen(x), state.track.part(span), np.empty(len(x) + LANES, np.int32)
-            before = np.full(len(x), -1, np.int32) if fresh else track.labels.copy()
-            search.update(x, todo, find_stale(track, drift, todo), track, drift)
-            moved += _move(x, or_empty(weight), centers, before, track.labels, todo, ledger)
-        if _is_worn(ledger):
-            for table in ledger:
+            x, bounds, todo = frozen(x), state.bounds.part(span), np.empty(len(x) + LANES, np.int32)
+            before = np.full(len(x), -1, np.int32) if fresh else bounds.labels.copy()
+            search.update(x, todo, find_stale(bounds, drift, todo), bounds, drift)
+            moved += _move(x, or_empty(weight), centers, before, bounds.labels, todo, running)
+        if _lost_precision(running):
+            for table in running:
                 table.fill(0)
             for span, x, weight in block.tiles(width=4):
                 nowhere, todo = np.full(len(x), -1, np.int32), np.empty(len(x) + LANES, np.int32)
-                _move(frozen(x), or_empty(weight), centers, nowhere, state.track.labels[span], todo, ledger)
+                _move(frozen(x), or_empty(weight), centers, nowhere, state.bounds.labels[span], todo, running)
 
         state.centers = centers
-        block.memo.update(hard=state, labels=state.track.labels)
-        return Sums(ledger.mass, ledger.offsets, ledger.squares, np.array([moved, 0.0]))
+        block.memo.update(hard=state, labels=state.bounds.labels)
+        return Sums(running.mass, running.offsets, running.squares, np.array([moved, 0.0]))
 
     return run
 
 
 @kernel
-def _follow(old: np.ndarray, new: np.ndarray, slack: float, ledger: Ledger, drift: np.ndarray) -> None:
+def _follow(old: np.ndarray, new: np.ndarray, slack: float, running: RunningSums, drift: np.ndarray) -> None:
     """Restate the sums about the new centres, and write a ceiling over how far each moved."""
-    mass, offsets, squares, _, scatter, peaks = ledger
+    mass, offsets, squares, _, scatter, peaks = running
     k, d = new.shape
     for j in range(k):
         squared = crossed = 0.0
@@ -97,9 +97,11 @@ def _follow(old: np.ndarray, new: np.ndarray, slack: float, ledger: Ledger, drif
 
 
 @inline
-def _post(x: np.ndarray, i: Any, weight: float, centers: np.ndarray, j: Any, ledger: Ledger) -> None:
+def _accumulate(
+    x: np.ndarray, i: Any, weight: float, centers: np.ndarray, j: Any, running: RunningSums
+) -> None:
     """Add row i to the sums of centre j, with a weight of either sign."""
-    mass, offsets, squares, _, scatter, _ = ledger
+    mass, offsets, squares, _, scatter, _ = running
     d, squared = x.shape[1], 0.0
     for f in range(d):
         gap = np.float64(x[i, f]) - centers[j, f]
@@ -120,10 +122,10 @@ def _move(
     before: np.ndarray,
     after: np.ndarray,
     todo: np.ndarray,
-    ledger: Ledger,
+    running: RunningSums,
 ) -> float:
     """Move the rows whose label changed between the sums, and return their weight. `todo` is scratch."""
-    mass, offsets, squares, counts, scatter, peaks = ledger
+    mass, offsets, squares, counts, scatter, peaks = running
     moved = 0.0
     for slot in range(find_changed(before, after, todo)):
         i = np.uint32(todo[slot])
@@ -131,12 +133,12 @@ def _move(
         if amount == 0:
             continue
         moved += amount
-        _post(x, i, amount, centers, np.uint32(after[i]), ledger)
+        _accumulate(x, i, amount, centers, np.uint32(after[i]), running)
         counts[np.uint32(after[i])] += 1
         if before[i] >= 0:
             j = np.uint32(before[i])
             peaks[j, 0], peaks[j, 1] = max(peaks[j, 0], mass[j]), max(peaks[j, 1], scatter[j])
-            _post(x, i, -amount, centers, j, ledger)
+            _accumulate(x, i, -amount, centers, j, running)
             counts[j] -= 1
             if counts[j] == 0:
                 mass[j] = scatter[j] = peaks[j, 0] = peaks[j, 1] = 0.0
@@ -146,9 +148,12 @@ def _move(
 
 
 @kernel
-def _is_worn(ledger: Ledger) -> bool:
-    for j in range(len(ledger.mass)):
-        if ledger.mass[j] < _WORN * ledger.peaks[j, 0] or ledger.scatter[j] < _WORN * ledger.peaks[j, 1]:
+def _lost_precision(running: RunningSums) -> bool:
+    for j in range(len(running.mass)):
+        if (
+            running.mass[j] < _LOST_PRECISION * running.peaks[j, 0]
+            or running.scatter[j] < _LOST_PRECISION * running.peaks[j, 1]
+        ):
             return True
     return False
 

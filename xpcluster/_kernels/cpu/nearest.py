@@ -6,7 +6,7 @@ import numpy as np
 
 from ..contract import Mapper
 from . import exact
-from .bounds import LANES, Track, record
+from .bounds import LANES, Bounds, record
 from .jit import frozen, kernel
 from .screen import MOST_FEATURES, Screen, make_screen, settle
 from .tile import padded, rounding
@@ -14,7 +14,7 @@ from .tile import padded, rounding
 _NO_DRIFT = np.empty(0, np.float32)
 
 
-class Search:
+class NearestSearch:
     """Finds the nearest of fixed centres. Every route gives the labels that `exact.search` would."""
 
     def __init__(self, centers: np.ndarray) -> None:
@@ -38,16 +38,16 @@ class Search:
         return known[1]
 
     def update(
-        self, x: np.ndarray, todo: np.ndarray, count: int, track: Track, drift: np.ndarray = _NO_DRIFT
+        self, x: np.ndarray, todo: np.ndarray, count: int, bounds: Bounds, drift: np.ndarray = _NO_DRIFT
     ) -> None:
-        """Bring the rows ``todo[:count]`` of `track` up to date. `drift` is since their bounds were right."""
+        """Bring the `bounds` of the rows ``todo[:count]`` up to date. `drift` is since they were right."""
         if self.screen_pays and count >= self._least_screened:
             if self.centers.size >= 1024 and 0 < np.count_nonzero(drift) < 0.7 * len(drift):
-                count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, track)
+                count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, bounds)
             if count >= 4 * LANES:
-                count = settle(x, todo, count, self._screen, _NO_DRIFT, track)
+                count = settle(x, todo, count, self._screen, _NO_DRIFT, bounds)
         if count:
-            record(self.rank(x, todo, count), todo, count, self.slack, track)
+            record(self.rank(x, todo, count), todo, count, self.slack, bounds)
 
     def rank(self, x: np.ndarray, todo: np.ndarray, count: int) -> np.ndarray:
         found = np.empty((3, count + LANES), x.dtype)
@@ -57,9 +57,9 @@ class Search:
     def labels(self, x: np.ndarray) -> np.ndarray:
         if not self.screen_pays or len(x) < self._least_screened:
             return self.two_nearest(x)[0]
-        track = Track.blank(len(x))
-        self.update(frozen(x), _every_row(len(x)), len(x), track)
-        return track.labels
+        bounds = Bounds.blank(len(x))
+        self.update(frozen(x), _every_row(len(x)), len(x), bounds)
+        return bounds.labels
 
     def two_nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
         found = self.rank(frozen(x), _every_row(len(x)), len(x))[:, : len(x)]
@@ -89,18 +89,18 @@ def _own_distances(x: np.ndarray, centers: np.ndarray, labels: np.ndarray, out: 
 
 
 def labels(centers: np.ndarray) -> Mapper:
-    search = Search(centers)
+    search = NearestSearch(centers)
     return Mapper(lambda x: (search.labels(x),), width=8)
 
 
 def nearest(centers: np.ndarray) -> Mapper:
-    return Mapper(Search(centers).nearest, width=8)
+    return Mapper(NearestSearch(centers).nearest, width=8)
 
 
 def two_nearest(centers: np.ndarray) -> Mapper:
-    return Mapper(Search(centers).two_nearest, width=8)
+    return Mapper(NearestSearch(centers).two_nearest, width=8)
 
 
 def spacing(centers: np.ndarray) -> np.ndarray:
-    search = Search(centers)
+    search = NearestSearch(centers)
     return search.two_nearest(search.centers)[2]

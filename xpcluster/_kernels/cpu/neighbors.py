@@ -5,42 +5,40 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..pair_contract import LARGEST, SQUARES, SUM, Crew, Gauge, Search
+from ..pair_contract import CHEBYSHEV, SQUARES, SUM, Executor, MetricSpec, NeighborSearch
 from .grid import MOST_FEATURES, Grid, encode, make_grid, survivors, threshold
 from .jit import inline, kernel
 from .lanes import bits, load, lowest_bit, peek
 from .strips import LANES, QUERIES, SPAN, grouped, measure_strip, pack, recipe, scrambled, strip_span, work_of
 
-_TREE_NORMS = {SQUARES: 2.0, SUM: 1.0, LARGEST: math.inf}  # a tree does not guard other powers from overflow
+_TREE_NORMS = {
+    SQUARES: 2.0,
+    SUM: 1.0,
+    CHEBYSHEV: math.inf,
+}  # a tree does not guard other powers from overflow
 
 
-def search(targets: np.ndarray, gauge: Gauge, crew: Crew, n_queries: int) -> Search:
+def search(targets: np.ndarray, spec: MetricSpec, executor: Executor, n_queries: int) -> NeighborSearch:
     n, d = targets.shape
     # A tree's search takes twice as long for each dimension that the data fill, and a sweep's grows with n.
     # Building a tree costs hundreds of sweeps.
     affordable = math.log2(n) - 11
-    if (
-        gauge.term not in _TREE_NORMS
-        or gauge.factor is not None
-        or affordable < 1
-        or n_queries < 256
-        or d > 64
-    ):
-        return _in_sweeps(targets, gauge, crew, n_queries)
+    if spec.term not in _TREE_NORMS or spec.factor is not None or affordable < 1 or n_queries < 256 or d > 64:
+        return _in_sweeps(targets, spec, executor, n_queries)
     if d > affordable:
-        sweeps = _in_sweeps(targets, gauge, crew, n_queries)
-        radii = gauge._replace(root=gauge.plain).finish(sweeps(targets[:: n // 32], 128)[0])
+        sweeps = _in_sweeps(targets, spec, executor, n_queries)
+        radii = spec._replace(root=spec.plain).finish(sweeps(targets[:: n // 32], 128)[0])
         # In m dimensions, four times the neighbours lie within 4^(1/m) times the radius.
         if np.mean(radii[:, 127] > radii[:, 31] * 4 ** (1 / affordable)) < 0.75:
             return sweeps
-    return _in_tree(targets, gauge, crew)
+    return _in_tree(targets, spec, executor)
 
 
-def _in_sweeps(targets: np.ndarray, gauge: Gauge, crew: Crew, n_queries: int) -> Search:
+def _in_sweeps(targets: np.ndarray, spec: MetricSpec, executor: Executor, n_queries: int) -> NeighborSearch:
     n, d = targets.shape
     order = scrambled(n)
     targets = np.ascontiguousarray(targets[order])
-    if gauge.plain and 2 < d <= MOST_FEATURES and min(n // 16, n_queries) >= 64:
+    if spec.plain and 2 < d <= MOST_FEATURES and min(n // 16, n_queries) >= 64:
         grid = make_grid(targets)
 
         def screened(queries: np.ndarray, distances: np.ndarray, indices: np.ndarray) -> int:
@@ -49,16 +47,20 @@ def _in_sweeps(targets: np.ndarray, gauge: Gauge, crew: Crew, n_queries: int) ->
 
         # Where the grid is too coarse to rule out most targets, measuring all of them is quicker.
         if screened(targets[:16], *_heaps(16, 4)) < 16 * n / 8:
-            return _in_heaps(screened, order, n * (d / 4 + 2), crew)
-    metric, tiles = recipe(gauge, d), pack(targets)
-    return _in_heaps(lambda *band: _measure_all(metric, tiles, n, *band), order, n * work_of(gauge, d), crew)
+            return _in_heaps(screened, order, n * (d / 4 + 2), executor)
+    metric, tiles = recipe(spec, d), pack(targets)
+    return _in_heaps(
+        lambda *band: _measure_all(metric, tiles, n, *band), order, n * work_of(spec, d), executor
+    )
 
 
 def _heaps(count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.full((count, k), np.inf), np.zeros((count, k), np.int64)
 
 
-def _in_heaps(sweep: Callable[..., object], order: np.ndarray, work: float, crew: Crew) -> Search:
+def _in_heaps(
+    sweep: Callable[..., object], order: np.ndarray, work: float, executor: Executor
+) -> NeighborSearch:
     """A search by ``sweep(queries, distances, indices)``, which offers each target to each query's heap."""
 
     def run(queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -68,13 +70,13 @@ def _in_heaps(sweep: Callable[..., object], order: np.ndarray, work: float, crew
             sweep(grouped(queries[start:stop]), distances[start:stop], indices[start:stop])
             _sort(order, distances[start:stop], indices[start:stop])
 
-        crew.run(task, len(queries), work + 4000 * k)
+        executor.run(task, len(queries), work + 4000 * k)
         return distances, indices
 
     return run
 
 
-def _in_tree(targets: np.ndarray, gauge: Gauge, crew: Crew) -> Search:
+def _in_tree(targets: np.ndarray, spec: MetricSpec, executor: Executor) -> NeighborSearch:
     from scipy.spatial import KDTree
 
     tree = KDTree(targets, leafsize=24, balanced_tree=False)
@@ -85,11 +87,11 @@ def _in_tree(targets: np.ndarray, gauge: Gauge, crew: Crew) -> Search:
 
         def task(start: int, stop: int) -> None:
             band = order[start:stop]
-            found, at = tree.query(queries[band], k, p=_TREE_NORMS[gauge.term])
-            distances[band] = (found * found if gauge.plain else found).reshape(-1, k)
+            found, at = tree.query(queries[band], k, p=_TREE_NORMS[spec.term])
+            distances[band] = (found * found if spec.plain else found).reshape(-1, k)
             indices[band] = at.reshape(-1, k)
 
-        crew.run(task, len(queries), 4000.0 * k)
+        executor.run(task, len(queries), 4000.0 * k)
         return distances, indices
 
     return run

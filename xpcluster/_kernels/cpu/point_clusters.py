@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..pair_contract import Crew, Gauge
+from ..pair_contract import Executor, MetricSpec
 from .jit import inline, kernel
 from .lanes import bits, fill, load, lowest_bit, multiply_add, peek, store, where
 from .strips import LANES, QUERIES, SPAN, measure_strip, pack, recipe, scrambled, strip_span, work_of
@@ -12,9 +12,11 @@ _NAME, _SLOT = 0, 1  # the lines of `register`: by slot, and by name
 
 
 class PointClusters:
-    def __init__(self, x: np.ndarray, gauge: Gauge, inverse: np.ndarray | None, crew: Crew) -> None:
+    def __init__(
+        self, x: np.ndarray, spec: MetricSpec, inverse: np.ndarray | None, executor: Executor
+    ) -> None:
         self.count, d = x.shape
-        self.crew, self.metric, self.work = crew, recipe(gauge, d), work_of(gauge, d)
+        self.executor, self.metric, self.work = executor, recipe(spec, d), work_of(spec, d)
         self.inverse = np.full(self.count, 0.5) if inverse is None else inverse
         names = scrambled(self.count)
         self.register, self.tiles = np.stack([names, np.argsort(names)]), pack(x[names])
@@ -32,7 +34,7 @@ class PointClusters:
         def task(start: int, stop: int) -> None:
             _nearest(*state, names, start, stop, partners, gaps)
 
-        self.crew.run(task, len(names), self.count * self.work)
+        self.executor.run(task, len(names), self.count * self.work)
         return partners, gaps
 
     def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:

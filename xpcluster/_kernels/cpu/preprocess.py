@@ -98,7 +98,7 @@ def _blank(out: np.ndarray, omitted: np.ndarray) -> None:
 def _scale(
     x: np.ndarray, half: bool | None, unit: float, shift: np.ndarray, factor: np.ndarray, out: np.ndarray
 ) -> None:
-    """`Space.enter` off the sphere, for flattened rows. Short ones go several at a time, to fill vectors."""
+    """`Space.transform` off the sphere, for flattened rows. Several short ones fill one vector."""
     run = len(shift) * (1 + 256 // len(shift))
     shifts, factors = np.empty(run), np.empty(run)
     for at in range(run):
@@ -119,7 +119,7 @@ def _onto_sphere(
     centered: bool,
     out: np.ndarray,
 ) -> None:
-    """`Space.enter` under cosine, or under correlation if `centered`."""
+    """`Space.transform` under cosine, or under correlation if `centered`."""
     d = x.shape[1]
     row = np.empty(d)
     for i in range(x.shape[0]):

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .bounds import DOWN, LANES, UP, Track
+from .bounds import DOWN, LANES, UP, Bounds
 from .jit import inline, kernel
 from .lanes import (
     Emitter,
@@ -165,18 +165,18 @@ def _code_rows(tile: np.ndarray, d: int, codes: np.ndarray) -> Vector:
 
 
 @inline
-def _enter(
+def _rank(
     top: tuple[Vector, Vector], products: Vector, row: tuple[Vector, Vector], lines: np.ndarray, j: int
 ) -> tuple[Vector, Vector]:
     """Enter centre j among the two lowest keys. A key is the floor over |x|, with j in its lowest bits."""
-    floor = multiply_add(row[0], peek(lines, 2 * j + 1), row[1])
-    floor = multiply_add(to_float(products), peek(lines, 2 * j), floor)
-    key = reinterpret(floor) & -_PAGE | j & _PAGE - 1
+    lower = multiply_add(row[0], peek(lines, 2 * j + 1), row[1])
+    lower = multiply_add(to_float(products), peek(lines, 2 * j), lower)
+    key = reinterpret(lower) & -_PAGE | j & _PAGE - 1
     return minimum(key, top[0]), minimum(maximum(key, top[0]), top[1])
 
 
 @inline
-def _enter_four(
+def _rank_four(
     top: tuple[Vector, Vector], rows: np.ndarray, row: tuple[Vector, Vector], screen: Screen, j: int
 ) -> tuple[Vector, Vector]:
     codes, allowances, lines, pairs = screen.codes, screen.allowances, screen.lines, screen.codes.shape[1]
@@ -188,29 +188,29 @@ def _enter_four(
         second = add_products(second, values, peek(codes, (j + 1) * pairs + pair))
         third = add_products(third, values, peek(codes, (j + 2) * pairs + pair))
         fourth = add_products(fourth, values, peek(codes, (j + 3) * pairs + pair))
-    top = _enter(_enter(top, first, row, lines, j), second, row, lines, j + 1)
-    return _enter(_enter(top, third, row, lines, j + 2), fourth, row, lines, j + 3)
+    top = _rank(_rank(top, first, row, lines, j), second, row, lines, j + 1)
+    return _rank(_rank(top, third, row, lines, j + 2), fourth, row, lines, j + 3)
 
 
 @inline
-def _floor(key: Vector, lengths: Vector, slack: float) -> Vector:
+def _lower_bound(key: Vector, lengths: Vector, slack: float) -> Vector:
     squared = minimum(maximum(reinterpret(key & -_PAGE), 0.0), 1e19) * lengths
     return sqrt(squared) * (np.float32(1 - slack) * DOWN) - 3 * _SHORTEST
 
 
 @kernel
 def settle(
-    x: np.ndarray, todo: np.ndarray, count: int, screen: Screen, drift: np.ndarray, track: Track
+    x: np.ndarray, todo: np.ndarray, count: int, screen: Screen, drift: np.ndarray, bounds: Bounds
 ) -> int:
     """Record the rows of ``todo[:count]`` that the screen settles. Lists the rest and returns their count.
 
     If `drift` is not empty, the screen holds just the centres that moved, and the rows' old bounds
     speak for the others.
     """
-    labels, ceilings, floors = track
+    labels, upper_bounds, lower_bounds = bounds
     d, groups, slack, n_left = x.shape[1], len(screen.codes) // 4, screen.slack, 0
     pace = (LANES + groups - 1) // groups
-    tile, bounds = np.zeros((d + 1) * LANES, np.float32), np.empty(3 * LANES, np.float32)
+    tile, limits = np.zeros((d + 1) * LANES, np.float32), np.empty(3 * LANES, np.float32)
     codes, winners = np.empty((d + 1) // 2 * LANES, np.int32), np.empty(LANES, np.int32)
     for at in range(0, count, LANES):
         transpose_about(x, todo, at, screen.origin, tile, 0)
@@ -223,7 +223,7 @@ def settle(
             before = top[0]
             for group in range(page // 4, min(groups, (page + _PAGE) // 4)):
                 prefetch_rows(x, todo, ahead + group * pace, min(ahead + (group + 1) * pace, end))
-                top = _enter_four(top, codes, row, screen, 4 * group)
+                top = _rank_four(top, codes, row, screen, 4 * group)
             pages = where(top[0] != before, page, pages)
 
         store(winners, 0, top[0] & _PAGE - 1 | pages)
@@ -231,22 +231,22 @@ def settle(
         width = own * lengths * (4 * screen.error) + (own * own + lengths * lengths) * (2 * slack)
         squared = maximum(0.0, reinterpret(top[0] | _PAGE - 1) * lengths + width)
         store(
-            bounds,
+            limits,
             0,
             where(lengths < _LONGEST, sqrt(squared) * (np.float32(1 + slack) * UP) + 3 * _SHORTEST, np.inf),
         )
-        store(bounds, LANES, _floor(top[1], lengths, slack))
-        store(bounds, 2 * LANES, where(lengths < _LONGEST, _floor(top[0], lengths, slack), 0.0))
+        store(limits, LANES, _lower_bound(top[1], lengths, slack))
+        store(limits, 2 * LANES, where(lengths < _LONGEST, _lower_bound(top[0], lengths, slack), 0.0))
 
         for lane in range(min(LANES, count - at)):
             i = np.uint32(peek(todo, at + lane))
-            label, ceiling, floor = peek(screen.labels, winners[lane]), bounds[lane], bounds[LANES + lane]
+            label, upper, lower = peek(screen.labels, winners[lane]), limits[lane], limits[LANES + lane]
             if len(drift):
                 if peek(drift, labels[i]) == 0:
-                    label, ceiling, floor = labels[i], ceilings[i], bounds[2 * LANES + lane]
-                floor = min(floor, floors[i])
-            if ceiling < floor:
-                labels[i], ceilings[i], floors[i] = label, ceiling, floor
+                    label, upper, lower = labels[i], upper_bounds[i], limits[2 * LANES + lane]
+                lower = min(lower, lower_bounds[i])
+            if upper < lower:
+                labels[i], upper_bounds[i], lower_bounds[i] = label, upper, lower
             else:
                 todo[n_left] = i
                 n_left += 1

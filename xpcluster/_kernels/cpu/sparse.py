@@ -18,7 +18,7 @@ from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, st
 _DOUBLES = Lanes(types.float64)
 
 
-class SparseRuler(tabled.TableRuler):
+class SparseDistances(tabled.TableDistances):
     def __init__(self, centers: np.ndarray) -> None:
         super().__init__(centers)
         k, d = centers.shape
@@ -94,14 +94,14 @@ def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table
 
 
 def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
-    ruler, k = SparseRuler(centers), len(centers)
+    metric, k = SparseDistances(centers), len(centers)
 
     def run(block: Block) -> Sums:
         labels = block.memo["labels"].copy() if "labels" in block.memo else np.full(block.size, -1, np.int32)
         sums = Sums(np.zeros(k), np.zeros(centers.shape), np.zeros((k, 1)), np.zeros(2))
-        for span, x, weight in block.tiles(ruler.width):
-            _tally(x, or_empty(weight), ruler.measure(x).T, labels[span], sums)
-        _about(ruler.centers, sums.mass, sums.offsets)
+        for span, x, weight in block.tiles(metric.width):
+            _tally(x, or_empty(weight), metric.measure(x).T, labels[span], sums)
+        _about(metric.centers, sums.mass, sums.offsets)
         block.memo["labels"] = labels
         return sums
 
@@ -132,12 +132,12 @@ def _about(centers: np.ndarray, mass: np.ndarray, offsets: np.ndarray) -> None:
 
 
 def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], Sums]:
-    ruler, (k, d) = SparseRuler(centers), centers.shape
+    metric, (k, d) = SparseDistances(centers), centers.shape
 
     def run(block: Block) -> Sums:
         mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((1 + step.by_feature, d, k))
-        for _, x, weight in block.tiles(4 * ruler.width):
-            table = ruler.measure(x)
+        for _, x, weight in block.tiles(4 * metric.width):
+            table = metric.measure(x)
             shares = portable.memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
             mass += shares.sum(axis=1)
             scatter += np.einsum("ji,ji->j", shares, table)
@@ -216,7 +216,7 @@ def has_repeats(x: Csr) -> bool:
     return False
 
 
-ENGINE = tabled.engine_on(DENSE, SparseRuler)._replace(
+ENGINE = tabled.engine_on(DENSE, SparseDistances)._replace(
     prepare=prepare,
     magnitudes=magnitudes,
     flaws=flaws,

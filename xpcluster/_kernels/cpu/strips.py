@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..pair_contract import LARGEST, SQUARES, SUM, UNEQUAL, UNSHARED, Crew, Gauge, row_start
+from ..pair_contract import CHEBYSHEV, HAMMING, JACCARD, SQUARES, SUM, Executor, MetricSpec, row_start
 from .jit import inline, kernel
 from .lanes import BYTES, Vector, fill, load, maximum, multiply_add, peek, sqrt, store, where
 from .powers import power
@@ -35,15 +35,15 @@ def scrambled(n: int) -> np.ndarray:
     return np.argsort(np.arange(n, dtype=np.uint32) * np.uint32(2654435769))
 
 
-def recipe(gauge: Gauge, d: int) -> tuple[int, np.ndarray, float]:
+def recipe(spec: MetricSpec, d: int) -> tuple[int, np.ndarray, float]:
     """A gauge as kernels take it."""
-    factor = np.ones(d) if gauge.factor is None else gauge.factor
-    return _PLAIN if gauge.plain else gauge.term, factor, gauge.p
+    factor = np.ones(d) if spec.factor is None else spec.factor
+    return _PLAIN if spec.plain else spec.term, factor, spec.p
 
 
-def work_of(gauge: Gauge, d: int) -> float:
+def work_of(spec: MetricSpec, d: int) -> float:
     """The cost of one distance, in multiply-adds."""
-    return 4.0 + d * (1 if gauge.plain else 2 if gauge.p == 2 else 32)
+    return 4.0 + d * (1 if spec.plain else 2 if spec.p == 2 else 32)
 
 
 @inline
@@ -62,7 +62,7 @@ def _add(term: int, running: Vector, x: Vector, y: float, factor: float) -> Vect
     gap = maximum(gap, y - x)
     if term == SUM:
         return multiply_add(gap, factor, running)
-    if term == LARGEST:
+    if term == CHEBYSHEV:
         return maximum(gap * factor, running)
     return running + where(gap <= 0.0, fill(x, 0.0), factor)
 
@@ -88,7 +88,7 @@ def _norm(largest: Vector, tiles: np.ndarray, at: int, query: np.ndarray, factor
     """The p-norm of the gaps, in units of the largest."""
     inverse, summed = 1.0 / maximum(largest, _TINY), fill(tiles, 0.0)
     for f in range(len(query)):
-        gap = _add(LARGEST, fill(tiles, 0.0), load(tiles, at + f * LANES), query[f], factor[f])
+        gap = _add(CHEBYSHEV, fill(tiles, 0.0), load(tiles, at + f * LANES), query[f], factor[f])
         summed = summed + power(gap * inverse, p)
     return largest / power(1.0 / maximum(summed, 1.0), 1 / p)
 
@@ -119,16 +119,16 @@ def measure_strip(
             _put(strip, j, measure(tiles, at, queries, i))
         elif term == SQUARES:
             _put(strip, j, _fold(SQUARES, tiles, at, queries, i, factor))
-        elif term == UNEQUAL:
-            _put(strip, j, _fold(UNEQUAL, tiles, at, queries, i, factor))
-        elif term in (SUM, UNSHARED):
+        elif term == HAMMING:
+            _put(strip, j, _fold(HAMMING, tiles, at, queries, i, factor))
+        elif term in (SUM, JACCARD):
             _put(strip, j, _fold(SUM, tiles, at, queries, i, factor))
-            if term == UNSHARED:
+            if term == JACCARD:
                 for line, either in enumerate(_fold(_EITHER, tiles, at, queries, i, factor)):
                     store(strip, line * SPAN + j, load(strip, line * SPAN + j) / maximum(either, _TINY))
         else:
-            _put(strip, j, _fold(LARGEST, tiles, at, queries, i, factor))
-            for line in range(0 if term == LARGEST else QUERIES):
+            _put(strip, j, _fold(CHEBYSHEV, tiles, at, queries, i, factor))
+            for line in range(0 if term == CHEBYSHEV else QUERIES):
                 largest = load(strip, line * SPAN + j)
                 store(strip, line * SPAN + j, _norm(largest, tiles, at, queries[i + line], factor, p))
 
@@ -140,27 +140,31 @@ def grouped(queries: np.ndarray) -> np.ndarray:
     return result
 
 
-def rectangle(a: np.ndarray, b: np.ndarray, gauge: Gauge, out: np.ndarray, crew: Crew) -> np.ndarray:
-    _fill(a, b, gauge, out.reshape(-1), crew, condensed=False)
+def rectangle(
+    a: np.ndarray, b: np.ndarray, spec: MetricSpec, out: np.ndarray, executor: Executor
+) -> np.ndarray:
+    _fill(a, b, spec, out.reshape(-1), executor, condensed=False)
     return out
 
 
-def triangle(x: np.ndarray, gauge: Gauge, out: np.ndarray, crew: Crew) -> np.ndarray:
-    _fill(x, x, gauge, out, crew, condensed=True)
+def triangle(x: np.ndarray, spec: MetricSpec, out: np.ndarray, executor: Executor) -> np.ndarray:
+    _fill(x, x, spec, out, executor, condensed=True)
     return out
 
 
-def _fill(a: np.ndarray, b: np.ndarray, gauge: Gauge, out: np.ndarray, crew: Crew, condensed: bool) -> None:
+def _fill(
+    a: np.ndarray, b: np.ndarray, spec: MetricSpec, out: np.ndarray, executor: Executor, condensed: bool
+) -> None:
     (n, d), tiles = b.shape, pack(b)
-    metric = recipe(gauge, d)
+    metric = recipe(spec, d)
 
     def task(start: int, stop: int) -> None:
         rows = np.arange(start, stop)
         firsts = rows + 1 if condensed else 0 * rows
         origins = row_start(rows, n) - firsts if condensed else rows * n
-        _table(metric, tiles, n, grouped(a[start:stop]), firsts, origins, gauge.root, gauge.length, out)
+        _table(metric, tiles, n, grouped(a[start:stop]), firsts, origins, spec.root, spec.length, out)
 
-    crew.run(task, len(a), n * (work_of(gauge, d) + 8) / (1 + condensed))
+    executor.run(task, len(a), n * (work_of(spec, d) + 8) / (1 + condensed))
 
 
 @kernel

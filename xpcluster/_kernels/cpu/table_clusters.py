@@ -6,7 +6,7 @@ columns are visited for many clusters at once, row by row: the loads share lines
 
 import numpy as np
 
-from ..pair_contract import BETWEEN, FARTHER, Crew, row_start
+from ..pair_contract import BETWEEN, FARTHER, Executor, row_start
 from .jit import frozen, inline, kernel
 from .lanes import peek, prefetch
 from .point_clusters import beats
@@ -17,9 +17,19 @@ _AHEAD = 32  # entries of columns that are on their way from memory at a time
 
 class TableClusters:
     def __init__(
-        self, condensed: np.ndarray, n: int, blend: int, inverse: np.ndarray | None, crew: Crew
+        self,
+        condensed: np.ndarray,
+        n: int,
+        lance_williams: int,
+        inverse: np.ndarray | None,
+        executor: Executor,
     ) -> None:
-        self.table, self.readable, self.blend, self.crew = condensed, frozen(condensed), blend, crew
+        self.table, self.readable, self.lance_williams, self.executor = (
+            condensed,
+            frozen(condensed),
+            lance_williams,
+            executor,
+        )
         self.inverse = np.full(n, 0.5) if inverse is None else inverse
         self.living, self.groups = np.arange(n), np.arange(n)
         self.origins = row_start(self.living, n) - self.living - 1  # entry (i, j > i) is at origins[i] + j
@@ -35,23 +45,23 @@ class TableClusters:
         def task(start: int, stop: int) -> None:
             _nearest(*state, names[start:stop], partners[start:stop], gaps[start:stop])
 
-        self.crew.run(task, len(names), len(self.living) * _WORK)
+        self.executor.run(task, len(names), len(self.living) * _WORK)
         return partners, gaps
 
     def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         others = np.empty(len(self.living) - 2 * len(kept), np.int64)
         self.living = _part(self.living, len(self.groups), kept, gone, others)
-        pairs = self.table, self.origins, self.blend, kept, gone, share
+        pairs = self.table, self.origins, self.lance_williams, kept, gone, share
 
         def task(start: int, stop: int) -> None:
             _blend_others(*pairs, others[start:stop])
 
-        self.crew.run(task, len(others), 2 * len(kept) * _WORK)
+        self.executor.run(task, len(others), 2 * len(kept) * _WORK)
         if len(kept) > 1:
-            self.crew.run(lambda *span: _blend_unions(*pairs, *span), len(kept), 2 * len(kept) * _WORK)
+            self.executor.run(lambda *span: _blend_unions(*pairs, *span), len(kept), 2 * len(kept) * _WORK)
 
     def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
-        found = _merge_one(self.table, self.origins, self.living, self.blend, kept, gone, share)
+        found = _merge_one(self.table, self.origins, self.living, self.lance_williams, kept, gone, share)
         self.living, self.groups[kept] = self.living[:-1], group
         return found
 
@@ -79,18 +89,18 @@ def _entry(origins: np.ndarray, i: int, j: int) -> int:
 
 
 @inline
-def _blend(blend: int, first: float, second: float, share: float, apart: float) -> float:
-    if blend == FARTHER:
+def _lance_williams(lance_williams: int, first: float, second: float, share: float, apart: float) -> float:
+    if lance_williams == FARTHER:
         return max(first, second)
     between = first + share * (second - first)
-    return between if blend == BETWEEN else between - share * (1 - share) * apart
+    return between if lance_williams == BETWEEN else between - share * (1 - share) * apart
 
 
 @kernel
 def _blend_others(
     table: np.ndarray,
     origins: np.ndarray,
-    blend: int,
+    lance_williams: int,
     kept: np.ndarray,
     gone: np.ndarray,
     share: np.ndarray,
@@ -106,14 +116,14 @@ def _blend_others(
             prefetch(table, _entry(origins, soon, kept[pair]))
             prefetch(table, _entry(origins, soon, gone[pair]))
             at, second = _entry(origins, other, kept[pair]), table[_entry(origins, other, gone[pair])]
-            table[at] = _blend(blend, table[at], second, share[pair], apart[pair])
+            table[at] = _lance_williams(lance_williams, table[at], second, share[pair], apart[pair])
 
 
 @kernel
 def _blend_unions(
     table: np.ndarray,
     origins: np.ndarray,
-    blend: int,
+    lance_williams: int,
     kept: np.ndarray,
     gone: np.ndarray,
     share: np.ndarray,
@@ -127,15 +137,25 @@ def _blend_unions(
         a, b = kept[one], gone[one]
         for two in range(one + 1, len(kept)):
             at, c, d = _entry(origins, a, kept[two]), kept[two], gone[two]
-            first = _blend(blend, table[at], table[_entry(origins, b, c)], share[one], apart[one])
+            first = _lance_williams(
+                lance_williams, table[at], table[_entry(origins, b, c)], share[one], apart[one]
+            )
             second = table[_entry(origins, a, d)]
-            second = _blend(blend, second, table[_entry(origins, b, d)], share[one], apart[one])
-            table[at] = _blend(blend, first, second, share[two], apart[two])
+            second = _lance_williams(
+                lance_williams, second, table[_entry(origins, b, d)], share[one], apart[one]
+            )
+            table[at] = _lance_williams(lance_williams, first, second, share[two], apart[two])
 
 
 @kernel
 def _merge_one(
-    table: np.ndarray, origins: np.ndarray, living: np.ndarray, blend: int, kept: int, gone: int, share: float
+    table: np.ndarray,
+    origins: np.ndarray,
+    living: np.ndarray,
+    lance_williams: int,
+    kept: int,
+    gone: int,
+    share: float,
 ) -> tuple[int, float]:
     """Also closes the gap that `gone` leaves in `living`."""
     apart, partner, best = table[_entry(origins, kept, gone)], kept, np.inf
@@ -146,7 +166,7 @@ def _merge_one(
         living[np.uint64(position - (other > gone))] = other
         if other != kept and other != gone:
             at, second = _entry(origins, other, kept), table[_entry(origins, other, gone)]
-            table[at] = gap = _blend(blend, table[at], second, share, apart)
+            table[at] = gap = _lance_williams(lance_williams, table[at], second, share, apart)
             if beats(gap, other, best, partner, kept):
                 partner, best = other, gap
     return partner, best

@@ -12,11 +12,11 @@ import triton
 from ..._xp import Array, to_host
 from ..contract import Block, Step, Sums
 from .launch import launch
-from .lists import EVERY, RESTING, STALE, Search, new_search, slack, triage
+from .lists import EVERY, RESTING, STALE, SearchState, new_search, slack, triage
 from .nearest import Finder
 from .pairs import pair, stored_tiles
-from .running_sums import enter_moves, follow, new_ledger
-from .screen import Frame
+from .running_sums import accumulate_moves, follow, new_running_sums
+from .screen import Quantizer
 
 _TRIAGE_ROWS = 1024
 
@@ -27,13 +27,13 @@ class _State:
     def __init__(self, size: int, centers: Array, by_feature: bool) -> None:
         self.centers = centers
         self.labels, self.margins = cupy.full(size, -1, cupy.int32), cupy.empty(size, centers.dtype)
-        self.ledger, self.pending = new_ledger(centers.shape[0], centers.shape[1], by_feature)
-        self.frame: Frame | None = None
+        self.running, self.pending = new_running_sums(centers.shape[0], centers.shape[1], by_feature)
+        self.quantizer: Quantizer | None = None
         self.sums: Sums  # of the last pass
         self.passes = 0
 
     def suits(self, centers: Array, step: Step) -> bool:
-        return bool(self.centers.shape == centers.shape and self.ledger.by_feature == step.by_feature)
+        return bool(self.centers.shape == centers.shape and self.running.by_feature == step.by_feature)
 
 
 def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
@@ -45,7 +45,7 @@ def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
             state = _State(block.size, centers, step.by_feature)
         if state.passes == 0 or state.centers is not centers:
             _advance(state, block, centers)
-            state.sums = state.ledger.sums()
+            state.sums = state.running.sums()
         if step.careful and state.passes > 1 and to_host(state.sums.tallies)[1]:
             _recount(state, block)
         block.memo.update(hard=state, labels=state.labels)
@@ -57,9 +57,11 @@ def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
 def _advance(state: _State, block: Block, centers: Array) -> None:
     k, d = centers.shape
     drift, farthest = cupy.empty(k, centers.dtype), cupy.zeros(1, cupy.int64)
-    launch(follow, (k,), pair(state.centers, centers), state.ledger, drift, farthest, slack(d, drift), BD=128)
+    launch(
+        follow, (k,), pair(state.centers, centers), state.running, drift, farthest, slack(d, drift), BD=128
+    )
     # The first step moves the centres far, and later ones may carry them out of their frame.
-    find = Finder(centers, None if state.passes % 32 == 1 else state.frame, drift)
+    find = Finder(centers, None if state.passes % 32 == 1 else state.quantizer, drift)
     for span, x, weight in stored_tiles(block):
         pairs = pair(x, find.centers)
         search = new_search(state.labels[span], state.margins[span], d, True, find.screened)
@@ -69,18 +71,18 @@ def _advance(state: _State, block: Block, centers: Array) -> None:
             grid = (triton.cdiv(pairs.n, _TRIAGE_ROWS),)
             launch(triage, grid, search, drift, farthest, pairs.n, SCREENED=find.screened, BN=_TRIAGE_ROWS)
             find(pairs, search, [STALE, RESTING] if find.screened else [STALE])
-        enter_moves(pairs, weight, search, state.ledger, state.pending)
-    state.centers, state.frame, state.passes = centers, find.frame, state.passes + 1
+        accumulate_moves(pairs, weight, search, state.running, state.pending)
+    state.centers, state.quantizer, state.passes = centers, find.quantizer, state.passes + 1
 
 
 def _recount(state: _State, block: Block) -> None:
     """Empty the ledger, and enter every row as if it had just arrived."""
-    state.ledger.clear()
+    state.running.clear()
     for span, x, weight in stored_tiles(block):
         n = x.shape[0]
         moves = cupy.concatenate([cupy.arange(n, dtype=cupy.int32), cupy.full(n, -1, cupy.int32)])
-        search = Search(
+        search = SearchState(
             state.labels[span], state.margins[span], moves, cupy.full(1, n, cupy.int32), True, 0.0
         )
-        enter_moves(pair(x, state.centers), weight, search, state.ledger, state.pending)
+        accumulate_moves(pair(x, state.centers), weight, search, state.running, state.pending)
     state.sums.tallies[1:].fill(0)  # the weight that moved stays that of the step itself

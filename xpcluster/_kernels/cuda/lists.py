@@ -19,7 +19,7 @@ RESTING = tl.constexpr(3)  # rows whose centre did not move, to be compared with
 CLOSE = tl.constexpr(4)  # rows that the screen left in doubt
 
 
-class Search(NamedTuple):
+class SearchState(NamedTuple):
     """The results and the scratch of one search for nearest centres."""
 
     labels: Array
@@ -30,10 +30,10 @@ class Search(NamedTuple):
     slack: float  # well above the relative error of a measured distance
 
 
-def new_search(labels: Array, gaps: Array, d: int, tracked: bool, screened: bool) -> Search:
+def new_search(labels: Array, gaps: Array, d: int, tracked: bool, screened: bool) -> SearchState:
     n_lists = 5 if screened else 3 * tracked
     lists = cupy.empty(max(1, n_lists * len(labels)), cupy.int32)
-    return Search(labels, gaps, lists, cupy.zeros(5, cupy.int32), tracked, slack(d, gaps))
+    return SearchState(labels, gaps, lists, cupy.zeros(5, cupy.int32), tracked, slack(d, gaps))
 
 
 def slack(d: int, like: Array) -> float:

@@ -10,25 +10,27 @@ from ..._xp import Array
 from ..contract import Mapper
 from . import lists
 from .launch import card_of, launch, packed
-from .lists import EVERY, Search, new_search
+from .lists import EVERY, SearchState, new_search
 from .pairs import WIDE, Pairs, launches, load_columns, pair, squared_to
-from .screen import Frame, find_nearest, fit_frame, make_screen
+from .screen import Quantizer, find_nearest, fit_quantizer, make_screen
 
 
 class Finder:
     """Searches among fixed centres. `drift` is nonzero for those that moved since the labels were made."""
 
-    def __init__(self, centers: Array, frame: Frame | None = None, drift: Array | None = None) -> None:
-        self.centers, self.frame = packed(centers), frame
+    def __init__(
+        self, centers: Array, quantizer: Quantizer | None = None, drift: Array | None = None
+    ) -> None:
+        self.centers, self.quantizer = packed(centers), quantizer
         self.screened = centers.shape[1] >= WIDE
         if self.screened:
-            self.frame = frame or fit_frame(self.centers)
+            self.quantizer = quantizer or fit_quantizer(self.centers)
             drift = cupy.zeros(len(centers), centers.dtype) if drift is None else drift
-            self.screen = make_screen(self.centers, self.frame, drift)
+            self.screen = make_screen(self.centers, self.quantizer, drift)
 
-    def __call__(self, pairs: Pairs, search: Search, todo: list[Any]) -> None:
-        if self.frame is not None:
-            find_nearest(pairs, self.frame, self.screen, search, todo)
+    def __call__(self, pairs: Pairs, search: SearchState, todo: list[Any]) -> None:
+        if self.quantizer is not None:
+            find_nearest(pairs, self.quantizer, self.screen, search, todo)
             return
         rows = 2048 // self.centers.itemsize
         programs = min(triton.cdiv(pairs.n, rows), 32 * card_of(pairs.x).processors)

@@ -37,7 +37,7 @@ def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
         mask = cupy.empty(1, cupy.bool_) if omitted is None else cupy.ascontiguousarray(omitted[span])
         how = Map(shift, factor, mask, float(space.unit), *flags)
         launch(
-            enter,
+            transform,
             (triton.cdiv(pairs.n, 1024 // depth),),
             pairs,
             how,
@@ -81,8 +81,8 @@ def _scaled(pairs: tl.tuple, how: tl.tuple, row: tl.tensor, live: tl.tensor, fea
 
 
 @triton.jit
-def enter(pairs: tl.tuple, how: tl.tuple, BN: tl.constexpr, BD: tl.constexpr) -> None:
-    """`Space.enter`, from `pairs.x` into `pairs.centers`."""
+def transform(pairs: tl.tuple, how: tl.tuple, BN: tl.constexpr, BD: tl.constexpr) -> None:
+    """`Space.transform`, from `pairs.x` into `pairs.centers`."""
     row = tl.program_id(0) * BN + tl.arange(0, BN)
     live = row < pairs.n
     kept = live & (tl.load(how.omitted + row, mask=live & (how.omitting != 0), other=0) == 0)

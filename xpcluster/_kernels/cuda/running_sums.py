@@ -1,7 +1,7 @@
 """Sums by cluster that outlive an iteration, so that only the rows that change label touch them.
 
-Float atomics would round by their order. So `post` adds integers: each term becomes two 64-bit limbs on
-a scale set by the largest term of its cluster, which `gauge` finds first. That keeps at least 70 bits.
+Float atomics would round by their order. So `accumulate` adds integers: each term becomes two 64-bit limbs on
+a scale set by the largest term of its cluster, which `spec` finds first. That keeps at least 70 bits.
 `fold` then adds the exact integer totals to the float64 sums.
 """
 
@@ -15,17 +15,17 @@ from ..._xp import Array
 from ..contract import Sums
 from . import lists
 from .launch import card_of, launch
-from .lists import FORMER, MOVED, Search
+from .lists import FORMER, MOVED, SearchState
 from .pairs import WIDE, Pairs, load_rows, measure, weighing
 
-# The rows of `Ledger.totals`. The first four are also the first columns of `Pending.limbs`.
-_MASS, _SCATTER, _COUNT, _ARRIVED, _WORN, _PEAK_MASS, _PEAK_SCATTER = map(tl.constexpr, range(7))
+# The rows of `RunningSums.totals`. The first four are also the first columns of `Pending.limbs`.
+_MASS, _SCATTER, _COUNT, _ARRIVED, _LOST_PRECISION, _PEAK_MASS, _PEAK_SCATTER = map(tl.constexpr, range(7))
 _HEAD = tl.constexpr(4)
 # Sums that fall this far below their peak have lost digits to cancellation, and must be counted afresh.
 _WEAR = tl.constexpr(1e-4)
 
 
-class Ledger(NamedTuple):
+class RunningSums(NamedTuple):
     offsets: Array  # (k, d)
     squares: Array  # (k, d), if kept by feature
     totals: Array  # (7 * k,)
@@ -35,7 +35,7 @@ class Ledger(NamedTuple):
         """Views of the ledger, with worn clusters counted as doubts."""
         totals = self.totals.reshape(7, -1)
         squares = self.squares if self.by_feature else totals[_SCATTER.value, :, None]
-        tallies = totals[_ARRIVED.value : _WORN.value + 1].sum(axis=1)
+        tallies = totals[_ARRIVED.value : _LOST_PRECISION.value + 1].sum(axis=1)
         return Sums(totals[_MASS.value], self.offsets, squares, tallies)
 
     def clear(self) -> None:
@@ -52,25 +52,29 @@ class Pending(NamedTuple):
     columns: int
 
 
-def new_ledger(k: int, d: int, by_feature: bool) -> tuple[Ledger, Pending]:
+def new_running_sums(k: int, d: int, by_feature: bool) -> tuple[RunningSums, Pending]:
     offsets, columns = cupy.zeros((k, d)), triton.cdiv(_HEAD.value + d * (1 + by_feature), 4) * 4
-    ledger = Ledger(offsets, cupy.zeros((k, d)) if by_feature else offsets, cupy.zeros(7 * k), by_feature)
+    running = RunningSums(
+        offsets, cupy.zeros((k, d)) if by_feature else offsets, cupy.zeros(7 * k), by_feature
+    )
     copies = max(1, min(_most_copies(d), 2**17 // (k * columns)))
     limbs = cupy.zeros(copies * k * 2 * columns, cupy.int64)
-    return ledger, Pending(limbs, cupy.zeros(2 * k, cupy.int32), copies, columns)
+    return running, Pending(limbs, cupy.zeros(2 * k, cupy.int32), copies, columns)
 
 
-def enter_moves(pairs: Pairs, weight: Array | None, search: Search, ledger: Ledger, pending: Pending) -> None:
+def accumulate_moves(
+    pairs: Pairs, weight: Array | None, search: SearchState, running: RunningSums, pending: Pending
+) -> None:
     """Take the `MOVED` rows out of their former clusters, and put them into their new ones."""
     depth = min(32, max(4, triton.next_power_of_2(pairs.d)))
     rows = 512 // max(8, depth)
     grid = min(triton.cdiv(pairs.n, rows), 8 * card_of(pairs.x).processors), 2
     bits = 60 - (pairs.n - 1).bit_length()  # of a limb, so that n terms cannot overflow it
-    moves = pairs, search, *weighing(weight, ledger.totals), pending
-    launch(gauge, grid, *moves, BN=rows, BD=depth)
-    launch(post, grid, *moves, ledger.by_feature, bits, BN=rows, BD=depth)
+    moves = pairs, search, *weighing(weight, running.totals), pending
+    launch(spec, grid, *moves, BN=rows, BD=depth)
+    launch(accumulate, grid, *moves, running.by_feature, bits, BN=rows, BD=depth)
     copies = _most_copies(pairs.d)
-    launch(fold, (pairs.k,), ledger, pending, pairs.d, bits, COPIES=copies, BD=512 // copies)
+    launch(fold, (pairs.k,), running, pending, pairs.d, bits, COPIES=copies, BD=512 // copies)
 
 
 def _most_copies(d: int) -> int:
@@ -80,7 +84,7 @@ def _most_copies(d: int) -> int:
 @triton.jit
 def follow(
     pairs: tl.tuple,
-    ledger: tl.tuple,
+    running: tl.tuple,
     drift: tl.tensor,
     farthest: tl.tensor,
     slack: tl.tensor,
@@ -88,7 +92,7 @@ def follow(
 ) -> None:
     """Restate the sums about the new centres, `pairs.centers`, and bound each one's move from `pairs.x`."""
     center, k = tl.program_id(0), pairs.k
-    totals = ledger.totals + center
+    totals = running.totals + center
     mass, scatter = tl.load(totals + k * _MASS), tl.load(totals + k * _SCATTER)
     peak = tl.load(totals + k * _PEAK_SCATTER)
     squared, crossed = tl.zeros((BD,), tl.float64), tl.zeros((BD,), tl.float64)
@@ -98,12 +102,12 @@ def follow(
         at, inside = center.to(tl.int64) * pairs.d + feature, feature < pairs.d
         new = tl.load(pairs.centers + at, mask=inside, other=0).to(tl.float64)
         move = new - tl.load(pairs.x + at, mask=inside, other=0).to(tl.float64)
-        offsets = tl.load(ledger.offsets + at, mask=inside, other=0)
-        by_feature = inside & (ledger.by_feature != 0)
-        squares = tl.load(ledger.squares + at, mask=by_feature, other=0)
+        offsets = tl.load(running.offsets + at, mask=inside, other=0)
+        by_feature = inside & (running.by_feature != 0)
+        squares = tl.load(running.squares + at, mask=by_feature, other=0)
         tl.debug_barrier()
-        tl.store(ledger.squares + at, squares + move * (mass * move - 2 * offsets), mask=by_feature)
-        tl.store(ledger.offsets + at, offsets - mass * move, mask=inside)
+        tl.store(running.squares + at, squares + move * (mass * move - 2 * offsets), mask=by_feature)
+        tl.store(running.offsets + at, offsets - mass * move, mask=inside)
         squared += move * move
         crossed += move * offsets
         changed |= (move != 0).to(tl.int32)
@@ -140,7 +144,7 @@ def _read_moves(
 
 
 @triton.jit
-def gauge(
+def spec(
     pairs: tl.tuple,
     search: tl.tuple,
     weights: tl.tensor,
@@ -189,7 +193,7 @@ def _add(at: tl.tensor, pending: tl.tuple, scaled: tl.tensor, live: tl.tensor, b
 
 
 @triton.jit
-def post(
+def accumulate(
     pairs: tl.tuple,
     search: tl.tuple,
     weights: tl.tensor,
@@ -244,11 +248,16 @@ def _collect(
 
 @triton.jit
 def fold(
-    ledger: tl.tuple, pending: tl.tuple, d: tl.tensor, bits: tl.tensor, COPIES: tl.constexpr, BD: tl.constexpr
+    running: tl.tuple,
+    pending: tl.tuple,
+    d: tl.tensor,
+    bits: tl.tensor,
+    COPIES: tl.constexpr,
+    BD: tl.constexpr,
 ) -> None:
     center, k = tl.program_id(0), tl.num_programs(0)
     for_mass, for_offsets, for_squares = _scales(pending, center, center < k, bits)
-    totals, column = ledger.totals + center, tl.arange(0, _HEAD)
+    totals, column = running.totals + center, tl.arange(0, _HEAD)
     mass, scatter = tl.load(totals + k * _MASS), tl.load(totals + k * _SCATTER)
     peak_mass = tl.maximum(
         tl.load(totals + k * _PEAK_MASS), _power_of_two(tl.load(pending.exponents + 2 * center))
@@ -262,17 +271,17 @@ def fold(
 
     filled = tl.sum(tl.where(column == _COUNT, head, 0.0)) > 0  # an emptied cluster starts from exact zeros
     holding = head >= tl.where(column == _MASS, peak_mass, peak_scatter) * _WEAR
-    worn = filled & (tl.max((~holding & (column <= _SCATTER)).to(tl.int32)) > 0)
+    lost_precision = filled & (tl.max((~holding & (column <= _SCATTER)).to(tl.int32)) > 0)
     tl.store(totals + column * k, tl.where(filled | (column == _ARRIVED), head, 0.0))
-    tl.store(totals + k * _WORN, worn.to(tl.float64))
+    tl.store(totals + k * _LOST_PRECISION, lost_precision.to(tl.float64))
     tl.store(totals + k * _PEAK_MASS, tl.where(filled, peak_mass, 0.0))
     tl.store(totals + k * _PEAK_SCATTER, tl.where(filled, peak_scatter, 0.0))
     tl.store(pending.exponents + 2 * center + tl.arange(0, 2), 0)
     for start in range(0, d, BD):
         feature = start + tl.arange(0, BD)
         for side in tl.static_range(2):
-            at = (ledger.squares if side else ledger.offsets) + center.to(tl.int64) * d + feature
-            inside = (feature < d) & (ledger.by_feature >= side)
+            at = (running.squares if side else running.offsets) + center.to(tl.int64) * d + feature
+            inside = (feature < d) & (running.by_feature >= side)
             sums = tl.load(at, mask=inside, other=0)
             scaled = _collect(pending, side * d + feature + _HEAD, inside, bits, COPIES)
             sums += scaled / (for_squares if side else for_offsets)

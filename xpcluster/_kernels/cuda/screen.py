@@ -16,7 +16,7 @@ import triton.language as tl
 from ..._xp import Array
 from . import lists
 from .launch import Width, card_of, launch
-from .lists import CLOSE, RESTING, Search
+from .lists import CLOSE, RESTING, SearchState
 from .pairs import Pairs, load_rows, measure, pair
 
 _PANEL = 256  # tables of centres are padded to a multiple of this, and of every tile
@@ -24,7 +24,7 @@ _SPAN = 1024  # centres that `recheck` shortlists at a time
 _STAGE_BYTES = 2**26
 
 
-class Frame(NamedTuple):
+class Quantizer(NamedTuple):
     """The map to float16. Any frame gives right labels; one that suits the centres gives them quickly."""
 
     origin: Array  # (d,)
@@ -41,27 +41,31 @@ class Screen(NamedTuple):
     width: int
 
 
-def fit_frame(centers: Array) -> Frame:
+def fit_quantizer(centers: Array) -> Quantizer:
     """Medians, so that a few wild centres cost the others no precision."""
     sample = centers[:: -(-len(centers) // 64)]
     origin = cupy.sort(sample, axis=0)[len(sample) // 2].copy()
     typical = cupy.sort(cupy.abs(sample - origin).max(axis=1))[len(sample) * 3 // 4 :][:1]
     safe = 1e30 if centers.itemsize == 4 else 1e150
-    return Frame(origin, 16 / cupy.where((typical > 1 / safe) & (typical < safe), typical, 16))
+    return Quantizer(origin, 16 / cupy.where((typical > 1 / safe) & (typical < safe), typical, 16))
 
 
-def make_screen(centers: Array, frame: Frame, drift: Array) -> Screen:
+def make_screen(centers: Array, quantizer: Quantizer, drift: Array) -> Screen:
     """`drift` is nonzero for the centres that moved."""
     k, d = centers.shape
     rows, width = triton.cdiv(k, _PANEL) * _PANEL, _padded(d)
     rounded = cupy.zeros((2 * rows, width), cupy.float16)
     norms = cupy.full((2, rows), cupy.inf, cupy.float32)
     screen = Screen(rounded, norms, cupy.zeros(2, cupy.int32), Width(rows), Width(width))
-    launch(round_centers, (triton.cdiv(k, 16),), pair(centers, centers), frame, screen, drift, BN=16, BD=32)
+    launch(
+        round_centers, (triton.cdiv(k, 16),), pair(centers, centers), quantizer, screen, drift, BN=16, BD=32
+    )
     return screen
 
 
-def find_nearest(pairs: Pairs, frame: Frame, screen: Screen, search: Search, todo: list[Any]) -> None:
+def find_nearest(
+    pairs: Pairs, quantizer: Quantizer, screen: Screen, search: SearchState, todo: list[Any]
+) -> None:
     """Search the rows of each of the lists `todo`."""
     card, resident = card_of(pairs.x), screen.width <= 128
     tile: dict[str, Any]
@@ -74,7 +78,7 @@ def find_nearest(pairs: Pairs, frame: Frame, screen: Screen, search: Search, tod
     room = max(_STAGE_BYTES, pairs.x.nbytes // 8) // (2 * 128 * screen.width)
     programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (2 if resident else 1), room))
     stage = cupy.empty((programs * 128, screen.width), cupy.float16)
-    shared = pairs, frame, screen, search, stage
+    shared = pairs, quantizer, screen, search, stage
     # Outside the products, a tile has as many features as make 64 bytes a thread.
     exact = 16 * tile["warps"] // pairs.centers.itemsize
     for which in todo:
@@ -91,7 +95,7 @@ def _padded(d: int) -> int:
 @triton.jit
 def _round_rows(
     pairs: tl.tuple,
-    frame: tl.tuple,
+    quantizer: tl.tuple,
     row: tl.tensor,
     live: tl.tensor,
     out: tl.tensor,
@@ -103,12 +107,12 @@ def _round_rows(
     The norms are shrunk so that ``norm(x) + norm(c) - 2 x.c`` is a floor under the rounded points' squared
     distance, given that a tensor core loses at most 2^-23 of the largest partial sum with each product.
     """
-    scale = tl.load(frame.scale)
+    scale = tl.load(quantizer.scale)
     norms = tl.zeros((row.shape[0],), tl.float32)
     errors = tl.zeros((row.shape[0],), tl.float32)
     for start in tl.range(0, width, BD, num_stages=4):  # few blocks fit a processor, so loads run ahead
         feature = start + tl.arange(0, BD)
-        origin = tl.load(frame.origin + feature, mask=feature < pairs.d, other=0)
+        origin = tl.load(quantizer.origin + feature, mask=feature < pairs.d, other=0)
         x = load_rows(pairs.x, row, live, feature, pairs.d).to(scale.dtype)
         exact = tl.minimum(tl.maximum(((x - origin[None, :]) * scale).to(tl.float32), -6e4), 6e4)
         half = exact.to(tl.float16)
@@ -122,12 +126,17 @@ def _round_rows(
 
 @triton.jit
 def round_centers(
-    pairs: tl.tuple, frame: tl.tuple, screen: tl.tuple, drift: tl.tensor, BN: tl.constexpr, BD: tl.constexpr
+    pairs: tl.tuple,
+    quantizer: tl.tuple,
+    screen: tl.tuple,
+    drift: tl.tensor,
+    BN: tl.constexpr,
+    BD: tl.constexpr,
 ) -> None:
     center = tl.program_id(0) * BN + tl.arange(0, BN)
     live = center < pairs.k
     out = screen.rounded + center.to(tl.int64) * screen.width
-    norms, errors = _round_rows(pairs, frame, center, live, out, screen.width, BD)
+    norms, errors = _round_rows(pairs, quantizer, center, live, out, screen.width, BD)
     tl.store(screen.norms + center, norms, mask=live)
     largest = tl.max(tl.where(live, errors, 0.0))
     tl.atomic_max(screen.tallies + 1, largest.to(tl.int32, bitcast=True), sem="relaxed")
@@ -146,7 +155,7 @@ def round_centers(
 @triton.jit
 def _stage_rows(
     pairs: tl.tuple,
-    frame: tl.tuple,
+    quantizer: tl.tuple,
     screen: tl.tuple,
     stage: tl.tensor,
     row: tl.tensor,
@@ -157,7 +166,7 @@ def _stage_rows(
     slot = tl.program_id(0) * row.shape[0] + tl.arange(0, row.shape[0])
     staged = stage + slot.to(tl.int64) * screen.width
     tl.debug_barrier()
-    norms, errors = _round_rows(pairs, frame, row, live, staged, screen.width, BD)
+    norms, errors = _round_rows(pairs, quantizer, row, live, staged, screen.width, BD)
     tl.debug_barrier()
     return staged, norms, errors
 
@@ -187,7 +196,7 @@ def _allowance(
 @triton.jit
 def screen_rows(
     pairs: tl.tuple,
-    frame: tl.tuple,
+    quantizer: tl.tuple,
     screen: tl.tuple,
     search: tl.tuple,
     stage: tl.tensor,
@@ -209,7 +218,7 @@ def screen_rows(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, which, slot, live)
-        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live, EXACT_BD)
+        staged, norms, errors = _stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
         if RESIDENT:
             x = tl.load(staged[:, None] + tl.arange(0, BD)[None, :])
         best = tl.full((BN,), 0x7F800000, tl.int32)
@@ -223,10 +232,10 @@ def screen_rows(
                 products = tl.dot(x, tl.load(table[None, :] + tl.arange(0, BD)[:, None]))
             else:
                 products = _products(screen, staged, center, BD)
-            floors = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
+            lower_bounds = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
             # With the column in its last bits, a floor's pattern is a unique integer of the same order.
             # Counting from just past the least one wraps that around to the top, and leaves the next.
-            keys = floors.to(tl.int32, bitcast=True) & -BK | column[None, :]
+            keys = lower_bounds.to(tl.int32, bitcast=True) & -BK | column[None, :]
             least = tl.min(keys, axis=1)
             beyond = (keys + (-1 - least)[:, None]).to(tl.uint32, bitcast=True)
             runner_up = tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (least + 1)
@@ -238,7 +247,7 @@ def screen_rows(
         rival = tl.sqrt((tl.maximum(tl.where(resting, best, second), 0) & -BK).to(tl.float32, bitcast=True))
         rival = rival * (1 - 2.0**-20) - _allowance(pairs, screen, norms, errors, rival)
         own = measure(pairs, row, label, live, REAL, EXACT_BD, STAGES=3)
-        margin = lists.margin(search, tl.sqrt(own), rival.to(REAL) / tl.load(frame.scale))
+        margin = lists.margin(search, tl.sqrt(own), rival.to(REAL) / tl.load(quantizer.scale))
         sure = live & (margin > 0)
         # Against the centres that did not move, a resting row keeps the margin that it had.
         margin = tl.minimum(margin, tl.load(search.gaps + row, mask=live & resting, other=float("inf")))
@@ -251,7 +260,7 @@ def screen_rows(
 @triton.jit
 def recheck(
     pairs: tl.tuple,
-    frame: tl.tuple,
+    quantizer: tl.tuple,
     screen: tl.tuple,
     search: tl.tuple,
     stage: tl.tensor,
@@ -270,8 +279,8 @@ def recheck(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, CLOSE, slot, live)
-        staged, norms, errors = _stage_rows(pairs, frame, screen, stage, row, live, EXACT_BD)
-        reach = tl.sqrt(tl.load(search.gaps + row, mask=live, other=0)) * tl.load(frame.scale)
+        staged, norms, errors = _stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
+        reach = tl.sqrt(tl.load(search.gaps + row, mask=live, other=0)) * tl.load(quantizer.scale)
         reach = (reach * (1 + 4 * search.slack.to(REAL))).to(tl.float32)
         reach = (reach + _allowance(pairs, screen, norms, errors, reach)) * (1 + 2.0**-19)
         limit = tl.where(live, reach * reach, -float("inf"))
@@ -282,8 +291,8 @@ def recheck(
             for start in range(base, tl.minimum(base + SPAN, pairs.k), BK):
                 center = start + tl.arange(0, BK)
                 products = _products(screen, staged, center, BD)
-                floors = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
-                chosen = (floors <= limit[:, None]) & (center < pairs.k)[None, :]
+                lower_bounds = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
+                chosen = (lower_bounds <= limit[:, None]) & (center < pairs.k)[None, :]
                 place = listed[:, None] + tl.cumsum(chosen.to(tl.int32), axis=1) - 1
                 tl.store(shortlist[:, None] + place, (center - base).to(tl.int16)[None, :], mask=chosen)
                 listed += tl.sum(chosen.to(tl.int32), axis=1)
