@@ -148,10 +148,51 @@ def one_hot(labels: Array, count: int) -> Array:
 
 
 def segment_sums(values: Array, labels: Array, count: int) -> Array:
-    """Sum the rows of `values` by label, as a product: a scatter-add on a GPU is not repeatable."""
-    if isinstance(values, np.ndarray) and values.ndim == 1:
-        return np.bincount(labels, values, count)
-    return namespace(values).astype(one_hot(labels, count), values.dtype) @ values
+    """Sum the rows of `values` by their labels, which lie in ``range(count)``.
+
+    Time and memory follow the sizes of the input and the result. A scatter-add on a GPU is not repeatable,
+    so there the rows are sorted by label and added in a fixed order, with no wait for the device.
+    """
+    n = values.shape[0]
+    if isinstance(values, np.ndarray):
+        if values.ndim == 1:
+            return np.bincount(labels, values, count)
+        from scipy.sparse import coo_array
+
+        return coo_array((np.ones(n, values.dtype), (labels, np.arange(n))), shape=(count, n)) @ values
+    if values.ndim == 1:
+        return segment_sums(values[:, None], labels, count)[:, 0]
+    xp, place = namespace(values), device(values)
+    order = xp.argsort(labels, stable=True)
+    bounds = xp.searchsorted(xp.take(labels, order), xp.arange(count + 1, dtype=labels.dtype, device=place))
+    # Each label's rows are padded to whole chunks, which plain sums reduce. The last gets any spare ones.
+    length = max(1, min(256, n // (2 * count)))
+    n_chunks = min(n, n // length + count)
+    owned = (bounds[1:] - bounds[:-1] + (length - 1)) // length
+    ends = xp.cumulative_sum(owned)
+    owners = xp.searchsorted(ends[:-1], xp.arange(n_chunks, dtype=ends.dtype, device=place), side="right")
+    slots = xp.reshape(xp.arange(n_chunks * length, dtype=ends.dtype, device=place), (n_chunks, length))
+    ranks = slots - xp.take((ends - owned) * length - bounds[:-1], owners)[:, None]
+    filled = ranks < xp.take(bounds[1:], owners)[:, None]
+    chunks = xp.take(values, xp.take(order, xp.reshape(xp.where(filled, ranks, 0), (-1,))), axis=0)
+    chunks = xp.sum(xp.where(filled[:, :, None], xp.reshape(chunks, (n_chunks, length, -1)), 0), axis=1)
+    totals = xp.take(_segmented_scan(chunks, owners[:, None]), xp.where(owned > 0, ends - 1, 0), axis=0)
+    return xp.where(owned[:, None] > 0, totals, 0)
+
+
+def _segmented_scan(values: Array, labels: Array) -> Array:
+    """Running sums of rows that start afresh at each new label of a sorted column (Blelloch 1990)."""
+    xp, n = namespace(values), values.shape[0]
+    if n == 1:
+        return values
+    if n % 2:
+        values, labels = (xp.concat([each, each[-1:, :]]) for each in (values, labels))
+    even, even_labels = values[::2, :], labels[::2, :]
+    odd, odd_labels = values[1::2, :], labels[1::2, :]
+    odd = _segmented_scan(odd + xp.where(even_labels == odd_labels, even, 0), odd_labels)
+    carried = xp.where(even_labels[1:, :] == odd_labels[:-1, :], odd[:-1, :], 0)
+    even = xp.concat([even[:1, :], even[1:, :] + carried])
+    return xp.reshape(xp.stack([even, odd], axis=1), (-1, values.shape[1]))[:n, :]
 
 
 def true_first(mask: Array, count: int) -> Array:
