@@ -124,13 +124,3 @@ main()
     out = python(code, "fit", "--help").stdout
     assert "--drop-outliers" in out
     assert out.endswith("set()\n")
-
-
-def test_what_start_up_puts_off_still_works():
-    code = """
-from xpcluster._cli.startup import import_sklearn
-import_sklearn()
-import pandas, scipy.stats, sklearn.cluster
-print(scipy.stats.norm.cdf(0), sklearn.cluster.KMeans(1).fit(pandas.DataFrame({"a": [1]})).feature_names_in_)
-"""
-    assert python(code).stdout == "0.5 ['a']\n"

@@ -1,6 +1,7 @@
 """The commands' signatures. Each hands its options to `commands`, which is slow to import."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -90,6 +91,11 @@ def fit(
         Any, o.number_or_auto("--min-distance", "ISODATA: merge closer clusters.")
     ] = None,
     max_merges: Annotated[int | None, Option(help="ISODATA: the most merges in an iteration.")] = None,
+    mask: o.Mask = None,
+    smooth: o.Smooth = None,
+    sieve: o.Sieve = None,
+    confidence: o.Confidence = None,
+    classify: o.Classify = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
     engine: Annotated[
@@ -105,7 +111,10 @@ def fit(
     quiet: o.Quiet = False,
 ) -> None:
     """Find the clusters of a table, a raster or an array."""
-    _run("fit", **locals())
+    options = dict(locals())
+    from .commands import fit
+
+    _run(fit, **options)
 
 
 @app.command()
@@ -126,6 +135,11 @@ def predict(
         ),
     ] = None,
     label: o.Label = None,
+    mask: o.Mask = None,
+    smooth: o.Smooth = None,
+    sieve: o.Sieve = None,
+    confidence: o.Confidence = None,
+    classify: o.Classify = None,
     device: o.Device = "auto",
     missing: o.Missing = None,
     header: o.Header = None,
@@ -137,7 +151,10 @@ def predict(
     quiet: o.Quiet = False,
 ) -> None:
     """Assign new data to the clusters of a saved model."""
-    _run("predict", **locals())
+    options = dict(locals())
+    from .commands import predict
+
+    _run(predict, **options)
 
 
 @app.command()
@@ -155,6 +172,7 @@ def compare(
     scale: o.Scale = None,
     metric: o.Metric = None,
     m: o.M = None,
+    mask: o.Mask = None,
     max_samples: o.MaxSamples = None,
     seed: o.Seed = 0,
     device: o.Device = "auto",
@@ -168,7 +186,10 @@ def compare(
     quiet: o.Quiet = False,
 ) -> None:
     """Tabulate each method's time, objective, validity and accuracy."""
-    _run("compare", **locals())
+    options = dict(locals())
+    from .commands import compare
+
+    _run(compare, **options)
 
 
 @app.command()
@@ -205,10 +226,13 @@ def tree(
     quiet: o.Quiet = False,
 ) -> None:
     """Build a hierarchical tree, cut it and draw it."""
-    _run("tree", **locals())
+    options = dict(locals())
+    from .commands import tree
+
+    _run(tree, **options)
 
 
-def _run(command: str, json: bool, **options: Any) -> None:
+def _run(command: Callable[..., dict[str, Any]], json: bool, **options: Any) -> None:
     from . import commands, printing
 
     summary = commands.run(command, options)

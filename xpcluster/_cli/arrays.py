@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .profiles import Profile
+from .._scores.profiles import Profile
 from .sources import Clustering, Reading, Request, Source
 
 

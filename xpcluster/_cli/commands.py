@@ -1,6 +1,7 @@
 """The commands. Each takes a job and its own options, and returns a summary."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -12,14 +13,14 @@ import numpy as np
 import xpcluster as xc
 
 from . import methods, summaries
+from .formats import source_type
 from .jobs import Job
-from .sources import Clustering, Reading, Source, source_type, thinned
-from .startup import import_sklearn
+from .sources import Clustering, Reading, Source, thinned
 from .summaries import Summary
 from .wording import counted
 
 
-def run(command: str, options: dict[str, Any]) -> Summary:
+def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
     """Run a command on the options that were set, so that the others keep the library's defaults."""
     given = {name: value for name, value in options.items() if value is not None}
 
@@ -27,9 +28,8 @@ def run(command: str, options: dict[str, Any]) -> Summary:
         return {each.name: given.pop(each.name) for each in fields(kind) if each.name in given}
 
     job = Job(reading=Reading(**take(Reading)), **take(Job))
-    with job.running(*filter(None, [given.get("model")])):
-        import_sklearn()
-        summary = globals()[command](job, **given)
+    with job.running(given.get("model")):
+        summary = command(job, **given)
     return summary | {"written": list(map(str, job.destinations()))}
 
 
@@ -41,9 +41,10 @@ def fit(
     if job.memberships and not hasattr(estimator, "predict_proba"):
         raise ValueError("--memberships needs --method fcm, fuzzy-isodata or gk.")
     source, outliers = job.read(estimator.n_clusters), None
+    recipe = recipe.suited_to(source)
     if drop_outliers:
         job.say("Looking for outliers")
-        outliers = methods.find_outliers(source.X, estimator)
+        outliers = methods.find_outliers(source.X, recipe.estimator())
     rows, width = source.X.shape
     job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
     model, selection = recipe.fit(source.X, None if outliers is None else ~outliers)
@@ -85,7 +86,7 @@ def compare(job: Job, k: str, seeds: int, method: list[str] | None = None, **par
         job.say(f"Fitting {name} with {counted(seeds, 'seed')}")
         own = {key: value for key, value in (parameters | _shared(job)).items() if methods.takes(name, key)}
         recipes = [
-            methods.Recipe(name, ks, own | {"random_state": seed, "verbose": False})
+            methods.Recipe(name, ks, own | {"random_state": seed, "verbose": False}).suited_to(source)
             for seed in range(first, first + seeds)
         ]
         with suppress(ValueError):  # this fit only loads the kernels, so that the others time the method
@@ -127,7 +128,7 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
     source = job.read()
     rows, kept = methods.complete_rows(source.X, scale)
     if len(rows) < 2:
-        raise ValueError(f"A tree needs at least 2 complete rows, and {job.data} has {len(rows)}.")
+        raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {len(rows)}.")
     job.say(f"Linking {counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}")
     with methods.speaking_of_options():
         Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)

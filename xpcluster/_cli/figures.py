@@ -15,7 +15,7 @@ import xpcluster as xc
 
 from .._colors import colors
 from . import methods
-from .sources import Clustering, Source, thinned
+from .sources import Clustering, Picture, Source, thinned
 
 # Names are never formulas, and in an SVG they stay text, so that the viewer's fonts show any script.
 _STYLE: Any = {
@@ -59,13 +59,12 @@ def draw_tree(ax: Any, Z: np.ndarray, leaves: int, k: int, rows: np.ndarray) -> 
         ax.axhline(level, color="0.4", linestyle="--", linewidth=1)
 
 
-def pictures(
-    source: Source, clustering: Clustering, centers: np.ndarray
-) -> Iterator[tuple[str, Callable[[Any], Any]]]:
+def pictures(source: Source, clustering: Clustering, centers: np.ndarray) -> Iterator[Picture]:
     """Each picture's caption, and a function that draws it on given axes."""
     import polars as pl
 
     model, selection, tree, first = clustering.model, clustering.selection, clustering.tree, source.first
+    yield from source.pictures(clustering)
     if source.overview is not None:
         yield "The class map", lambda ax: _draw_map(ax, source.overview, clustering.k)
     picks = thinned(len(source.X), min(100_000, 2**22 // len(source.names) + 100))

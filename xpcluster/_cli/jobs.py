@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from .._files import Outputs
+from .._scores.profiles import Profile
 from . import summaries
-from .profiles import Profile
-from .sources import Clustering, Reading, Request, Source, source_type
+from .formats import source_type
+from .sources import Clustering, Reading, Request, Source, companion
 from .summaries import Summary
-from .wording import as_options, printable
+from .wording import as_options, listing, printable
 
 _ENDINGS = {
     "stats": (".csv", ".xlsx"),
@@ -28,7 +29,7 @@ _ENDINGS = {
 
 @dataclass
 class Job:
-    data: Path
+    data: list[Path]
     reading: Reading
     output: Path | None = None
     memberships: bool = False
@@ -55,17 +56,22 @@ class Job:
                 if path.suffix.lower() not in allowed:
                     raise ValueError(f"--{name} must end in {' or '.join(allowed)} here; got {path}.")
                 paths.append(path)
-        if self.memberships:
-            if not self.output:
-                raise ValueError("--memberships needs a file to go with. Name one with -o.")
+        for name, wanted in {"memberships": self.memberships, "confidence": self.reading.confidence}.items():
+            if wanted and not self.output:
+                raise ValueError(f"--{name} needs a file to go with. Name one with -o.")
+        if self.output and self.memberships:
             paths += filter(None, [kind.memberships_path(self.output)])
+        if self.output and self.reading.confidence:
+            paths.append(companion(self.output, "confidence"))
         return paths
 
     @contextmanager
-    def running(self, *inputs: Path) -> Iterator[None]:
+    def running(self, *others: Path | None) -> Iterator[None]:
         """Within this, the outputs are drafts, and the library's warnings become notes."""
-        self.data.open("rb").close()
-        with Outputs([self.data, *inputs]) as self.outputs, warnings.catch_warnings():
+        inputs = [*self.data, *filter(None, [self.reading.mask, *others])]
+        for path in inputs:
+            path.open("rb").close()
+        with Outputs(inputs) as self.outputs, warnings.catch_warnings():
             for path in self.destinations():
                 self.outputs.reserve(path)
             warnings.simplefilter("always", UserWarning)
@@ -73,8 +79,11 @@ class Job:
             yield
 
     def read(self, most_clusters: int = 0) -> Source:
-        self.say(f"Reading {self.data}")
-        source = source_type(self.data)(self.data, self.reading)
+        self.say(f"Reading {listing(list(map(str, self.data)), 3)}")
+        kind = source_type(self.data)
+        if len(self.data) > 1 and not kind.joins:
+            raise ValueError("Give one such file at a time.")
+        source = kind(self.data if kind.joins else self.data[0], self.reading)
         if self.output:
             source.check_output(self.output, 2 + most_clusters * self.memberships)
         return source
@@ -85,6 +94,8 @@ class Job:
         moments = bool(self.stats or self.report or clustering.model is None)
         request = Request(self.outputs, self.output, self.memberships, moments, self.verbose)
         profile = source.deliver(clustering, request)
+        if source.cell_area:
+            source.areas = profile.sizes * source.cell_area
         summary = summaries.describe(source, clustering, profile, self.notes) | facts
         if self.stats:
             with self.outputs.draft(self.stats) as draft:
@@ -101,10 +112,10 @@ class Job:
 
 def _write_stats(path: Path, source: Source, profile: Profile) -> None:
     means, deviations = profile.moments()
-    header = ["cluster", f"{source.unit}s", "share", *["area_km2"] * bool(source.cell_area)]
+    header = ["cluster", f"{source.unit}s", "share", *["area_km2"] * (source.areas is not None)]
     rows: list[list[Any]] = [header + [f"{what} {name}" for name in source.names for what in ("mean", "std")]]
     for j, size in enumerate(profile.sizes.tolist()):
-        area = [size * source.cell_area] if source.cell_area else []
+        area = [] if source.areas is None else [float(source.areas[j])]
         moments = np.stack([means[j], deviations[j]], axis=1).ravel().tolist() if size else []
         rows.append([j + source.first, size, size / max(int(profile.sizes.sum()), 1), *area, *moments])
     if path.suffix.lower() == ".xlsx":

@@ -58,6 +58,14 @@ class Recipe(NamedTuple):
         """Whether several k are fitted and scored. ISODATA finds its own, within the range."""
         return not isinstance(self.k, int) and not takes(self.method, "max_clusters")
 
+    def suited_to(self, source: Source) -> "Recipe":
+        """The recipe with the source's defaults for what was not set."""
+        defaults = source.defaults(self.method, self.k)
+        own = {name: value for name, value in defaults.items() if takes(self.method, name)}
+        given = {name: value for name, value in self.parameters.items() if value is not None}
+        k = self.k or (None if self.criterion else defaults.get("k"))
+        return self._replace(k=k, parameters=own | given)
+
     def estimator(self) -> Any:
         """A new estimator, whose parameters have been checked."""
         method, k, parameters, criterion = self

@@ -18,7 +18,11 @@ def number_or_auto(name: str, text: str) -> Any:
 
 
 Data = Annotated[
-    Path, Argument(help="A table (CSV, TSV, text, xls, xlsx, Parquet), a raster, or a .npy array.")
+    list[Path],
+    Argument(
+        help="A table (CSV, TSV, text, xls, xlsx, Parquet), a raster, or a .npy array. "
+        "Several rasters are the bands of one scene; several tables or arrays are its rows, in order."
+    ),
 ]
 
 # Reading
@@ -46,6 +50,24 @@ Sep = Annotated[str | None, Option(metavar="CHARACTER", help="The separator, or 
 Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, such as gbk or cp1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+
+# Scenes
+Mask = Annotated[
+    Path | None, Option(help="Rasters: a raster that is not zero where pixels count, or GeoJSON polygons.")
+]
+Smooth = Annotated[
+    int | None, Option(min=0, metavar="RADIUS", help="Rasters: let the pixels within this radius have a say.")
+]
+Sieve = Annotated[
+    int | None, Option(min=0, metavar="PIXELS", help="Rasters: merge smaller patches into a neighbour.")
+]
+Confidence = Annotated[
+    bool | None, Option("--confidence", help="Rasters: also write each pixel's top membership.")
+]
+Classify = Annotated[
+    Literal["nearest", "likelihood"] | None,
+    Option(help="Rasters: label pixels by the nearest centre or by maximum likelihood. [default: nearest]"),
+]
 
 # Fitting
 K = Annotated[

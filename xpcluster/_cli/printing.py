@@ -63,6 +63,7 @@ def facts(summary: Summary) -> dict[str, str]:
     lines["Bands" if raster else "Columns"] = used
     if summary["left_out"]:
         lines["Left out"] = listing([f"{name} ({why})" for name, why in summary["left_out"].items()])
+    lines |= summary["about"]
     if "method" in summary:
         parts: list[Any] = [
             summary["method"],

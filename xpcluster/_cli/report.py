@@ -10,8 +10,8 @@ from matplotlib.colors import to_hex
 
 from .. import __version__
 from .._colors import colors
+from .._scores.profiles import Profile
 from . import figures, printing
-from .profiles import Profile
 from .sources import Clustering, Source
 
 _MOST_PROFILES = 48

@@ -2,29 +2,31 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .._files import Outputs
-from .extras import require
-from .profiles import Profile
+from .._scores.profiles import Profile
 from .wording import listing
 
 WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
-_ARRAYS = (".npy", ".npz")
-_RASTERS = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".bil", ".bip", ".bsq", ".png", ".jpg", ".jpeg")
 _UNNAMED = re.compile(r"(column|band)_\d+")
+_PARTICULAR = (
+    *("label", "header", "sep", "decimal", "encoding", "sheet"),
+    *("mask", "smooth", "sieve", "confidence", "classify"),
+)  # the options that not every source takes
+
+Picture = tuple[str, Callable[[Any], Any]]  # a caption, and a function that draws on given axes
 
 
 @dataclass
 class Reading:
-    """The options that say how to read an input."""
+    """The options that go to a source."""
 
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -35,6 +37,11 @@ class Reading:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    mask: Path | None = None
+    smooth: int | None = None
+    sieve: int | None = None
+    confidence: bool | None = None
+    classify: str | None = None
     max_samples: int | None = None
     seed: int = 0
     wants_sample: bool = True  # whether a raster's X will be looked at
@@ -64,13 +71,14 @@ class Request(NamedTuple):
 
 
 class Source:
-    """An input. Subclasses read it on construction."""
+    """An input of one file or several. Subclasses read it on construction."""
 
     unit: ClassVar[str] = "row"
     feature: ClassVar[str] = "column"
     first: ClassVar[int] = 0  # the number of the first cluster
     writes: ClassVar[tuple[str, ...]]  # the endings of its outputs
-    options: ClassVar[tuple[str, ...]] = ()  # those it takes of the options that not every source does
+    options: ClassVar[tuple[str, ...]] = ()  # those it takes of `_PARTICULAR`
+    joins: ClassVar[bool] = False  # whether it is constructed from a list of paths
 
     X: np.ndarray  # the rows to fit, with NaN for missing values
     names: list[str]  # of the columns of X
@@ -80,19 +88,31 @@ class Source:
     class_names: Sequence[str] = ()
     overview: np.ndarray | None = None  # of a raster: its class map, thinned to be looked at
     cell_area: float | None = None  # of a pixel, in square kilometres
+    areas: np.ndarray | None = None  # of the clusters, in square kilometres; set by `deliver`
 
-    def __init__(self, path: Path, reading: Reading) -> None:
-        self.path = path
+    def __init__(self, paths: Any, reading: Reading) -> None:
+        self.paths: list[Path] = list(paths) if self.joins else [paths]
+        self.path = self.paths[0]
         self.left_out: dict[str, str] = {}
         self.notes: list[str] = []
-        for name in ("label", "header", "sep", "decimal", "encoding", "sheet"):
+        self.about: dict[str, str] = {}  # further heads of the summary, each with its line
+        self.facts: dict[str, Any] = {}  # further entries of the JSON summary
+        for name in _PARTICULAR:
             if getattr(reading, name) is not None and name not in self.options:
-                raise ValueError(f"--{name} does not apply to {path}.")
+                raise ValueError(f"--{name} does not apply to {self.path}.")
 
     @classmethod
     def memberships_path(cls, path: Path) -> Path | None:
         """The file for memberships, if they do not go into the output itself."""
-        return path.with_name(f"{path.stem}.memberships{path.suffix}")
+        return companion(path, "memberships")
+
+    def defaults(self, method: str, k: int | range | None) -> dict[str, Any]:
+        """The parameters that suit this input. Options override them, and "k" stands in for ``-k auto``."""
+        return {}
+
+    def pictures(self, clustering: Clustering) -> Iterator[Picture]:
+        """The report's first pictures. It is called after `deliver`."""
+        yield from ()
 
     def row_numbers(self) -> np.ndarray:
         """Where the user finds each row of X."""
@@ -141,12 +161,9 @@ class Source:
         return f"Pass --{self.feature}s with the ones to use, in the model's order."
 
 
-def source_type(path: Path) -> type[Source]:
-    suffix = path.suffix.lower()
-    kind = "Array" if suffix in _ARRAYS else "Raster" if suffix in _RASTERS else "Table"
-    if kind == "Raster":
-        require("geo")
-    return getattr(import_module(f".{kind.lower()}s", __package__), f"{kind}Source")
+def companion(path: Path, what: str) -> Path:
+    """The name of a second file that goes with an output."""
+    return path.with_name(f"{path.stem}.{what}{path.suffix}")
 
 
 def find(requests: Sequence[str], names: list[str], option: str) -> list[int]:

@@ -6,9 +6,10 @@ import numpy as np
 
 import xpcluster as xc
 
+from .._scores.profiles import Profile
 from .methods import ESTIMATORS
-from .profiles import Profile
 from .sources import Clustering, Source
+from .wording import listing
 
 Summary = dict[str, Any]
 
@@ -21,13 +22,15 @@ def objective(model: Any) -> float:
 
 def of_source(source: Source, used: int, omitted: int, notes: list[str]) -> Summary:
     return {
-        "input": str(source.path),
+        "input": listing(list(map(str, source.paths)), 3),
         "unit": source.unit,
         "used": used,
         "omitted": omitted,
         "features": source.names,
         "left_out": source.left_out,
         "notes": list(dict.fromkeys(source.notes + notes))[:20],
+        "about": source.about,
+        **source.facts,
     }
 
 
@@ -51,6 +54,8 @@ def describe(source: Source, clustering: Clustering, profile: Profile, notes: li
         "sizes": profile.sizes.tolist(),
         "centers": profile.moments()[0] if model is None else model.cluster_centers_,
     }
+    if source.areas is not None:
+        summary["areas_km2"] = source.areas.tolist()
     if source.classes is not None and labels is not None:
         summary |= agreement(source, labels)
         if clustering.k * len(source.class_names) <= _MOST_CELLS:
