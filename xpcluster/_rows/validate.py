@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from array_api_compat import device
 
-from .._kernels.contract import Mapper, over_tiles
+from .._kernels.contract import Mapper, Tile, over_tiles
 from .._kernels.csr import Csr
 from .._kernels.space import Space
 from .._xp import Array, has_float64, namespace, to_host, widen
@@ -15,6 +15,8 @@ from .checking import SAFE
 from .rows import Rows
 from .statistics import covariance, extent, moments
 from .threads import serial_blas
+
+SCALES = (None, "standard", "minmax", "whiten", "log", "rows")
 
 
 def omit(rows: Rows, mask: Array) -> Rows:
@@ -75,9 +77,7 @@ def choose_precision(rows: Rows, largest: float, mostly_tiny: bool) -> Rows:
         return rows
     if dtype == "float32" and has_float64(rows.home):
         return rows.but(space=Space("float64"))
-    exponent = math.frexp(SAFE[dtype][1])[1] - math.frexp(largest)[1] - 1
-    limit = np.finfo(dtype).maxexp - 2
-    rows = rows.but(space=Space(dtype, unit=2.0 ** min(exponent, limit)))
+    rows = rows.but(space=Space(dtype, unit=_safe_unit(largest, dtype)))
     if _magnitudes(rows)[1]:
         raise ValueError(
             f"X has values as large as {largest:.3g} beside many that are too much smaller to compare in "
@@ -86,9 +86,19 @@ def choose_precision(rows: Rows, largest: float, mostly_tiny: bool) -> Rows:
     return rows
 
 
+def _safe_unit(largest: float, dtype: str) -> float:
+    """The power of two that brings `largest` to the top of the safe range, to leave most room below."""
+    exponent = math.frexp(SAFE[dtype][1])[1] - math.frexp(largest)[1] - 1
+    return float(2.0 ** min(exponent, np.finfo(dtype).maxexp - 2))
+
+
 def adopt(rows: Rows, space: Space, largest: float) -> Rows:
     """New rows in a fitted space, which widens to float64 if they are too large for it."""
-    dtype, reach = rows.space.dtype, largest * space.unit
+    dtype = rows.space.dtype
+    if space.normalizes and space.shift is None and largest:  # any unit gives the same directions
+        ordinary = SAFE[dtype][0] <= largest <= SAFE[dtype][1]
+        space = replace(space, unit=1.0 if ordinary else _safe_unit(largest, dtype))
+    reach = largest * space.unit if space.log_threshold is None else 0.0
     if space.factor is not None:
         reach = max(reach, reach * float(space.factor.max()) * 2.0**-20)
     if reach > SAFE[dtype][1] and has_float64(rows.home):
@@ -98,15 +108,22 @@ def adopt(rows: Rows, space: Space, largest: float) -> Rows:
             f"X has values as large as {largest:.3g}, too far from the fitted centres for {dtype}."
         )
     if isinstance(rows.values, Csr):
-        check_space(rows, "whiten" if space.whitening is not None else space.shift is not None, space.metric)
+        check_space(rows, _scale_of(space), space.metric)
         space = _unshifted(space)
     return rows.but(space=space if space.dtype == dtype else replace(space, dtype=dtype))
 
 
-def check_space(rows: Rows, scale: object, metric: str) -> None:
+def _scale_of(space: Space) -> str | None:
+    """The `scale` that gave this space. A minmax one has the form of a standard one."""
+    if space.shift is None:
+        return "rows" if space.standard_rows else None
+    return "whiten" if space.whitening is not None else "standard" if space.log_threshold is None else "log"
+
+
+def check_space(rows: Rows, scale: str | None, metric: str) -> None:
     """Raise if these rows cannot take this scale and metric."""
-    keeps_zeros = scale != "whiten" and (metric == "euclidean" or (metric == "cosine" and not scale))
-    if isinstance(rows.values, Csr) and not keeps_zeros:
+    sparse_scales = {"euclidean": (None, "standard", "minmax"), "cosine": (None,)}
+    if isinstance(rows.values, Csr) and scale not in sparse_scales.get(metric, ()):
         raise ValueError(
             "This scale and metric would make sparse X dense. It takes metric='cosine' with no scale, "
             "or metric='euclidean' with no scale, 'standard' or 'minmax'."
@@ -122,19 +139,42 @@ def fit_space(rows: Rows, scale: str | None, metric: str) -> Space:
     """The working space for these rows, which so far have only been made safe."""
     if scale is None:
         return replace(rows.space, metric=metric)
-    precise = rows.but(space=replace(rows.space, dtype="float64")) if has_float64(rows.home) else rows
+    if scale == "rows":
+        if metric in ("cosine", "correlation"):  # the cosine of standardised rows is their correlation
+            return replace(rows.space, metric="correlation")
+        return replace(rows.space, metric=metric, standard_rows=True)
+    widest = "float64" if has_float64(rows.home) else rows.space.dtype
+    space = rows.space
+    if scale == "log":
+        space = Space(space.dtype, log_threshold=_log_threshold(rows.but(space=replace(space, dtype=widest))))
+    precise = rows.but(space=replace(space, dtype=widest))
     if scale == "minmax":
         shift, high = (to_host(end).astype(float) for end in extent(precise))
         spread = high - shift
     else:
         shift, variances = (to_host(moment).astype(float) for moment in moments(precise))
         spread = np.sqrt(variances)
-    space = replace(rows.space, shift=shift, factor=1 / np.where(spread > 0, spread, rows.space.unit))
+    space = replace(space, shift=shift, factor=1 / np.where(spread > 0, spread, space.unit))
     if scale == "whiten":
-        space = replace(
-            space, whitening=_whitening(rows.but(space=replace(space, dtype=precise.space.dtype)))
-        )
+        space = replace(space, whitening=_whitening(rows.but(space=replace(space, dtype=widest))))
     return replace(_unshifted(space) if isinstance(rows.values, Csr) else space, metric=metric)
+
+
+def _log_threshold(rows: Rows) -> np.ndarray:
+    """Where each feature's logarithm begins: at its least positive value, or the size of its most negative.
+
+    Negative values thus stay on the linear part, which opens no false gap between the two signs.
+    """
+    xp = rows.xp
+
+    def least(tile: Tile) -> Array:
+        positive = tile._replace(x=xp.where(tile.x > 0, tile.x, xp.inf))
+        return xp.stack([rows.engine.extent(tile)[0], rows.engine.extent(positive)[0]])
+
+    found = rows.reduce(over_tiles(least, xp.minimum, 4 * rows.row_length), xp.minimum)
+    low, least_positive = to_host(found).astype(float) / rows.space.unit
+    threshold = np.maximum(-low, np.where(least_positive < np.inf, least_positive, 0))
+    return np.where(threshold > 0, threshold, 1.0)
 
 
 def _whitening(standard: Rows) -> np.ndarray:
@@ -148,16 +188,19 @@ def _whitening(standard: Rows) -> np.ndarray:
 
 
 def omit_directionless(rows: Rows) -> Rows:
-    """On the sphere, omit with a warning the rows that have no direction."""
-    if not rows.space.spherical:
+    """Where only directions count, omit with a warning the rows that have none."""
+    if not rows.space.normalizes:
         return rows
     xp, dtype = rows.xp, rows.space.dtype
     origin = xp.zeros((1, rows.shape[1]), dtype=getattr(xp, dtype), device=device(rows.home))
     _, lengths = rows.map(rows.engine.nearest(origin), rows.empty("int32"), rows.empty(dtype))
     blank = lengths < 0.5 if rows.omitted is None else (lengths < 0.5) & ~rows.omitted
     if count := int(to_host(namespace(blank).count_nonzero(blank))):
-        kind = "zero" if rows.space.metric == "cosine" else "constant"
-        message = f"{count} {kind} rows have no {rows.space.metric} distance; they get the label -1."
+        kind = "constant" if rows.space.centers_rows else "zero"
+        lack = (
+            "cannot be standardised" if rows.space.standard_rows else f"have no {rows.space.metric} distance"
+        )
+        message = f"{count} {kind} rows {lack}; they get the label -1."
         warnings.warn(message, UserWarning, stacklevel=5)
         return omit(rows, blank)
     return rows

@@ -1,5 +1,6 @@
 """Fused passes that convert rows and look them over."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numba.extending import overload
 from ..array_api import portable
 from ..contract import Tile
 from ..space import Space
-from .jit import frozen, kernel, or_empty, strict_kernel
+from .jit import frozen, inline, kernel, or_empty, strict_kernel
 from .lanes import fill, least, load, load_first, maximum, total, where, width
 
 _NO_VALUES, _ZERO, _ONE = np.empty(0), np.zeros(1), np.ones(1)
@@ -27,16 +28,22 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
         return np.require(portable.prepare(x, space, omitted), requirements=("C", "A"))
     if not flags.c_contiguous:
         return prepare(_in_row_order(x), space, omitted)
-    out, half = np.empty(x.shape, space.dtype), x.dtype == np.float16
+    half = x.dtype == np.float16
     source = frozen(x.view(np.uint16) if half else x)
+    if space.log_threshold is not None:
+        logs = np.empty(x.shape)
+        _symlog(source, half or None, space.log_threshold, logs)
+        return prepare(logs, replace(space, log_threshold=None), omitted)
+    out = np.empty(x.shape, space.dtype)
     if space.plain and half:
         _cast_halves(source.ravel(), out.ravel())
     elif space.plain:
         with np.errstate(over="ignore"):
             np.copyto(out, x, "unsafe")
-    elif space.spherical:
+    elif space.normalizes:
         shift, factor = (_NO_VALUES, _NO_VALUES) if space.shift is None else (space.shift, space.factor)
-        _onto_sphere(source, half or None, space.unit, shift, factor, space.metric == "correlation", out)
+        norm = space.row_norm(x.shape[1])
+        _normalize(source, half or None, space.unit, shift, factor, space.centers_rows, norm, out)
     else:
         shift, factor = (_ZERO, _ONE) if space.shift is None else (space.shift, space.factor)
         _scale(source.ravel(), half or None, space.unit, shift, factor, out.ravel())
@@ -109,17 +116,30 @@ def _scale(
             results[at] = (_read(values[at], half) * unit - shifts[at]) * factors[at]
 
 
+@strict_kernel
+def _symlog(x: np.ndarray, half: bool | None, threshold: np.ndarray, out: np.ndarray) -> None:
+    log_threshold = np.log(threshold)
+    for i in range(x.shape[0]):
+        for f in range(x.shape[1]):
+            value = np.float64(_read(x[i, f], half))
+            if abs(value) > threshold[f]:
+                out[i, f] = np.copysign(1 + (np.log(abs(value)) - log_threshold[f]), value)
+            else:
+                out[i, f] = value / threshold[f]
+
+
 @kernel
-def _onto_sphere(
+def _normalize(
     x: np.ndarray,
     half: bool | None,
     unit: float,
     shift: np.ndarray,
     factor: np.ndarray,
     centered: bool,
+    norm: float,
     out: np.ndarray,
 ) -> None:
-    """`Space.transform` under cosine, or under correlation if `centered`."""
+    """`Space.transform` where it gives every row the length `norm`."""
     d = x.shape[1]
     row = np.empty(d)
     for i in range(x.shape[0]):
@@ -134,12 +154,29 @@ def _onto_sphere(
                 summed += row[f]
             for f in range(d):
                 row[f] -= summed / d
-        squared = 0.0
-        for f in range(d):
-            squared += row[f] * row[f]
-        scale = 1 / np.sqrt(squared) if squared > 0 else 1.0
+        scale = norm * inverse_length(row)
         for f in range(d):
             out[i, f] = row[f] * scale
+
+
+@inline
+def inverse_length(row: np.ndarray) -> float:
+    """The factor that gives `row` length one, after rescaling it in place if its squares are unsafe."""
+    squared = _squared_length(row)
+    if not 2.0**-800 < squared < 2.0**800:
+        step = 2.0**600 if squared < 1 else 2.0**-600
+        for f in range(len(row)):
+            row[f] *= step
+        squared = _squared_length(row)
+    return 1 / np.sqrt(squared) if squared > 0 else 1.0
+
+
+@inline
+def _squared_length(row: np.ndarray) -> float:
+    squared = 0.0
+    for f in range(len(row)):
+        squared += row[f] * row[f]
+    return squared
 
 
 def magnitudes(x: np.ndarray, tiny: float) -> np.ndarray:
