@@ -23,6 +23,8 @@ class Stored:
     @staticmethod
     def of(data: Any) -> "Stored | None":
         """`data` as stored rows, if it is of a kind that lives on disk."""
+        if isinstance(data, Stored):
+            return data
         if isinstance(data, np.ndarray):
             return Mapped(data) if isinstance(getattr(data, "_mmap", None), mmap.mmap) else None
         library = type(data).__module__.partition(".")[0]

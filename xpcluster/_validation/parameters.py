@@ -8,6 +8,18 @@ from typing import Any
 import numpy as np
 
 
+class ParameterError(ValueError):
+    """A parameter has a value that it cannot take. The command line names its option instead."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name = name
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.problem}"
+
+
 def check_integer(name: str, value: Any, least: int, *also: str | None) -> None:
     valid = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
     _check(name, value, valid, f"an integer of at least {least}", also)
@@ -25,12 +37,12 @@ def check_fuzzifier(value: Any) -> None:
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not (isinstance(value, str | bool | np.bool_ | None) and value in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise ParameterError(name, f"must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def _check(name: str, value: Any, valid: bool, wanted: str, also: Collection[str | None]) -> None:
     if not valid and not (isinstance(value, str | None) and value in also):
-        raise ValueError(f"{name} must be {' or '.join([wanted, *map(repr, also)])}; got {value!r}.")
+        raise ParameterError(name, f"must be {' or '.join([wanted, *map(repr, also)])}; got {value!r}.")
 
 
 def make_generator(random_state: Any) -> np.random.Generator:
