@@ -8,8 +8,8 @@ import scipy.spatial.distance
 import sklearn.neighbors
 
 import xpcluster as xc
-from xpcluster._pairwise.distances import OPTIONS
 from xpcluster._pairwise.linkage import METHODS
+from xpcluster._validation.metrics import METRICS
 
 from .datasets import FOLDER, overlapping, real
 from .harness import OURS, compare, installed
@@ -62,7 +62,7 @@ def outliers(X):
 def jobs():
     """(title, a maker of X, a maker of the contenders and their judge from X)."""
     for shape, make in tables([(4000, 16), (100, 8), (6000, 3), (1000, 512)]):
-        for metric in OPTIONS:
+        for metric in METRICS:
             yield f"pdist {shape}, {metric}", make, partial(distances, metric=metric)
     for shape, make in tables([(10_000, 16), (200, 8), (10_000, 2), (3000, 256)], [("letter", 10_000)]):
         for method in METHODS:

@@ -5,14 +5,14 @@ import pytest
 from scipy.spatial import distance as scipy_distance
 
 from xpcluster._pairwise import executor
-from xpcluster._pairwise.distances import OPTIONS
+from xpcluster._validation.metrics import METRICS
 from xpcluster._xp import namespace, to_host
 from xpcluster.distance import cdist, pdist
 
 from .pairwise import jax_on_its_default_engine  # noqa: F401
 from .support import assert_close, run_python
 
-every_metric = pytest.mark.parametrize("metric", list(OPTIONS))
+every_metric = pytest.mark.parametrize("metric", list(METRICS))
 
 
 def table(n, d, metric="euclidean", seed=0):
@@ -42,7 +42,7 @@ def test_weights_variances_and_inverse_covariances(backend, metric):
     X, rng = table(21, 5, metric), np.random.default_rng(1)
     root = rng.normal(size=(5, 5))
     values = {"w": np.array([0.5, 0, 2, 1, 3]), "p": 1.5, "V": 1 + rng.random(5), "VI": root @ root.T}
-    options = {"metric": metric} | {key: values[key] for key in OPTIONS[metric]}
+    options = {"metric": metric} | {key: values[key] for key in METRICS[metric].keywords}
     assert_close(on(backend, pdist, X, **options), scipy_distance.pdist(X, **options), 1e-10, 1e-15)
 
 

@@ -11,9 +11,9 @@ from scipy.spatial.distance import pdist, squareform
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
+from xpcluster import _progress
 from xpcluster._kernels.array_api import merging
 from xpcluster._kernels.cpu.table_clusters import TableClusters
-from xpcluster._pairwise import waiting
 from xpcluster._pairwise.linkage import METHODS
 from xpcluster._xp import namespace, to_host
 from xpcluster.hierarchy import cophenet, fcluster, inconsistent, linkage
@@ -193,9 +193,9 @@ def test_a_long_job_shows_progress_in_a_terminal(monkeypatch):
     terminal, X = io.StringIO(), groups(200)[0]
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
-    monkeypatch.setattr(waiting, "PATIENCE", 1e9)
+    monkeypatch.setattr(_progress, "PATIENCE", 1e9)
     linkage(X, "ward")
-    monkeypatch.setattr(waiting, "PATIENCE", 0)
+    monkeypatch.setattr(_progress, "PATIENCE", 0)
     linkage(X, "ward", verbose=False)
     assert terminal.getvalue() == ""
     linkage(X, "ward")

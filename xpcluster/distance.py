@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ._pairwise.executor import PairExecutor
-from ._pairwise.waiting import waiting
-from ._validation import points
-from ._xp import Array, like, namespace, on_device_of, widen
+from ._pairwise import points
+from ._pairwise.executor import PairExecutor, open_executor
+from ._validation.metrics import read_metric
+from ._xp import Array, like, namespace, widen
 
 __all__ = ["cdist", "pdist"]
 
@@ -50,11 +50,11 @@ def pdist(
     >>> pdist([[0, 0], [3, 4], [6, 8]]).tolist()
     [5.0, 10.0, 5.0]
     """
-    metric, values = points.read_metric(metric), points.read_rows(X)
+    metric, values = read_metric(metric), points.read_rows(X)
     n = values.shape[0]
-    with on_device_of(values), waiting(verbose, "pdist") as report:
-        x = widen(points.placed(values, engine))
-        executor = PairExecutor(x, engine, report)
+    x = points.placed(values, engine)
+    with open_executor(x, engine, verbose, "pdist") as executor:
+        x = widen(x)
         advice = "Take cdist of a few rows at a time; or pass the rows to linkage, with 'single' or 'ward'."
         result = _result(executor, (n * (n - 1) // 2,), out, values, advice)
         if callable(metric):
@@ -90,14 +90,14 @@ def cdist(
     >>> cdist([[0, 0]], [[3, 4], [1, 1]], "cityblock").tolist()
     [[7.0, 2.0]]
     """
-    metric, first, second = points.read_metric(metric), points.read_rows(XA, "XA"), points.read_rows(XB, "XB")
+    metric, first, second = read_metric(metric), points.read_rows(XA, "XA"), points.read_rows(XB, "XB")
     if first.shape[1] != second.shape[1]:
         raise ValueError(
             f"XA and XB must have the same features; got {first.shape[1]} and {second.shape[1]}."
         )
-    with on_device_of(first), waiting(verbose, "cdist") as report:
-        a = widen(points.placed(first, engine))
-        executor = PairExecutor(a, engine, report)
+    a = points.placed(first, engine)
+    with open_executor(a, engine, verbose, "cdist") as executor:
+        a = widen(a)
         result = _result(
             executor, (first.shape[0], second.shape[0]), out, first, "Take fewer rows at a time."
         )

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj
 
-from ._pairwise import trees
-from ._pairwise.executor import PairExecutor, require_memory
-from ._pairwise.waiting import waiting
-from ._validation import points
+from ._pairwise import points, trees
+from ._pairwise.executor import open_executor, require_memory
 from ._validation.inputs import is_frame
-from ._xp import Array, like, namespace, on_device_of, to_host, widen
+from ._validation.metrics import read_metric
+from ._xp import Array, like, namespace, to_host, widen
 from .distance import pdist
 
 __all__ = ["cophenet", "fcluster", "inconsistent", "linkage"]
@@ -60,11 +59,10 @@ def linkage(
     if condensed:
         points.rows_of_condensed(y.shape[0])
         y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMA(y) else y
-    metric = "precomputed" if condensed else points.read_metric(metric, "precomputed")
+    metric = "precomputed" if condensed else read_metric(metric, "precomputed")
     rule, values = trees.read_method(method, metric), points.read_rows(y[None, :] if condensed else y)
-    with on_device_of(values), waiting(verbose, "linkage") as report:
-        x = points.placed(values, engine)
-        executor = PairExecutor(widen(x[:1, :1]), engine, report)
+    x = points.placed(values, engine)
+    with open_executor(x, engine, verbose, "linkage") as executor:
         if not condensed:
             trees.check_enough(x.shape[0])
         if condensed:

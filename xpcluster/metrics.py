@@ -13,15 +13,14 @@ from ._kernels.contract import Block
 from ._rows.rows import Rows
 from ._scores import groups, validity
 from ._validation.inputs import read_table
+from ._validation.labels import check_length, encode, read_labels
+from ._validation.metrics import METRICS, ROW_METRICS, canonical_name
 from ._validation.parameters import check_integer, check_number, make_generator
 from ._validation.partitions import (
-    METRICS,
-    check_length,
     leave_out,
     open_memberships,
     open_partition,
     open_table,
-    read_labels,
 )
 from ._xp import Array, like, namespace, on_device_of, take_rows, to_host, true_first, widen
 
@@ -216,10 +215,10 @@ def _sample(codes: Array, k: int, sample_size: int | None, random_state: Any) ->
 
 
 def _silhouettes(rows: Rows, listed: groups.Members, metric: Any, kwds: dict[str, Any]) -> Array:
-    if isinstance(metric, str) and metric in METRICS and not kwds.keys() - {"n_jobs"}:
-        return validity.silhouettes(rows, listed, METRICS[metric][1])
+    if (metric := canonical_name(metric)) in ROW_METRICS and not kwds.keys() - {"n_jobs"}:
+        return validity.silhouettes(rows, listed, METRICS[metric].distance)
     if not isinstance(rows.values, np.ndarray):
-        raise ValueError(f"metric={metric!r} needs X on the host. On a device use one of {list(METRICS)}.")
+        raise ValueError(f"metric={metric!r} needs X on the host. On a device use one of {ROW_METRICS}.")
     from sklearn.metrics import silhouette_samples
 
     order = np.argsort(listed.indices)
@@ -233,8 +232,8 @@ def _contingency(labels_true: Any, labels_pred: Any) -> Any:
     """The number of rows of each cluster and class, as a sparse array on the host."""
     from scipy.sparse import csr_array
 
-    clusters, k = groups.encode(read_labels(labels_pred, "labels_pred"))
-    classes, count = groups.encode(read_labels(labels_true, "labels_true"), left_out=None)
+    clusters, k = encode(read_labels(labels_pred, "labels_pred"))
+    classes, count = encode(read_labels(labels_true, "labels_true"), left_out=None)
     check_length("labels_pred", clusters.shape[0], classes.shape[0])
     if k == 0:
         raise ValueError("Every label of labels_pred is -1, so there is nothing to score.")

@@ -8,7 +8,7 @@ from sklearn.base import ClusterMixin
 from .._centroid.numbering import stable_order
 from .._pairwise import trees
 from .._pairwise.linkage import cut, means
-from .._validation import points
+from .._validation.metrics import read_metric
 from .._validation.parameters import check_integer, check_number
 from .._xp import like, widen
 from .pairwise import Opened, PairwiseEstimator, check_enough
@@ -75,7 +75,7 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree and cut it. If this raises, the estimator is left as it was."""
         self._check_parameters()
-        metric = points.read_metric(self.metric, "precomputed")
+        metric = read_metric(self.metric, "precomputed")
         method = trees.read_method(self.linkage, metric, "linkage")
         with self._open(X) as opened:
             self._check_enough(opened)

@@ -16,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._kernels.array_api import pairs
 from .._kernels.pair_contract import MetricSpec, NeighborSearch
-from .._pairwise import trees
+from .._pairwise import points, trees
 from .._pairwise.distances import Metric
 from .._pairwise.duplicates import distinct, distinct_by_distance
 from .._pairwise.executor import PairExecutor
 from .._pairwise.outliers import Density, fit_factors, gather, new_factors
-from .._validation import points
 from .._validation.features import check_features
 from .._validation.inputs import is_frame, read_table
+from .._validation.metrics import read_metric
 from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, like, namespace, take_rows, to_host, widen
 from .pairwise import Opened, PairwiseEstimator, check_enough
@@ -114,7 +114,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the rows. If this raises, the estimator is left as it was."""
         self._check_parameters()
-        name, options = points.read_metric(self.metric, "precomputed"), dict(self.metric_params or {})
+        name, options = read_metric(self.metric, "precomputed"), dict(self.metric_params or {})
         with self._open(X, self._most_threads()) as opened:
             check_enough(opened)
             metric: Any = None

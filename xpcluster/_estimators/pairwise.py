@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._pairwise import points
 from .._pairwise.distances import Metric
-from .._pairwise.executor import PairExecutor
-from .._pairwise.waiting import waiting
+from .._pairwise.executor import PairExecutor, open_executor
 from .._rows import validate
 from .._rows.engines import open_rows
-from .._validation import points
 from .._validation.features import feature_names
 from .._validation.inputs import read_table
 from .._validation.parameters import check_choice
-from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
+from .._xp import Array, like, namespace, take_rows, to_host, widen
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,9 @@ class PairwiseEstimator(BaseEstimator):
         rows = open_rows(table.values, self.device, self.engine)
         if rows.values is not rows.home:
             raise MemoryError("X does not fit on the GPU, which must hold all of it. Pass device='cpu'.")
-        with on_device_of(rows.home), waiting(self.verbose, type(self).__name__) as report:
-            executor = PairExecutor(widen(rows.values[:1, :1]), self.engine, report, most_threads)
+        with open_executor(
+            rows.values, self.engine, self.verbose, type(self).__name__, most_threads
+        ) as executor:
             opened = Opened(table.values, names, rows.values, np.arange(rows.shape[0]), executor)
             if self.metric == "precomputed":  # a bad distance does not say which of its rows to leave out
                 points.check_finite(points.read_rows(X), X)

@@ -9,20 +9,6 @@ from .._kernels.pair_contract import CHEBYSHEV, HAMMING, JACCARD, POWERS, SQUARE
 from .._rows.threads import serial_blas
 from .._xp import Array, like, namespace, to_host
 
-# The keywords that each metric takes, as in SciPy.
-OPTIONS = {
-    "euclidean": ("w",),
-    "sqeuclidean": ("w",),
-    "seuclidean": ("V",),
-    "mahalanobis": ("VI",),
-    "cityblock": ("w",),
-    "minkowski": ("p", "w"),
-    "chebyshev": ("w",),
-    "cosine": ("w",),
-    "correlation": ("w",),
-    "hamming": ("w",),
-    "jaccard": ("w",),
-}
 ANGULAR = ("cosine", "correlation")
 _NORMS = {1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}
 

@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -12,26 +13,27 @@ from array_api_compat import device
 
 from .._kernels.array_api import merging
 from .._kernels.pair_contract import PairEngine
+from .._progress import Progress
 from .._rows.rows import Rows
 from .._rows.threads import run_all, serial_blas, thread_count
-from .._xp import Array, namespace, widest_float
+from .._validation.parameters import check_choice
+from .._xp import Array, namespace, on_device_of, widen, widest_float
 
 # Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
 _LEAST_WORK = 2**21
 _MOST_WORK = 2**28
 _CGROUP = "/sys/fs/cgroup"
 
-# Called with a stage's name, how much of it is done, and how much there is.
-Report = Callable[[str, float, float], None]
-
 
 class PairExecutor:
     """Runs the passes of one job on the device of `home`. It is the `Executor` that they are lent."""
 
     def __init__(
-        self, home: Array, engine: str, report: Report | None = None, most_threads: int | None = None
+        self, home: Array, engine: str, progress: Progress | None = None, most_threads: int | None = None
     ) -> None:
-        self.home, self.report, self.most_threads = home, report, most_threads
+        self.home = home
+        self.progress = progress
+        self.most_threads = most_threads
         self.engine: PairEngine = merging.ENGINE
         if engine == "auto" and isinstance(home, np.ndarray):
             from .._kernels.cpu import pairs
@@ -44,14 +46,17 @@ class PairExecutor:
         """For `points` taken from `rows`, with fused passes only if the rows have them."""
         return cls(points, "array-api" if rows.engine.name == "array-api" else "auto")
 
-    def stage(self, title: str, total: int, counted: bool = True) -> None:
+    def stage(self, unit: str, total: int, counted: bool = True) -> None:
         """Begin a stage of `total` steps. They are the items of each `run`, unless `advance` counts them."""
-        self._title, self._total, self._counted, self._done = title, total, counted, 0
+        self._unit = unit
+        self._total = total
+        self._counted = counted
+        self._done = 0
 
     def advance(self, steps: int) -> None:
         self._done += steps
-        if self.report is not None and self._total:
-            self.report(self._title, min(self._done, self._total), self._total)
+        if self.progress is not None and self._total:
+            self.progress.show(min(self._done, self._total), self._total, f" {self._unit}")
 
     @cached_property
     def _n_threads(self) -> int:
@@ -92,6 +97,16 @@ class PairExecutor:
         except (MemoryError, RuntimeError) as error:  # the latter is how PyTorch and JAX say it
             message = f"This needs {size / 1e9:,.1f} GB, which the device cannot spare. {advice}"
             raise MemoryError(message) from error
+
+
+@contextmanager
+def open_executor(
+    x: Array, engine: str, verbose: bool | None, title: str, most_threads: int | None = None
+) -> Iterator[PairExecutor]:
+    """The executor of a user's job on the table `x`, with its device current and its progress bar."""
+    check_choice("verbose", verbose, (None, False, True))
+    with on_device_of(x), closing(Progress(verbose, title)) as progress:
+        yield PairExecutor(widen(x[:1, :1]), engine, progress, most_threads)
 
 
 def require_memory(size: float, advice: str) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._kernels.array_api.pairs import condense, in_bands
 from .._kernels.pair_contract import MetricSpec, row_start
-from .._validation import points
 from .._validation.parameters import check_choice
 from .._xp import Array, namespace, put_rows, to_host, widen
+from . import points
 from .distances import Metric, without_offset
 from .executor import PairExecutor
 from .linkage import METHODS, Method, link_points, link_table

@@ -1,6 +1,5 @@
 """From the rows, labels and memberships that users pass to what scores are computed on."""
 
-import math
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,25 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from array_api_compat import is_array_api_obj
 
 from .._kernels.contract import Mapper, Tile, over_tiles
 from .._rows import validate
 from .._rows.engines import open_rows
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
-from .._scores import groups
-from .._xp import Array, like, namespace, on_device_of, row_sums, to_host
+from .._xp import Array, like, on_device_of, row_sums, to_host
 from .inputs import is_frame, read_table
+from .labels import check_length, encode, read_labels
+from .metrics import METRICS as _METRICS
+from .metrics import ROW_METRICS, canonical_name
 
-# For each metric, the working space and the distance in it. Silhouettes ignore a constant factor.
-METRICS = {
-    **dict.fromkeys(("euclidean", "l2"), ("euclidean", "euclidean")),
-    **dict.fromkeys(("cityblock", "manhattan", "l1"), ("euclidean", "cityblock")),
-    "sqeuclidean": ("euclidean", "sqeuclidean"),
-    "cosine": ("cosine", "sqeuclidean"),
-    "correlation": ("correlation", "sqeuclidean"),
-}
+METRICS = {name: (_METRICS[name].space, _METRICS[name].distance) for name in ROW_METRICS}
 
 
 @contextmanager
@@ -54,16 +47,16 @@ def open_partition(
     X: Any, labels: Any, metric: Any = "euclidean", name: str = "labels", scorable: bool = True
 ) -> Iterator[tuple[Rows, Array, int, Array]]:
     """The rows in the space of `metric`, their codes, the number of clusters, and X as an array."""
-    codes, k = groups.encode(read_labels(labels, name))
+    codes, k = encode(read_labels(labels, name))
     with open_table(X) as (rows, given):
         check_length(name, codes.shape[0], rows.shape[0])
         codes, masked = like(codes, rows.home), rows.omitted is not None
         rows = leave_out(replace(rows, n_clusters=max(1, min(k, 32))), codes < 0, X)
-        if isinstance(metric, str) and metric in METRICS and METRICS[metric][0] != "euclidean":
+        if (metric := canonical_name(metric)) in ("cosine", "correlation"):
             rows = validate.omit_directionless(replace(rows, space=replace(rows.space, metric=metric)))
             masked = True
         if masked and rows.omitted is not None:
-            codes, k = groups.encode(groups.without_absent(rows, codes))
+            codes, k = encode(rows.xp.where(rows.omitted, -1, codes))
         if scorable and not 1 < k < rows.n_present:
             raise ValueError(
                 f"Number of labels is {k}. Valid values are 2 to n_samples - 1 (inclusive), and there are "
@@ -94,32 +87,3 @@ def open_memberships(memberships: Any) -> Iterator[tuple[Rows, Mapper]]:
                 f"summing to 1; got shape {rows.shape}. If the clusters are in the rows, pass memberships.T."
             )
         yield rows, as_given
-
-
-def read_labels(labels: Any, name: str) -> Array:
-    if np.ma.isMA(labels):
-        labels = np.where(np.ma.getmaskarray(labels), -1, labels.data.astype(object))
-    labels = labels if is_array_api_obj(labels) else np.asarray(labels)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1 or labels.shape[0] == 0:
-        raise ValueError(f"{name} must be 1-D with one label a row; got shape {tuple(labels.shape)}.")
-    if isinstance(labels, np.ndarray) and labels.dtype == object:  # names of mixed types cannot be sorted
-        names = sorted(set(labels.tolist()), key=str)
-        numbers = {
-            each: math.nan if _is_missing(each) else -1 if each == -1 else i for i, each in enumerate(names)
-        }
-        labels = np.array([numbers.get(each, math.nan) for each in labels.tolist()])
-    if to_host(namespace(labels).any(labels != labels)):
-        raise ValueError(f"{name} has missing values. Leave those rows out, or give them the label -1.")
-    return labels
-
-
-def _is_missing(name: Any) -> bool:
-    """Whether a label is None, NaN or pandas' NA, which compares to itself as neither true nor false."""
-    return name is None or not isinstance(same := name == name, bool | np.bool_) or not same
-
-
-def check_length(name: str, length: int, n: int) -> None:
-    if length != n:
-        raise ValueError(f"{name} must have one entry for each of the {n} rows; got {length}.")

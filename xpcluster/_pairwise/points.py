@@ -9,24 +9,14 @@ import numpy as np
 from array_api_compat import device, is_torch_array
 
 from .._kernels.pair_contract import HAMMING, SQUARES, row_start
-from .._pairwise.distances import ANGULAR, OPTIONS, Metric, fit_metric, squares_are_taken
-from .._pairwise.executor import PairExecutor
 from .._rows import validate
 from .._rows.engines import open_rows
+from .._validation.inputs import is_frame, read_table
+from .._validation.metrics import METRICS
+from .._validation.parameters import check_choice
 from .._xp import Array, like, namespace, put_rows, to_host
-from .inputs import is_frame, read_table
-from .parameters import check_choice
-
-_ALIASES = {"manhattan": "cityblock", "l1": "cityblock", "l2": "euclidean"}  # scikit-learn's names
-
-
-def read_metric(metric: Any, *also: str) -> Any:
-    """A callable, or the name of a metric."""
-    if callable(metric):
-        return metric
-    name = _ALIASES.get(metric.lower(), metric.lower()) if isinstance(metric, str) else metric
-    check_choice("metric", name, (*OPTIONS, *also))
-    return name
+from .distances import ANGULAR, Metric, fit_metric, squares_are_taken
+from .executor import PairExecutor
 
 
 def read_rows(X: Any, name: str = "X") -> Array:
@@ -60,8 +50,8 @@ def fit(name: str, x: Array, options: Mapping[str, Any]) -> Metric:
     """The metric of that name for the finite rows `x`, with SciPy's keywords for it."""
     checked = {}
     for key, value in options.items():
-        if key not in OPTIONS[name]:
-            raise TypeError(f"The metric {name!r} takes {' and '.join(OPTIONS[name])}, not {key!r}.")
+        if key not in METRICS[name].keywords:
+            raise TypeError(f"The metric {name!r} takes {' and '.join(METRICS[name].keywords)}, not {key!r}.")
         if value is not None:
             checked[key] = _read_option(key, value, x.shape[1])
     unit = _unit(x) if squares_are_taken(name, checked.get("p", 2)) else 1.0
