@@ -3,12 +3,11 @@
 import json
 import math
 import shutil
-import unicodedata
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._text import aligned
 from .summaries import Summary
 from .wording import counted, listing, printable
 
@@ -146,29 +145,8 @@ def _cut(**parts: tuple[int, int]) -> str:
 def as_text(summary: Summary) -> str:
     lines = [f"{head:10} {text}" for head, text in facts(summary).items()]
     for table in tables(summary).values():
-        lines += ["", table.title, *_aligned(table, shutil.get_terminal_size((120, 0)).columns)]
+        header, *rows = (list(map(printable, cells)) for cells in (table.header, *table.rows))
+        lines += ["", table.title, *aligned(header, rows, shutil.get_terminal_size((120, 0)).columns)]
         lines += filter(None, [table.more])
     tail = [f"Note: {note}" for note in summary["notes"]] + [f"Wrote {path}" for path in summary["written"]]
     return "\n".join(map(printable, [*lines, *[""] * bool(tail), *tail]))
-
-
-def _aligned(table: Table, room: int) -> list[str]:
-    """Right-aligned lines. Columns that do not fit continue below, beside the first one."""
-    columns = [_padded(list(map(printable, each))) for each in zip(table.header, *table.rows, strict=True)]
-    parts = [columns[0]]
-    for column in columns[1:]:
-        if _width(parts[-1][0]) + _width(column[0]) + 2 > room:
-            parts.append(columns[0])
-        parts[-1] = [f"{line}  {cell}" for line, cell in zip(parts[-1], column, strict=True)]
-    return [line for part in parts for line in ("", *part)][1:]
-
-
-def _padded(cells: Sequence[str]) -> list[str]:
-    width = max(map(_width, cells))
-    return [" " * (width - _width(cell)) + cell for cell in cells]
-
-
-def _width(text: str) -> int:
-    return sum(
-        1 + (unicodedata.east_asian_width(each) in "WF") - bool(unicodedata.combining(each)) for each in text
-    )

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._files import Outputs
+from .._scores.members import distances_to_centers
 from .._scores.profiles import Profile
 from .wording import listing
 
@@ -68,6 +69,7 @@ class Request(NamedTuple):
     memberships: bool = False
     moments: bool = False  # whether to gather each cluster's means and deviations
     verbose: bool = False
+    distances: bool = False
 
 
 class Source:
@@ -118,6 +120,10 @@ class Source:
         """Where the user finds each row of X."""
         return np.arange(len(self.X))
 
+    def text_columns(self, rows: np.ndarray) -> dict[str, Any]:
+        """The names, codes and classes beside these ascending rows of X, as Polars series of text."""
+        return {}
+
     def check_output(self, path: Path, k: int) -> None:
         """Raise if this input, with `k` more columns, could not be written to `path`."""
 
@@ -159,6 +165,23 @@ class Source:
 
     def _mend(self) -> str:
         return f"Pass --{self.feature}s with the ones to use, in the model's order."
+
+
+def added_columns(
+    source: Source, clustering: Clustering, request: Request, span: slice = slice(None)
+) -> dict[str, np.ndarray]:
+    """What an output gains for some rows of X, with NaN for a row that has no cluster."""
+    assert clustering.labels is not None
+    labels = clustering.labels[span]
+    added = {"cluster": np.where(labels < 0, np.nan, labels)}
+    if clustering.outliers is not None:
+        added["outlier"] = clustering.outliers[span]
+    if request.distances:
+        added["distance"] = distances_to_centers(clustering.model, source.X[span], labels)
+    if request.memberships:
+        shares = np.where(labels[:, None] < 0, np.nan, clustering.model.predict_proba(source.X[span]))
+        added |= {f"membership_{j}": shares[:, j] for j in range(clustering.k)}
+    return added
 
 
 def companion(path: Path, what: str) -> Path:
