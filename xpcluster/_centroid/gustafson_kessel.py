@@ -95,7 +95,16 @@ def measure(rows: Rows, frame: Frame, now: Ellipsoids, m: float) -> Measured:
     spacing = xp.min(xp.where(xp.eye(k, dtype=xp.bool, device=device(means)), xp.inf, apart), axis=0)
     summary = to_host(xp.stack([mass, scatter, shift, spacing])).astype(np.float64)
     clusters = Clusters(
-        now.centers, means, summary[0], summary[1], summary[2], 0.0, summary[3], np.empty(0), None
+        now.centers,
+        means,
+        summary[0],
+        summary[1],
+        summary[2],
+        0.0,
+        summary[3],
+        np.empty(0),
+        None,
+        float(summary[1].sum()),
     )
     return Measured(now, norms, following, clusters)
 

@@ -1,7 +1,9 @@
 """What a pass is given, what it returns, and the set of passes that makes an engine."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from .._xp import Array, merge_pairwise
 from .space import Space
@@ -22,7 +24,6 @@ class Block(Protocol):
 
     start: int  # the position of its first row
     size: int
-    memo: dict[str, Any]  # kept from one pass to the next; a pass must also work when it is empty
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
         """The rows in order, in tiles small enough for `width` temporary values a row."""
@@ -48,6 +49,30 @@ class Sums(NamedTuple):
         return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
 
+class Products(NamedTuple):
+    """Sums about each centre that has its own norm, weighted by w u^m. Those of two blocks add."""
+
+    mass: Array  # (k,)
+    offsets: Array  # (k, d) of x - c
+    products: Array  # (k, d, d) of (x - c) (x - c)'
+    scatter: Array  # (k,) of the squared distance
+
+    def plus(self, other: "Products") -> "Products":
+        return Products(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+
+
+class Assignment(NamedTuple):
+    """What a hard step makes of one block. The next step may reuse the memory of all but the labels."""
+
+    sums: Sums
+    labels: Array  # (rows,) int32
+    state: object = None  # what spares the next step work, such as bounds; only its engine looks inside
+
+
+# A hard step is given the block's last assignment, if there is one, to count the rows that change label.
+HardStep = Callable[[Block, Assignment | None], Assignment]
+
+
 class Step(NamedTuple):
     """How a hard or fuzzy step is to be made."""
 
@@ -63,7 +88,7 @@ class Mapper(NamedTuple):
 
 
 class Engine(NamedTuple):
-    """One implementation of every pass. `portable` documents them."""
+    """One implementation of every pass. Those in `array_api` are the definitions."""
 
     name: str
     uses_blas: bool
@@ -80,6 +105,15 @@ class Engine(NamedTuple):
     memberships: Callable[[Array, float], Mapper]
     trial: Callable[[Tile, Array, Array], tuple[Array, Array]]
     pick: Callable[[Array, Array | None, Array], Array]
-    hard_step: Callable[[Array, Step], Callable[[Block], Sums]]
+    hard_step: Callable[[Array, Step], HardStep]
     fuzzy_step: Callable[[Array, float, Step], Callable[[Block], Sums]]
     summarize: Callable[[Array, Sums, bool], tuple[Array, Array]]
+    # With a norm for each centre
+    elliptic_squares: Callable[[Array, Array], Mapper]
+    elliptic_memberships: Callable[[Array, Array, float], Mapper]
+    elliptic_step: Callable[[Array, Array, float], Callable[[Block], Products]]
+    # With the labels given
+    group_temporaries: int
+    group_sums: Callable[[Tile, Array, Array], Array]
+    group_products: Callable[[Array, Array | None, Array, int], Array]
+    group_distances: Callable[[Array, Array, np.ndarray, bool], Mapper]

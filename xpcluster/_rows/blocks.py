@@ -3,18 +3,15 @@
 import math
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import numpy as np
 
-from .._kernels.contract import Tile
-from .._kernels.space import PLAIN
-from .._xp import Array, rows_in, spans
+from .._kernels.contract import Engine, Tile
+from .._kernels.space import PLAIN, Space
+from .._xp import Array, namespace, rows_in, spans
 from .stored import Stored
 from .threads import checkpoint
-
-if TYPE_CHECKING:
-    from .rows import Rows
 
 _MB = 2**20
 # Work is counted in multiply-adds. A block is worth waking a thread for; a tile keeps Ctrl-C prompt.
@@ -24,14 +21,32 @@ _MOST_BLOCKS = 64
 _LEAST_ROWS = 192  # of a block
 
 
+class Source(Protocol):
+    """What blocks need of `Rows`, which documents it."""
+
+    values: Array
+    space: Space
+    engine: Engine
+    weight: Array | None
+    omitted: Array | None
+    n_clusters: int
+    effort: int
+    mapped: tuple[Space, np.ndarray] | None
+
+    @property
+    def row_length(self) -> int: ...
+
+    @property
+    def home(self) -> Array: ...
+
+
 class RowBlock:
     """A range of rows, converted to the working space one tile at a time."""
 
-    def __init__(self, rows: "Rows", start: int, stop: int) -> None:
+    def __init__(self, rows: Source, start: int, stop: int) -> None:
         self.values, self.weight, self.omitted = rows.values, rows.weight, rows.omitted
         self.space, self.engine = rows.space, rows.engine
         self.start, self.size = start, stop - start
-        self.memo: dict[str, Any] = {}
         d = rows.row_length
         if rows.mapped and rows.mapped[0] is rows.space and stop <= len(rows.mapped[1]):
             self.values, self.space, self.omitted = rows.mapped[1], PLAIN[rows.space.dtype], None
@@ -62,9 +77,9 @@ class RowBlock:
         )
 
 
-def cut(rows: "Rows") -> list[RowBlock]:
+def cut(rows: Source) -> list[RowBlock]:
     """A power of two of equal blocks on the host, and one block on a device."""
-    n, d = rows.shape
+    n, d = rows.values.shape
     if n < 2 * _LEAST_ROWS or not isinstance(rows.home, np.ndarray):
         return [RowBlock(rows, 0, n)]
     # Each block has its own sums, which must repay their merging and fit in memory.
@@ -81,12 +96,12 @@ def _row_work(d: int, k: int) -> int:
     return (d + 4) * (k + 16)
 
 
-def _bytes(rows: "Rows") -> int:
-    dtype, xp = rows.values.dtype, rows.xp
+def _bytes(rows: Source) -> int:
+    dtype, xp = rows.values.dtype, namespace(rows.home)
     if isinstance(dtype, np.dtype):
         bits = 8 * dtype.itemsize
     else:
         bits = (
             8 if dtype == xp.bool else (xp.iinfo if xp.isdtype(dtype, "integral") else xp.finfo)(dtype).bits
         )
-    return int(rows.shape[0] * rows.row_length * bits // 8)
+    return int(rows.values.shape[0] * rows.row_length * bits // 8)

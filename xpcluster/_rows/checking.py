@@ -38,7 +38,7 @@ class CheckedBlock:
     """A block that checks each tile on its way to a pass, while it is in cache."""
 
     def __init__(self, block: Block, engine: Engine, space: Space, n_features: int) -> None:
-        self.start, self.size, self.memo = block.start, block.size, block.memo
+        self.start, self.size = block.start, block.size
         self._block, self._engine, self._space = block, engine, space
         self._width = max(1, engine.temporaries) * n_features
 

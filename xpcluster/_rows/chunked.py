@@ -4,7 +4,7 @@ Whatever has an entry for each row is a Dask array too. Tasks keep nothing, so a
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -14,7 +14,7 @@ import dask.array as da
 import numpy as np
 from array_api_compat import is_cupy_array
 
-from .._kernels.contract import Block, Mapper, Sums
+from .._kernels.contract import Block, HardStep, Mapper, Sums
 from .._kernels.space import Space
 from .._xp import Array, like, merge_pairwise, natural_dtype, on_device_of, take_rows, to_host, widen
 from .engines import choose_engine, open_rows
@@ -62,6 +62,7 @@ def map_chunks(function: Callable[[Array, int], Array], x: Any, sample: Array) -
 @dataclass(eq=False)
 class DaskRows(Rows):
     engine_choice: str = "auto"
+    _last_step: HardStep | None = field(default=None, init=False)
     remembers = False
 
     @cached_property
@@ -92,9 +93,9 @@ class DaskRows(Rows):
             parts = [_task(merge_pairwise, group, merge) for group in groups]
         return _compute(parts)[0]
 
-    def continuing(self, sweep: Callable[[Block], Sums]) -> Callable[[Block], Sums]:
-        earlier, self.memo["sweep"] = self.memo.get("sweep"), sweep
-        return sweep if earlier is None else partial(_replay, earlier, sweep)
+    def reassign(self, step: HardStep) -> tuple[Sums, tuple[Array, ...]]:
+        last, self._last_step = self._last_step, step
+        return self.reduce(partial(_replay, last, step), Sums.plus), ()
 
     def map(self, mapper: Mapper, *out: Array) -> tuple[Array, ...]:
         def result(position: int) -> Any:
@@ -215,9 +216,8 @@ def _map_chunk(
         return rows.map(mapper, *(rows.empty(*kind) for kind in kinds))[-1]
 
 
-def _replay(earlier: Callable[[Block], Sums], sweep: Callable[[Block], Sums], block: Block) -> Sums:
-    earlier(block)
-    return sweep(block)
+def _replay(last: HardStep | None, step: HardStep, block: Block) -> Sums:
+    return step(block, None if last is None else last(block, None)).sums
 
 
 def _take(part: Array, indices: np.ndarray) -> Array:

@@ -1,11 +1,8 @@
 """What is learnt from the rows when each centre has its own norm. `array_api.elliptic` defines the norms."""
 
 import math
-from typing import Any
 
-from .._kernels.array_api import elliptic
-from .._kernels.array_api.elliptic import Products
-from .._kernels.contract import Mapper, Tile, over_tiles
+from .._kernels.contract import Mapper, Products, Tile, over_tiles
 from .._xp import Array, to_host
 from .rows import Rows
 from .threads import serial_blas
@@ -14,15 +11,15 @@ from .threads import serial_blas
 def share(rows: Rows, centers: Array, norms: Array, m: float) -> Products:
     """Share each row among the centres by its memberships to the power `m`."""
     with serial_blas():
-        return rows.reduce(_passes(rows).fuzzy_step(centers, norms, m), Products.plus)
+        return rows.reduce(rows.engine.elliptic_step(centers, norms, m), Products.plus)
 
 
 def squared_distances(rows: Rows, centers: Array, norms: Array) -> Mapper:
-    return _passes(rows).squared_distances(centers, norms)
+    return rows.engine.elliptic_squares(centers, norms)
 
 
 def memberships(rows: Rows, centers: Array, norms: Array, m: float) -> Mapper:
-    return _passes(rows).memberships(centers, norms, m)
+    return rows.engine.elliptic_memberships(centers, norms, m)
 
 
 def labels(rows: Rows, centers: Array, norms: Array) -> Array:
@@ -60,11 +57,3 @@ def largest_change(rows: Rows, before: Mapper, after: Mapper) -> float:
         return xp.max(change if tile.weight is None else xp.where(tile.weight > 0, change, 0.0))
 
     return float(to_host(rows.reduce(over_tiles(sweep, xp.maximum, 3 * after.width), xp.maximum)))
-
-
-def _passes(rows: Rows) -> Any:
-    if rows.engine.name == "numba":
-        from .._kernels.cpu import elliptic as fused
-
-        return fused if rows.shape[1] <= fused.MOST_FEATURES else elliptic
-    return elliptic

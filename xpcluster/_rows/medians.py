@@ -8,7 +8,7 @@ from .rows import Rows
 from .threads import checkpoint, run_all, thread_count
 
 
-def medians(rows: Rows, centers: Array) -> Array:
+def medians(rows: Rows, centers: Array, parts: tuple[Array, ...]) -> Array:
     """The medians of the clusters that the last hard step made. One that has no rows keeps its centre.
 
     Features are copied out a few at a time, and only clusters whose rows changed are sorted again.
@@ -18,7 +18,7 @@ def medians(rows: Rows, centers: Array) -> Array:
             "Medians need the rows in one place. With a Dask array, set max_samples for 'cityblock'."
         )
     xp, (n, d), k = rows.xp, rows.shape, centers.shape[0]
-    labels = to_host(xp.concat(rows.each(lambda block: block.memo["labels"])))
+    labels = to_host(xp.concat(parts))
     if rows.weight is not None:
         labels = np.where(to_host(rows.weight > 0), labels, k)
     earlier, known = rows.memo.get("medians", (None, centers[:0, :]))

@@ -11,7 +11,7 @@ def labels(rows: Rows, centers: Array) -> Array:
     """Each row's nearest centre."""
     assigned = rows.memo.get("assigned")
     if assigned is not None and assigned.centers is centers and rows.remembers:
-        result = rows.xp.concat(rows.each(lambda block: block.memo["labels"]))
+        result = rows.xp.concat(assigned.labels)
     else:
         (result,) = rows.map(rows.engine.labels(centers), rows.empty("int32"))
     return rows.mark_omitted(result, -1)

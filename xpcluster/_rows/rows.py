@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from array_api_compat import device
 
-from .._kernels.contract import Block, Engine, Mapper, Sums
+from .._kernels.contract import Assignment, Block, Engine, HardStep, Mapper, Sums
 from .._kernels.csr import Csr
 from .._kernels.space import Space
 from .._xp import (
@@ -37,6 +37,15 @@ T = TypeVar("T")
 _MAPPED_BYTES = 40 * 2**20
 
 
+@dataclass
+class Known:
+    """What `statistics` has learnt of some rows, so that it need not make a pass again."""
+
+    moments: tuple[Array, Array] | None = None
+    mean_variance: float | None = None
+    doubts: bool = True  # whether the last step met rows whose rounding needed a second look
+
+
 @dataclass(eq=False)
 class Rows:
     """Weighted rows in the working space. `values` is never changed.
@@ -56,8 +65,10 @@ class Rows:
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, np.ndarray] | None = None  # the first rows, already in that space
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # what is known from earlier passes
+    known: Known = field(default_factory=Known, init=False)
+    _assignments: dict[int, Assignment] = field(default_factory=dict, init=False)  # by each block's start
 
-    remembers = True  # whether blocks keep their memos from one pass to the next
+    remembers = True  # whether blocks are at hand, so that hard steps keep their state and return labels
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -127,9 +138,14 @@ class Rows:
         """The results of a pass on every block, merged in a fixed order."""
         return merge_pairwise(self.each(sweep), merge)
 
-    def continuing(self, sweep: Callable[[Block], Sums]) -> Callable[[Block], Sums]:
-        """`sweep`, such that it finds each block's memo as the last sweep that was given here left it."""
-        return sweep
+    def reassign(self, step: HardStep) -> tuple[Sums, tuple[Array, ...]]:
+        """A hard step that goes on from the last one: its sums, and each block's labels if at hand."""
+        last, self._assignments = self._assignments, {}  # an interrupted pass leaves nothing half updated
+        made = self._assignments = dict(
+            self.each(lambda block: (block.start, step(block, last.get(block.start))))
+        )
+        sums, labels, _ = zip(*made.values(), strict=True)
+        return merge_pairwise(sums, Sums.plus), labels
 
     def map(self, mapper: Mapper, *out: Array) -> tuple[Array, ...]:
         """Fill the arrays `out`, which come from `empty`, with the leading results of a pass, row for row."""
@@ -221,13 +237,8 @@ class Rows:
     # Other rows
 
     def but(self, **changes: Any) -> Self:
-        """These rows with other fields, and nothing remembered. A quicker `dataclasses.replace`."""
-        rows = object.__new__(type(self))
-        own = self.__dict__
-        rows.__dict__ = {**own, **changes, "memo": {}}
-        for cached in own.keys() - self.__dataclass_fields__.keys():
-            del rows.__dict__[cached]
-        return rows
+        """These rows with other fields, and nothing remembered."""
+        return replace(self, **changes)
 
     def subset(self, indices: Array, weight: Array | None = None) -> "Rows":
         """A copy of the present rows at `indices`, with their own weights unless others are given."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.contract import Block, Step, Sums, Tile, over_tiles
+from .._kernels.contract import Step, Sums, Tile, over_tiles
 from .._xp import Array, like, row_sums, segment_sums, to_host, widen
 from .medians import medians
 from .rows import Rows
@@ -25,26 +25,27 @@ class Clusters(NamedTuple):
     spacing: np.ndarray  # (k,) squared distance from each mean to the next; empty in a plain hard pass
     widest: np.ndarray  # (k,) the largest of each cluster's `variances`; empty without them
     variances: Array | None  # (k, d) about the means, if asked for by feature
-
-    @property
-    def objective(self) -> float:
-        return float(self.scatter.sum())
+    objective: float
+    labels: tuple[Array, ...] = ()  # of each block, after a hard step on rows whose blocks are at hand
 
     def is_exact(self, rows: Rows) -> bool:
         """Whether every row lies on a centre."""
-        return bool(self.objective <= self.mass.sum() * rows.space.resolution)
+        return bool(self.scatter.sum() <= self.mass.sum() * rows.space.resolution)
 
 
 def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
     """Give each row to its nearest centre."""
     rows.memo.pop("assigned", None)
 
-    def make_pass(step: Step) -> Callable[[Block], Sums]:
-        return rows.continuing(rows.engine.hard_step(centers, step))
-
-    clusters = _gather(rows, centers, make_pass, by_feature, by_feature)
+    clusters = _gather(
+        rows,
+        centers,
+        lambda step: rows.reassign(rows.engine.hard_step(centers, step)),
+        by_feature,
+        by_feature,
+    )
     if rows.space.metric == "cityblock":
-        middles = medians(rows, centers)
+        middles = medians(rows, centers, clusters.labels)
         shift = to_host(row_sums(widen(middles - centers) ** 2)).astype(np.float64)
         clusters = clusters._replace(means=middles, shift=shift)
     rows.memo["assigned"] = clusters
@@ -53,21 +54,25 @@ def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
 
 def share(rows: Rows, centers: Array, m: float, by_feature: bool = False) -> Clusters:
     """Share each row among the centres by its memberships to the power `m`."""
-    return _gather(rows, centers, lambda step: rows.engine.fuzzy_step(centers, m, step), by_feature, True)
+
+    def run(step: Step) -> tuple[Sums, tuple[Array, ...]]:
+        return rows.reduce(rows.engine.fuzzy_step(centers, m, step), Sums.plus), ()
+
+    return _gather(rows, centers, run, by_feature, True)
 
 
 def _gather(
     rows: Rows,
     centers: Array,
-    make_pass: Callable[[Step], Callable[[Block], Sums]],
+    run: Callable[[Step], tuple[Sums, tuple[Array, ...]]],
     by_feature: bool,
     spaced: bool,
 ) -> Clusters:
     xp, k, variances = rows.xp, centers.shape[0], None
     # Checking doubtful rows makes a device wait, and most data has none. So a pass only counts them,
     # unless the one before met some; if it meets any after all, it is made again with care.
-    for careful in (rows.memo.get("doubts", True) or not rows.remembers, True):
-        sums = rows.reduce(make_pass(Step(by_feature, careful)), Sums.plus)
+    for careful in (rows.known.doubts or not rows.remembers, True):
+        sums, labels = run(Step(by_feature, careful))
         means, summary = rows.engine.summarize(centers, sums, rows.space.spherical)
         if spaced:
             summary = xp.concat([summary, widen(rows.engine.spacing(means))])
@@ -77,16 +82,15 @@ def _gather(
             summary = xp.concat([summary, xp.max(variances, axis=1)])
         summary = to_host(summary).astype(np.float64, copy=False)
         moved, doubts = summary[3 * k : 3 * k + 2].tolist()
-        rows.memo["doubts"] = doubts > 0
+        rows.known.doubts = doubts > 0
         if careful or not doubts:
             break
-    mass, scatter, shift, extra = (
-        summary[:k],
-        summary[k : 2 * k],
-        summary[2 * k : 3 * k],
-        summary[3 * k + 2 :],
+    mass, scatter, shift = summary[:k], summary[k : 2 * k], summary[2 * k : 3 * k]
+    spacing, widest = summary[3 * k + 2 : 4 * k + 2], summary[4 * k + 2 :]
+    objective = float(scatter.sum())
+    return Clusters(
+        centers, means, mass, scatter, shift, moved, spacing, widest, variances, objective, labels
     )
-    return Clusters(centers, means, mass, scatter, shift, moved, extra[:k], extra[k:], variances)
 
 
 def utilities(rows: Rows, centers: Array) -> np.ndarray:
@@ -113,7 +117,7 @@ class Moments(NamedTuple):
 
 def moments(rows: Rows) -> Moments:
     """The weighted mean and variance of each feature."""
-    if "moments" not in rows.memo:
+    if rows.known.moments is None:
         xp, origin = rows.xp, rows.take(rows.present(np.zeros(1, int)))
         # With one centre every membership is 1, so the fuzzy step sums all rows and keeps no state.
         # The first round finds the mean, about which the second can sum squares without cancellation.
@@ -123,29 +127,27 @@ def moments(rows: Rows) -> Moments:
                 origin = xp.astype(widen(origin) + sums.offsets / sums.mass, origin.dtype)
         offset = sums.offsets[0, :] / sums.mass
         variances = sums.squares[0, :] / sums.mass - offset * offset
-        rows.memo["moments"] = Moments(widen(origin[0, :]) + offset, xp.where(variances > 0, variances, 0.0))
-    return rows.memo["moments"]
+        rows.known.moments = widen(origin[0, :]) + offset, xp.where(variances > 0, variances, 0.0)
+    return Moments(*rows.known.moments)
 
 
 def covariance(rows: Rows) -> Array:
     """The weighted covariance of the features, shape (d, d)."""
-    if "covariance" not in rows.memo:
-        mean, d = moments(rows).mean, rows.shape[1]
+    mean, d = moments(rows).mean, rows.shape[1]
 
-        def products(tile: Tile) -> Array:
-            x = widen(tile.x) - mean
-            return x.T @ (x if tile.weight is None else x * tile.weight[:, None])
+    def products(tile: Tile) -> Array:
+        x = widen(tile.x) - mean
+        return x.T @ (x if tile.weight is None else x * tile.weight[:, None])
 
-        with serial_blas():
-            summed = rows.but(n_clusters=d).reduce(over_tiles(products, operator.add, 4 * d), operator.add)
-        rows.memo["covariance"] = summed / rows.mass
-    return rows.memo["covariance"]
+    with serial_blas():
+        summed = rows.but(n_clusters=d).reduce(over_tiles(products, operator.add, 4 * d), operator.add)
+    return summed / rows.mass
 
 
 def mean_variance(rows: Rows, clusters: Clusters | None = None) -> float:
     """The variance of a feature, averaged over the features. Hard `clusters` save a pass."""
-    if "variance" in rows.memo:
-        return float(rows.memo["variance"])
+    if rows.known.mean_variance is not None:
+        return rows.known.mean_variance
     xp = rows.xp
     if clusters is None or rows.space.metric != "euclidean":
         summed = float(to_host(xp.sum(moments(rows).variances)))
@@ -155,8 +157,8 @@ def mean_variance(rows: Rows, clusters: Clusters | None = None) -> float:
         among = xp.sum(weights * (means - xp.sum(weights * means, axis=0)) ** 2)
         within = max(clusters.objective / clusters.mass.sum() - float(np.sum(shares * clusters.shift)), 0.0)
         summed = within + float(to_host(among))
-    rows.memo["variance"] = summed / rows.shape[1]
-    return summed / rows.shape[1]
+    rows.known.mean_variance = summed / rows.shape[1]
+    return rows.known.mean_variance
 
 
 def extent(rows: Rows) -> tuple[Array, Array]:

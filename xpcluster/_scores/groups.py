@@ -5,12 +5,11 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import device
 
-from .._kernels.array_api import labelled
 from .._kernels.array_api.distances import Distances
 from .._kernels.contract import Block, Mapper, Tile, over_tiles
 from .._kernels.space import Space
@@ -67,12 +66,12 @@ def encode(labels: Array, left_out: int | None = -1) -> tuple[Array, int]:
 
 def describe(rows: Rows, codes: Array, k: int, near: Array | None = None) -> Groups:
     """The groups' statistics. Giving their means as `near` saves a pass."""
-    xp, d, passes = rows.xp, rows.shape[1], _passes(rows)
+    xp, d, engine = rows.xp, rows.shape[1], rows.engine
 
     def sums_about(centers: Array) -> tuple[Array, Array]:
-        width = passes.TEMPORARIES * (k + d)
+        width = engine.group_temporaries * (k + d)
         sums = _sum_labelled(
-            rows, codes, lambda tile, labels: passes.group_sums(tile, labels, centers), width
+            rows, codes, lambda tile, labels: engine.group_sums(tile, labels, centers), width
         )
         return sums[:, 0], sums[:, 1:] / xp.where(sums[:, :1] > 0, sums[:, :1], 1.0)
 
@@ -89,15 +88,15 @@ def describe(rows: Rows, codes: Array, k: int, near: Array | None = None) -> Gro
 
 def covariances(rows: Rows, codes: Array, means: Array, mass: np.ndarray, axes: Array | None) -> Array:
     """Each group's covariance about its mean, along the columns of `axes` or else along the features."""
-    xp, (k, d), passes, means = rows.xp, means.shape, _passes(rows), widen(means)
+    xp, (k, d), engine, means = rows.xp, means.shape, rows.engine, widen(means)
     r = d if axes is None else axes.shape[1]
 
     def products(tile: Tile, labels: Array) -> Array:
         labels = labels if tile.weight is None else xp.where(labels < 0, 0, labels)
         gaps = tile.x - xp.take(means, labels, axis=0)
-        return passes.group_products(gaps if axes is None else gaps @ axes, tile.weight, labels, k)
+        return engine.group_products(gaps if axes is None else gaps @ axes, tile.weight, labels, k)
 
-    summed = _sum_labelled(rows, codes, products, 8 * d + passes.TEMPORARIES * (k + r * r) // 4)
+    summed = _sum_labelled(rows, codes, products, 8 * d + engine.group_temporaries * (k + r * r) // 4)
     return summed / like(np.where(mass > 0, mass, 1), summed)[:, None, None]
 
 
@@ -175,7 +174,7 @@ def mean_distances(rows: Rows, listed: Members, metric: str) -> tuple[Array, Arr
         summed = _squared_distances(groups)
         work = k * (d + 32)
     else:
-        summed = _passes(rows).group_distances(points, weight, listed.bounds, metric == "cityblock")
+        summed = rows.engine.group_distances(points, weight, listed.bounds, metric == "cityblock")
         work = n * (d + 2)
 
     def sweep(span: slice) -> Array:
@@ -233,11 +232,3 @@ def leads(rows: Rows, memberships: Mapper) -> tuple[Array, Array]:
 def without_absent(rows: Rows, labels: Array) -> Array:
     """`labels` with -1 for the rows that have no weight."""
     return labels if rows.weight is None else rows.xp.where(rows.weight > 0, labels, -1)
-
-
-def _passes(rows: Rows) -> Any:
-    if rows.engine.name == "numba":
-        from .._kernels.cpu import labelled as fused
-
-        return fused
-    return labelled

@@ -5,23 +5,10 @@ The squared distance from x to centre j is ``|(x - centers[j]) @ norms[j]|^2``. 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ..._xp import Array, namespace, row_sums
-from ..contract import Block, Mapper, Tile, over_tiles
-from .portable import memberships_of
-
-
-class Products(NamedTuple):
-    """Sums about each centre, weighted by w u^m. Those of two blocks add."""
-
-    mass: Array  # (k,)
-    offsets: Array  # (k, d) of x - c
-    products: Array  # (k, d, d) of (x - c) (x - c)'
-    scatter: Array  # (k,) of the squared distance
-
-    def plus(self, other: "Products") -> "Products":
-        return Products(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+from ..contract import Block, Mapper, Products, Tile, over_tiles
+from .membership import memberships_of
 
 
 def squared_distances(centers: Array, norms: Array) -> Mapper:

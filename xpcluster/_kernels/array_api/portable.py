@@ -5,13 +5,16 @@ data-dependent shape or a scatter, and a step that is not `careful` never waits 
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from array_api_compat import device
 
-from ..._xp import Array, namespace, one_hot, put_rows, row_sums, running_sum, segment_sums, widen
-from ..contract import Block, Engine, Mapper, Step, Sums, Tile, over_tiles
+from ..._xp import Array, namespace, one_hot, row_sums, running_sum, segment_sums, widen
+from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums, Tile, over_tiles
 from ..space import Space
+from . import elliptic, labelled
 from .distances import TEMPORARIES, Distances, differences
+from .membership import memberships_of
 
 
 def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
@@ -111,33 +114,42 @@ def pick(scores: Array, weight: Array | None, quantiles: Array) -> Array:
     return namespace(scores).searchsorted(running, quantiles * running[-1])
 
 
-def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
-    """Give each row to its nearest centre and sum. Leaves the labels in ``block.memo["labels"]``."""
+class _Compared(NamedTuple):
+    """A step's centres and the labels from before it. If it is repeated, it compares with the same ones."""
+
+    centers: Array
+    earlier: Array
+
+
+def hard_step(centers: Array, step: Step) -> HardStep:
+    """Give each row to its nearest centre, and sum."""
     xp, metric = namespace(centers), Distances(centers, step.careful)
     k, d = centers.shape
 
-    def run(block: Block) -> Sums:
-        memo = block.memo
-        if "labels" not in memo:
-            memo["labels"] = xp.full(block.size, -1, dtype=xp.int32, device=device(centers))
-        if memo.get("labeled by") is not centers:  # a repeated step compares with the same earlier one
-            memo["labeled by"], memo["earlier"] = centers, memo["labels"]
-            memo["labels"] = xp.empty_like(memo["earlier"])
+    def run(block: Block, last: Assignment | None) -> Assignment:
+        if last is None:
+            earlier = xp.full(block.size, -1, dtype=xp.int32, device=device(centers))
+        elif isinstance(last.state, _Compared) and last.state.centers is centers:
+            earlier = last.state.earlier
+        else:
+            earlier = last.labels
+        found = []
 
         def sweep(tile: Tile) -> Sums:
             labels, doubts = metric.nearest(tile.x)
             gap = widen(tile.x) - xp.take(metric.wide, labels, axis=0)
             squares = gap * gap if step.by_feature else row_sums(gap * gap)[:, None]
             labels = xp.astype(labels, xp.int32)
-            memo["labels"] = put_rows(memo["labels"], tile.span, labels)
-            moved = widen(labels != memo["earlier"][tile.span])
+            found.append(labels)
+            moved = widen(labels != earlier[tile.span])
             terms = xp.concat([xp.ones_like(gap[:, :1]), gap, squares], axis=1)
             if tile.weight is not None:
                 terms, moved = terms * tile.weight[:, None], moved * tile.weight
             sums = segment_sums(terms, labels, k)
             return Sums(sums[:, 0], sums[:, 1 : d + 1], sums[:, d + 1 :], xp.stack([xp.sum(moved), doubts]))
 
-        return over_tiles(sweep, Sums.plus, metric.width)(block)
+        sums = over_tiles(sweep, Sums.plus, metric.width)(block)
+        return Assignment(sums, xp.concat(found), _Compared(centers, earlier))
 
     return run
 
@@ -184,17 +196,6 @@ def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array
     return means, xp.concat([sums.mass, row_sums(sums.squares), row_sums(shift * shift), sums.tallies])
 
 
-def memberships_of(table: Array, m: float) -> Array:
-    """Memberships from squared distances. Dividing by the least first keeps every power in [0, 1]."""
-    xp = namespace(table)
-    least = xp.min(table, axis=0)
-    farther = table > least
-    closeness = xp.where(farther, least / xp.where(farther, table, 1.0), 1.0)
-    if m != 2:
-        closeness = closeness ** (1 / (m - 1))
-    return closeness / xp.sum(closeness, axis=0)
-
-
 ENGINE = Engine(
     name="array-api",
     uses_blas=True,
@@ -214,4 +215,11 @@ ENGINE = Engine(
     hard_step=hard_step,
     fuzzy_step=fuzzy_step,
     summarize=summarize,
+    elliptic_squares=elliptic.squared_distances,
+    elliptic_memberships=elliptic.memberships,
+    elliptic_step=elliptic.fuzzy_step,
+    group_temporaries=labelled.TEMPORARIES,
+    group_sums=labelled.group_sums,
+    group_products=labelled.group_products,
+    group_distances=labelled.group_distances,
 )

@@ -1,12 +1,11 @@
 """Passes for distances that come only as whole tables: those of sparse rows, and cityblock."""
 
-from collections.abc import Callable
 from functools import partial
 
 from array_api_compat import device
 
 from ..._xp import Array, namespace, segment_sums, widen, widest_float
-from ..contract import Block, Engine, Step, Sums
+from ..contract import Assignment, Block, Engine, HardStep, Step, Sums
 from . import portable
 from .distances import Distances
 
@@ -34,32 +33,30 @@ class TableDistances(Distances):
         return labels, self.xp.take_along_axis(table, labels[None, :], axis=0)[0, :]
 
 
-def hard_step(centers: Array, step: Step, distances_type: type[Distances]) -> Callable[[Block], Sums]:
+def hard_step(centers: Array, step: Step, distances_type: type[Distances]) -> HardStep:
     """The hard step, but for the offsets, which it leaves at zero: cityblock centres are medians."""
     xp, k, search = namespace(centers), centers.shape[0], portable.nearest(centers, distances_type)
 
-    def run(block: Block) -> Sums:
-        earlier, found, mass, scatter, moved = block.memo.get("labels"), [], 0.0, 0.0, 0.0
+    def run(block: Block, last: Assignment | None) -> Assignment:
+        found = []
+        mass = scatter = moved = 0.0
         for span, x, weight in block.tiles(search.width):
-            labels, gaps = search.run(x)
-            weight = xp.ones_like(widen(gaps)) if weight is None else weight
+            labels, nearest = search.run(x)
+            weight = xp.ones_like(widen(nearest)) if weight is None else weight
             mass = mass + segment_sums(weight, labels, k)
-            scatter = scatter + segment_sums(weight * widen(gaps), labels, k)
-            moved = moved + xp.sum(
-                weight if earlier is None else xp.where(labels != earlier[span], weight, 0.0)
-            )
+            scatter = scatter + segment_sums(weight * widen(nearest), labels, k)
+            changed = weight if last is None else xp.where(labels != last.labels[span], weight, 0.0)
+            moved = moved + xp.sum(changed)
             found.append(labels)
-        block.memo["labels"], zeros = (
-            xp.concat(found),
-            xp.zeros(centers.shape, dtype=widest_float(centers), device=device(mass)),
-        )
-        return Sums(mass, zeros, xp.reshape(scatter, (k, 1)), xp.stack([moved, zeros[0, 0]]))
+        zeros = xp.zeros(centers.shape, dtype=widest_float(centers), device=device(mass))
+        sums = Sums(mass, zeros, xp.reshape(scatter, (k, 1)), xp.stack([moved, zeros[0, 0]]))
+        return Assignment(sums, xp.concat(found))
 
     return run
 
 
 def engine_on(base: Engine, distances_type: type[Distances]) -> Engine:
-    """`base`, with every search made by this ruler."""
+    """`base`, with every search made by these distances."""
     return base._replace(
         labels=partial(portable.labels, distances_type=distances_type),
         nearest=partial(portable.nearest, distances_type=distances_type),

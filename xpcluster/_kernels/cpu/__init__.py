@@ -2,7 +2,7 @@
 
 from ..array_api import portable
 from ..contract import Engine
-from . import fuzzy, hard, nearest, preprocess, tables
+from . import elliptic, fuzzy, hard, labelled, nearest, preprocess, tables
 
 ENGINE = Engine(
     name="numba",
@@ -23,4 +23,11 @@ ENGINE = Engine(
     hard_step=hard.hard_step,
     fuzzy_step=fuzzy.fuzzy_step,
     summarize=hard.summarize,
+    elliptic_squares=elliptic.squared_distances,
+    elliptic_memberships=elliptic.memberships,
+    elliptic_step=elliptic.fuzzy_step,
+    group_temporaries=labelled.TEMPORARIES,
+    group_sums=labelled.group_sums,
+    group_products=labelled.group_products,
+    group_distances=labelled.group_distances,
 )

@@ -4,23 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..array_api.elliptic import Products
-from ..contract import Block, Mapper
+from ..array_api import elliptic as portable
+from ..contract import Block, Mapper, Products
 from .jit import frozen, inline, kernel, or_empty
 from .lanes import Vector, fill, load, minimum, multiply_add, peek, store, total, where, width
 from .powers import power
 from .tile import transpose_from, write_rows
 
 # Beyond this a chunk's differences leave the cache, and the matrix products of the definition are faster.
-MOST_FEATURES = 64
+_MOST_FEATURES = 64
 _CHUNK = 16  # lane tiles that are summed in registers
 
 
 def squared_distances(centers: np.ndarray, norms: np.ndarray) -> Mapper:
+    if centers.shape[1] > _MOST_FEATURES:
+        return portable.squared_distances(centers, norms)
     return memberships(centers, norms, 0.0)
 
 
 def memberships(centers: np.ndarray, norms: np.ndarray, m: float) -> Mapper:
+    if centers.shape[1] > _MOST_FEATURES:
+        return portable.memberships(centers, norms, m)
     centers, norms = np.ascontiguousarray(centers), _padded(norms)
 
     def run(x: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -32,6 +36,8 @@ def memberships(centers: np.ndarray, norms: np.ndarray, m: float) -> Mapper:
 
 
 def fuzzy_step(centers: np.ndarray, norms: np.ndarray, m: float) -> Callable[[Block], Products]:
+    if centers.shape[1] > _MOST_FEATURES:
+        return portable.fuzzy_step(centers, norms, m)
     (k, d), centers, norms = centers.shape, np.ascontiguousarray(centers), _padded(norms)
 
     def run(block: Block) -> Products:

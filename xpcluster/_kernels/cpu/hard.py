@@ -4,12 +4,11 @@ A row is searched again only when its bounds no longer vouch for its label. Each
 pass to pass, and only a row that changes label touches them.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..contract import Block, Step, Sums
+from ..contract import Assignment, Block, HardStep, Step, Sums
 from .bounds import LANES, Bounds, find_changed, find_stale
 from .jit import frozen, inline, kernel, or_empty
 from .nearest import NearestSearch
@@ -42,24 +41,29 @@ class _State:
             np.zeros(k), np.zeros((k, d)), squares, np.zeros(k, int), scatter, np.zeros((k, 2))
         )
 
+    def suits(self, centers: np.ndarray, by_feature: bool) -> bool:
+        return self.centers.shape == centers.shape and self.by_feature == by_feature
 
-def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
+
+def hard_step(centers: np.ndarray, step: Step) -> HardStep:
     centers = np.array(centers, order="C")
     search, by_feature = NearestSearch(centers), step.by_feature and centers.shape[1] > 1
 
-    def run(block: Block) -> Sums:
-        state = block.memo.pop("hard", None)  # an interrupted pass must leave nothing half updated
-        fresh = state is None or state.centers.shape != centers.shape or state.by_feature != by_feature
-        if fresh:
+    def run(block: Block, last: Assignment | None) -> Assignment:
+        state = last and last.state
+        if isinstance(state, _State) and state.suits(centers, by_feature):
+            earlier = state.bounds.labels
+            state.bounds = state.bounds._replace(labels=earlier.copy())
+        else:
+            earlier = np.full(block.size, -1, np.int32)
             state = _State(block.size, centers, by_feature)
         running, drift, moved = state.running, np.zeros(len(centers), np.float32), 0.0
         _follow(state.centers, centers, search.slack, running, drift)
 
         for span, x, weight in block.tiles(width=4):
             x, bounds, todo = frozen(x), state.bounds.part(span), np.empty(len(x) + LANES, np.int32)
-            before = np.full(len(x), -1, np.int32) if fresh else bounds.labels.copy()
             search.update(x, todo, find_stale(bounds, drift, todo), bounds, drift)
-            moved += _move(x, or_empty(weight), centers, before, bounds.labels, todo, running)
+            moved += _move(x, or_empty(weight), centers, earlier[span], bounds.labels, todo, running)
         if _lost_precision(running):
             for table in running:
                 table.fill(0)
@@ -68,15 +72,15 @@ def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
                 _move(frozen(x), or_empty(weight), centers, nowhere, state.bounds.labels[span], todo, running)
 
         state.centers = centers
-        block.memo.update(hard=state, labels=state.bounds.labels)
-        return Sums(running.mass, running.offsets, running.squares, np.array([moved, 0.0]))
+        sums = Sums(running.mass, running.offsets, running.squares, np.array([moved, 0.0]))
+        return Assignment(sums, state.bounds.labels, state)
 
     return run
 
 
 @kernel
 def _follow(old: np.ndarray, new: np.ndarray, slack: float, running: RunningSums, drift: np.ndarray) -> None:
-    """Restate the sums about the new centres, and write a ceiling over how far each moved."""
+    """Restate the sums about the new centres, and write an upper bound on how far each moved."""
     mass, offsets, squares, _, scatter, peaks = running
     k, d = new.shape
     for j in range(k):

@@ -7,8 +7,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ..array_api import portable, tabled
-from ..contract import Block, Step, Sums, Tile
+from ..array_api import tabled
+from ..array_api.membership import memberships_of
+from ..contract import Assignment, Block, HardStep, Step, Sums, Tile
 from ..csr import Csr
 from ..space import Space
 from . import ENGINE as DENSE
@@ -93,17 +94,16 @@ def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table
             table[i, j] = distance
 
 
-def hard_step(centers: np.ndarray, step: Step) -> Callable[[Block], Sums]:
+def hard_step(centers: np.ndarray, step: Step) -> HardStep:
     metric, k = SparseDistances(centers), len(centers)
 
-    def run(block: Block) -> Sums:
-        labels = block.memo["labels"].copy() if "labels" in block.memo else np.full(block.size, -1, np.int32)
+    def run(block: Block, last: Assignment | None) -> Assignment:
+        labels = np.full(block.size, -1, np.int32) if last is None else last.labels.copy()
         sums = Sums(np.zeros(k), np.zeros(centers.shape), np.zeros((k, 1)), np.zeros(2))
         for span, x, weight in block.tiles(metric.width):
             _tally(x, or_empty(weight), metric.measure(x).T, labels[span], sums)
         _about(metric.centers, sums.mass, sums.offsets)
-        block.memo["labels"] = labels
-        return sums
+        return Assignment(sums, labels)
 
     return run
 
@@ -138,7 +138,7 @@ def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], S
         mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((1 + step.by_feature, d, k))
         for _, x, weight in block.tiles(4 * metric.width):
             table = metric.measure(x)
-            shares = portable.memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
+            shares = memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
             mass += shares.sum(axis=1)
             scatter += np.einsum("ji,ji->j", shares, table)
             _add_to_all(x, np.ascontiguousarray(shares.T), powers)

@@ -4,13 +4,11 @@ A row is searched again only when the centres have moved enough to use up its ma
 only when it changes label. The host queues the same launches whatever the device finds, and never waits.
 """
 
-from collections.abc import Callable
-
 import cupy
 import triton
 
 from ..._xp import Array, to_host
-from ..contract import Block, Step, Sums
+from ..contract import Assignment, Block, HardStep, Step, Sums
 from .launch import launch
 from .lists import EVERY, RESTING, STALE, SearchState, new_search, slack, triage
 from .nearest import Finder
@@ -36,20 +34,20 @@ class _State:
         return bool(self.centers.shape == centers.shape and self.running.by_feature == step.by_feature)
 
 
-def hard_step(centers: Array, step: Step) -> Callable[[Block], Sums]:
+def hard_step(centers: Array, step: Step) -> HardStep:
     """Sums that have lost digits count as doubts, and a careful step counts them afresh."""
 
-    def run(block: Block) -> Sums:
-        state = block.memo.pop("hard", None)  # an interrupted pass must leave nothing half updated
-        if state is None or not state.suits(centers, step):
+    def run(block: Block, last: Assignment | None) -> Assignment:
+        state = last and last.state
+        if not isinstance(state, _State) or not state.suits(centers, step):
             state = _State(block.size, centers, step.by_feature)
         if state.passes == 0 or state.centers is not centers:
+            state.labels = state.labels.copy()  # those that were returned stay as they are
             _advance(state, block, centers)
             state.sums = state.running.sums()
         if step.careful and state.passes > 1 and to_host(state.sums.tallies)[1]:
             _recount(state, block)
-        block.memo.update(hard=state, labels=state.labels)
-        return state.sums
+        return Assignment(state.sums, state.labels, state)
 
     return run
 
@@ -76,7 +74,7 @@ def _advance(state: _State, block: Block, centers: Array) -> None:
 
 
 def _recount(state: _State, block: Block) -> None:
-    """Empty the ledger, and enter every row as if it had just arrived."""
+    """Clear the running sums, and enter every row as if it had just arrived."""
     state.running.clear()
     for span, x, weight in stored_tiles(block):
         n = x.shape[0]
