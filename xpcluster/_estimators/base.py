@@ -173,7 +173,7 @@ class CenterEstimator(CenterModel):
         check_number("tol", self.tol, 0)
         check_choice("stop_on", self.stop_on, ("centers", "objective", "membership"))
         check_choice("metric", self.metric, self._metrics)
-        check_choice("scale", self.scale, (None, "standard", "minmax", "whiten"))
+        check_choice("scale", self.scale, validate.SCALES)
         check_integer("max_samples", self.max_samples, self.n_clusters, None)
         check_choice("nan_policy", self.nan_policy, ("raise", "omit"))
         check_choice("engine", self.engine, ("auto", "array-api"))
@@ -248,4 +248,5 @@ class CenterEstimator(CenterModel):
         """Centres in the data's units, and as they come back from there."""
         xp, space = rows.xp, rows.space
         reported = xp.astype(centers if space.plain else rows.inverse_transform(centers), getattr(xp, dtype))
-        return reported, centers if space.plain and dtype == space.dtype else rows.transform(reported)
+        unchanged = space.plain and dtype == space.dtype
+        return reported, centers if unchanged else rows.transform_centers(reported)

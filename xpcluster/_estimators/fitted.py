@@ -102,7 +102,7 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
         def run(rows: Rows) -> T:
             rows = with_metric(rows)
-            return job(rows, rows.transform(self.cluster_centers_))
+            return job(rows, rows.transform_centers(self.cluster_centers_))
 
         with on_device_of(rows.home):
             if rows.remembers:

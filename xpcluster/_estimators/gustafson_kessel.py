@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -147,9 +146,8 @@ class GustafsonKessel(FuzzyCMeans):
     def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
         super()._store(solution, objective, rows)
         self._norms, roots = solution.shapes
-        space = rows.space if rows.space.shift is None else replace(rows.space, shift=0 * rows.space.shift)
         with serial_blas(), np.errstate(over="ignore", invalid="ignore"):  # squares of values near 1e200
-            roots = space.inverse_transform(roots)
+            roots = rows.space.for_differences().inverse_transform(roots)
             self.covariances_ = roots.mT @ roots
 
     def _fit(self, *arguments: Any) -> Any:

@@ -22,7 +22,7 @@ from .._kernels.space import Space
 from .._xp import to_host
 from .base import CenterEstimator
 
-FORMAT, VERSION = "xpcluster-model", 1
+FORMAT, VERSION = "xpcluster-model", 2
 
 # What each estimator's file must hold beside the common entries.
 _ESTIMATORS = {
@@ -45,7 +45,7 @@ _ARRAYS = {
     "covariances": "kdd",
     "norms": "kdd",
 }
-_SCALING = {"shift": "d", "factor": "d", "whitening": "dd"}
+_SCALING = {"shift": "d", "factor": "d", "whitening": "dd", "log_threshold": "d"}
 
 # These say where and how loudly to run, which is for the machine that loads the model to decide.
 _LOCAL = ("device", "engine", "verbose")
@@ -161,7 +161,7 @@ def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]
         "estimator": type(model).__name__,
         "parameters": parameters,
         "feature_names": None if names is None else list(names),
-        "space": {"dtype": space.dtype, "unit": float(space.unit), "metric": space.metric},
+        "space": {name: getattr(space, name) for name in ("dtype", "unit", "metric", "standard_rows")},
         "fitted": fitted,
         "arrays": sorted(arrays),
     }, arrays
@@ -215,6 +215,7 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     if space["dtype"] not in ("float32", "float64") or space["metric"] not in model._metrics:
         raise ValueError(f"its working space, {space}, is unknown.")
     tables: dict[str, Any] = {name: arrays.get(name) for name in _SCALING}
+    tables["standard_rows"] = bool(space.get("standard_rows"))  # format 1 has none
     model._space = Space(space["dtype"], unit=float(space["unit"]), metric=space["metric"], **tables)
     return model
 

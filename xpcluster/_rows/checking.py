@@ -26,7 +26,7 @@ def check(x: Array, engine: Engine, space: Space) -> Array:
     largest, nonzero, too_tiny = to_host(engine.magnitudes(x, tiny)).tolist()
     if not largest <= huge or 8 * too_tiny > nonzero:
         raise Unusual
-    if space.spherical:
+    if space.normalizes:
         xp = namespace(home := home_of(x))
         origin = xp.zeros((1, x.shape[1]), dtype=x.dtype, device=device(home))
         if to_host(xp.min(engine.nearest(origin).run(x)[1])) < 0.999:

@@ -218,6 +218,10 @@ class Rows:
         with self._repeatable():
             return self.engine.prepare(like(points, self.home), self.space, None)
 
+    def transform_centers(self, centers: Array) -> Array:
+        """Reported centres, from any backend, in the working space. They may not be mapped as rows are."""
+        return self.but(space=self.space.for_centers()).transform(centers)
+
     def inverse_transform(self, centers: Array) -> Array:
         """Centres in the data's units."""
         with self._repeatable():
