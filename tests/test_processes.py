@@ -132,15 +132,11 @@ def test_a_read_only_install(tmp_path, home_is_writable):
         (folder / "__pycache__").touch()
     cache = tmp_path / "cache"
     cache.mkdir() if home_is_writable else cache.touch()
-    environment = {
-        **os.environ,
-        "XDG_CACHE_HOME": str(cache),
-        "NUMBA_CACHE_DIR": "",
-        "NUMBA_DEBUG_CACHE": "1",
-    }
+    environment = {**os.environ, "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
     code = "import xpcluster as xc; print(xc.__file__, xc.KMeans(2).fit([[0.], [2.], [9.]]).inertia_)"
     assert run_python(code, cwd=tmp_path, env=environment).endswith(f"{tmp_path}/xpcluster/__init__.py 2.0\n")
     if home_is_writable:
-        second = run_python(code, cwd=tmp_path, env=environment)
-        assert "data loaded" in second
-        assert "data saved" not in second
+        saved = {path: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
+        run_python(code, cwd=tmp_path, env=environment)
+        assert saved
+        assert {path: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")} == saved

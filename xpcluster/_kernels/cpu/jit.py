@@ -1,16 +1,34 @@
 """How kernels are compiled: serial, free of the GIL, and cached on disk."""
 
+import hashlib
+import io
+import logging
+import math
+import pickle
+import threading
+import time
+import uuid
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+from ..._progress import Progress
 
 # Numba checks only a kernel's own file before it trusts its cache, and kernels inline code from other
 # files. Naming each cache entry after all of them means that an upgrade never runs stale code.
 _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+_LOG = logging.getLogger("xpcluster")
 
 # Plain loops may reorder their sums, so that they vectorise. Infinities and NaN keep their meaning.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
@@ -20,10 +38,11 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls."""
     name = function.__qualname__
     function.__qualname__ += f"_{_SOURCES:08x}"
-    try:
-        compiled = njit(nogil=True, cache=True, **_OPTIONS | options)(function)
-    except RuntimeError:  # neither the install folder nor the user's cache folder is writable
-        compiled = njit(nogil=True, **_OPTIONS | options)(function)
+    compiled = njit(nogil=True, **_OPTIONS | options)(function)
+    with suppress(RuntimeError):  # neither the install folder nor the user's cache folder is writable
+        compiled._cache = _Cache(function)
+    compiled._compiler.compile = partial(_NOTICE.around, compiled._compiler.compile)
+    compiled._compile_for_args = partial(_interruptibly, compiled._compile_for_args)
     compiled.__reduce_ex__ = lambda protocol: name  # a worker process imports it, and so finds its cache
     return compiled
 
@@ -36,6 +55,90 @@ def strict_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper of kernels. It borrows its arrays, so it counts no references and cannot allocate."""
     return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+def _interruptibly(compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    """Compile off the main thread, where Ctrl-C would be lost in LLVM's callbacks or corrupt its state."""
+    if threading.current_thread() is not threading.main_thread():
+        return compile_for(*arguments)
+    compiler = ThreadPoolExecutor(1)
+    try:
+        return compiler.submit(compile_for, *arguments).result()
+    finally:
+        compiler.shutdown(wait=False)
+
+
+class _Notice:
+    """Tells somebody at a terminal or a notebook why they wait: once for each run of compiles."""
+
+    _PAUSE = 10.0  # seconds without a compile that end a run
+
+    def __init__(self) -> None:
+        self._last = -math.inf
+
+    def around(self, compile_for: Callable[..., Any], *arguments: Any) -> Any:
+        if time.monotonic() - self._last > self._PAUSE and Progress(None, "").wanted:
+            _LOG.warning("xpcluster is compiling for this kind of job. Later runs will not have to wait.")
+        self._last = time.monotonic()
+        try:
+            return compile_for(*arguments)
+        finally:
+            self._last = time.monotonic()
+
+
+_NOTICE = _Notice()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, such that a damaged entry or a full disk costs only a compile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+class _Entries:
+    """One file for each signature, with a checksum.
+
+    Numba's own files have none, and share an index that a crash, or two processes at once, can leave
+    pointing at another signature's machine code.
+    """
+
+    def __init__(self, folder: Path, name: str, source_stamp: Any) -> None:
+        self._folder = folder
+        self._name = name
+        self._version = numba.__version__, source_stamp
+
+    def _path(self, key: Any) -> Path:
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()
+        return self._folder / f"{self._name}.{digest[:16]}.nbc"
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError):
+            stored = self._path(key).read_bytes()
+            if stored[4:] and stored[:4] == _checksum(stored[4:]):
+                file = io.BytesIO(stored[4:])
+                if pickle.load(file) == self._version:  # another version's objects may not unpickle
+                    return pickle.load(file)
+        return None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        payload = pickle.dumps(self._version) + dumps(compiled)
+        draft = self._folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            draft.write_bytes(_checksum(payload) + payload)
+            draft.replace(self._path(key))
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _checksum(payload: bytes) -> bytes:
+    return zlib.crc32(payload).to_bytes(4, "little")
 
 
 _UNWEIGHTED = np.empty(0)
