@@ -52,6 +52,8 @@ def make_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, Integral):
         check_integer("random_state", random_state, 0)
         return np.random.default_rng(int(random_state))
-    from sklearn.utils import check_random_state
-
-    return np.random.default_rng(check_random_state(random_state).randint(2**32, size=4, dtype=np.uint64))
+    legacy = np.random if random_state is None else random_state
+    if not (legacy is np.random or isinstance(legacy, np.random.RandomState)):
+        problem = f"must be an integer, a NumPy Generator or RandomState, or None; got {random_state!r}."
+        raise ParameterError("random_state", problem)
+    return np.random.default_rng(legacy.randint(2**32, size=4, dtype=np.uint64))
