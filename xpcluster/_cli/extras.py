@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 MODULES = {
-    "cli": ("chardet", "jinja2", "matplotlib", "polars", "python_calamine", "typer", "xlsxwriter"),
+    "cli": ("chardet", "jinja2", "matplotlib", "polars", "pyarrow", "python_calamine", "typer", "xlsxwriter"),
     "geo": ("rasterio",),
 }
 
