@@ -109,15 +109,15 @@ def assert_sums(sums, X, centers, shares, by_feature, rtol):
     assert np.all(np.abs(to_host(sums.squares) - (squares if by_feature else scatter)) <= limit)
 
 
-def assert_hard_step(cupy, triton, block, X, centers, weight=1.0, by_feature=False):
-    earlier = to_host(block.memo["labels"]) if block.memo else -1
-    sums = triton.hard_step(cupy.asarray(centers), Step(by_feature))(block)
-    labels = to_host(block.memo["labels"])
+def assert_hard_step(cupy, triton, block, X, centers, weight=1.0, by_feature=False, last=None):
+    made = triton.hard_step(cupy.asarray(centers), Step(by_feature))(block, last)
+    sums, labels = made.sums, to_host(made.labels)
+    earlier = -1 if last is None else to_host(last.labels)
     assert_nearest(X, centers, labels)
     shares = (np.arange(len(centers))[:, None] == labels) * weight
     assert_sums(sums, X, centers, shares.T, by_feature, 1e-10)
     assert float(sums.tallies[0]) == pytest.approx(np.sum((labels != earlier) * weight))
-    return sums
+    return made
 
 
 @with_many_centres
@@ -160,8 +160,9 @@ def test_hard_steps(cupy, triton, X, centers):
     weight = some_weights(len(X)) if weighted else 1.0
     block = block_of(cupy, X, centers, weight if weighted else None)
     nudged = (centers + (X[-1] - centers) / 8).astype(centers.dtype)
+    last = None
     for each in (centers, nudged, np.concatenate([nudged[:-1], X[-2:][:1].astype(centers.dtype)])):
-        assert_hard_step(cupy, triton, block, X, each, weight, by_feature)
+        last = assert_hard_step(cupy, triton, block, X, each, weight, by_feature, last)
 
 
 @every_input
@@ -217,8 +218,9 @@ def test_rows_are_searched_only_near_centres_that_moved(monkeypatch, cupy, trito
     X, _ = groups(120, d, k=4, dtype="f4")
     centers = X[:4] + 1
     block = block_of(cupy, X, centers)
+    last = None
     for each in (centers, centers + 0.5, np.concatenate([centers[:3] + 0.5, centers[3:] + 900])):
-        assert_hard_step(cupy, triton, block, X, each)
+        last = assert_hard_step(cupy, triton, block, X, each, last=last)
     first, small_step, one_leaps = (to_host(search.lengths) for search in searches)
     assert first[lists.MOVED.value] == 120
     assert not small_step.any()
@@ -229,11 +231,12 @@ def test_rows_are_searched_only_near_centres_that_moved(monkeypatch, cupy, trito
 def test_sums_that_lose_digits_are_counted_afresh(cupy, triton):
     X = np.concatenate([groups(50, 2, k=2)[0], [[1e15, 1e15]]])
     block, later = block_of(cupy, X, X), np.stack([X[0], X[1], X[-1]])
-    assert_hard_step(cupy, triton, block, X, X[:3])
+    last = assert_hard_step(cupy, triton, block, X, X[:3])
     points = cupy.asarray(later)
-    assert float(triton.hard_step(points, Step(careful=False))(block).tallies[1]) > 0
-    sums = triton.hard_step(points, Step(careful=True))(block)
-    assert_sums(sums, X, later, np.eye(3)[to_host(block.memo["labels"])], False, 1e-12)
+    last = triton.hard_step(points, Step(careful=False))(block, last)
+    assert float(last.sums.tallies[1]) > 0
+    last = triton.hard_step(points, Step(careful=True))(block, last)
+    assert_sums(last.sums, X, later, np.eye(3)[to_host(last.labels)], False, 1e-12)
 
 
 @pytest.mark.parametrize("d", [3, 20])
@@ -242,9 +245,10 @@ def test_sums_have_the_same_bits_in_any_order_of_programs(cupy, triton, d):
     runs = []
     for _ in range(2):
         block = block_of(cupy, X, centers, some_weights(len(X)))
+        last = None
         for each in (centers, centers * 0.9):
-            sums = triton.hard_step(cupy.asarray(each), Step())(block)
-        runs.append([to_host(part).tobytes() for part in sums])
+            last = triton.hard_step(cupy.asarray(each), Step())(block, last)
+        runs.append([to_host(part).tobytes() for part in last.sums])
     assert runs[0] == runs[1]
 
 

@@ -40,7 +40,7 @@ def test_offsets_beyond_32_bits(cupy, card):
     from xpcluster._kernels.cuda import lists
     from xpcluster._kernels.cuda.nearest import Finder
     from xpcluster._kernels.cuda.pairs import pair
-    from xpcluster._kernels.cuda.running_sums import accumulate_moves, new_running
+    from xpcluster._kernels.cuda.running_sums import accumulate_moves, new_running_sums
 
     n, d = 2**23 + 5, 256
     X = np.zeros((n, d), np.uint8)
@@ -49,8 +49,9 @@ def test_offsets_beyond_32_bits(cupy, card):
     labels, gaps, listed = (np.zeros(n, "i4"), np.zeros(n, "f4"), np.zeros(5 * n, "i4"))
     labels[-1], listed[lists.STALE.value * n] = -1, n - 1
     lengths = (np.arange(5) == lists.STALE.value).astype("i4")
-    search = lists.Search(*map(cupy_model.ndarray, (labels, gaps, listed, lengths)), True, 1e-5)
-    pairs, (running, pending) = pair(cupy_model.ndarray(X), cupy.asarray(centers)), new_running(3, d, False)
+    search = lists.SearchState(*map(cupy_model.ndarray, (labels, gaps, listed, lengths)), True, 1e-5)
+    pairs = pair(cupy_model.ndarray(X), cupy.asarray(centers))
+    running, pending = new_running_sums(3, d, False)
     Finder(pairs.centers)(pairs, search, [lists.STALE])
     accumulate_moves(pairs, None, search, running, pending)
     assert labels[-1] == 1

@@ -17,21 +17,21 @@ from array_api_compat import is_cupy_array
 from .._kernels.contract import Block, HardStep, Mapper, Sums
 from .._kernels.space import Space
 from .._xp import Array, like, merge_pairwise, natural_dtype, on_device_of, take_rows, to_host, widen
-from .engines import choose_engine, open_rows
 from .rows import Rows
 from .threads import one_thread
 
 T = TypeVar("T")
+Opener = Callable[[Array], Rows]  # of one chunk
 
 _FAN_IN = 8  # a power of two, so that the tree of tasks merges in the order of `merge_pairwise`
 
 
-def open_chunks(x: Any, device: str | None, engine: str) -> "DaskRows":
+def open_chunks(x: Any, device: str | None, open_chunk: Opener) -> "DaskRows":
     x = _sized(whole_rows(x, device))
     if x.shape[0] == 0:
         raise ValueError("X has no rows.")
     x = x.rechunk({0: tuple(size for size in x.chunks[0] if size)})
-    return DaskRows(x, Space(natural_dtype(x)), choose_engine(x._meta, engine), engine_choice=engine)
+    return DaskRows(x, Space(natural_dtype(x)), open_chunk(x._meta).engine, open_chunk=open_chunk)
 
 
 def whole_rows(x: Any, device: str | None) -> Any:
@@ -61,7 +61,7 @@ def map_chunks(function: Callable[[Array, int], Array], x: Any, sample: Array) -
 
 @dataclass(eq=False)
 class DaskRows(Rows):
-    engine_choice: str = "auto"
+    open_chunk: Opener = field(kw_only=True)
     _last_step: HardStep | None = field(default=None, init=False)
     remembers = False
 
@@ -83,7 +83,7 @@ class DaskRows(Rows):
         return per_row.rechunk({0: self.values.chunks[0]})
 
     def _opener(self) -> Callable[..., Rows]:
-        return partial(_open_chunk, self.engine_choice, self.space, self.n_clusters)
+        return partial(_open_chunk, self.open_chunk, self.space, self.n_clusters)
 
     def reduce(self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         job = _shared(partial(_reduce_chunk, self._opener(), sweep, merge))
@@ -150,7 +150,7 @@ class DaskRows(Rows):
         owners = np.searchsorted(ends, targets)
         within = np.clip(1 - (ends[owners] - targets) / totals[owners], np.finfo(float).tiny, 1)
         picks = [
-            _task(_pick, self.engine_choice, parts[owner], within[owners == owner])
+            _task(_pick, self.open_chunk, parts[owner], within[owners == owner])
             for owner in np.unique(owners)
         ]
         return np.concatenate(_compute(picks)) + self._starts[owners]
@@ -191,14 +191,14 @@ def _call(job: list[Callable[..., T]], *arguments: Any) -> T:
     return job[0](*arguments)
 
 
-def _open_chunk(engine: str, space: Space, k: int, values: Array, weight: Array, omitted: Array) -> Rows:
+def _open_chunk(opener: Opener, space: Space, k: int, values: Array, weight: Array, omitted: Array) -> Rows:
     if np.ma.isMA(values):
         if omitted is None and np.ma.is_masked(values):
             raise ValueError(
                 "X has masked chunks that it does not declare. Use dask.array.ma.masked_array(X)."
             )
         values, omitted = values.data, np.ma.getdata(omitted) if omitted is not None else None
-    rows = open_rows(values, None, engine)
+    rows = opener(values)
     weight = None if weight is None else rows.xp.ascontiguousarray(like(weight, rows.home))
     return rows.but(space=space, weight=weight, omitted=omitted, n_clusters=k)
 
@@ -228,5 +228,5 @@ def _total(scores: Array) -> float:
     return float(scores.sum())
 
 
-def _pick(engine: str, scores: Array, quantiles: np.ndarray) -> np.ndarray:
-    return to_host(choose_engine(scores, engine).pick(scores, None, like(quantiles, scores)))
+def _pick(opener: Opener, scores: Array, quantiles: np.ndarray) -> np.ndarray:
+    return to_host(opener(scores).engine.pick(scores, None, like(quantiles, scores)))

@@ -49,7 +49,6 @@ class CudaBlock:
     def __init__(self, rows: "CudaRows") -> None:
         self.values, self.weight, self.omitted = rows.values, rows.weight, rows.omitted
         self.space, self.engine = rows.space, rows.engine
-        self.memo: dict[str, Any] = {}
         self.size, self._d = rows.shape
         self._dtype = _dtype(rows.values)
         self._plain = self.space.plain and self.omitted is None

@@ -1,6 +1,6 @@
 """Which engine sweeps an array, and on which device."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def open_rows(x: Array, device: str | None, engine: str) -> Rows:
     if is_dask_array(x):
         from .chunked import open_chunks
 
-        return open_chunks(x, device, engine)
+        return open_chunks(x, device, partial(open_rows, device=None, engine=engine))
     if device == "auto":
         device = "cuda" if _on_host(x) and usable_gpus() else None
     if device is None and is_cupy_array(x):

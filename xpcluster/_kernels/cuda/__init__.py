@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._xp import Array
 from ..array_api import portable
-from ..contract import Block, Engine, Step, Sums
+from ..contract import Assignment, Block, Engine, Step
 from ..space import Space
 from . import fuzzy, hard, means, nearest, preprocess, probe, tables
 from .probe import Case
@@ -72,11 +72,11 @@ class _Guard:
             return portable.prepare(x, space, omitted)
         return self.choose(Case("prepare", x.dtype, np.dtype(space.dtype), x.shape[1]))(x, space, omitted)
 
-    def step(self, name: str, centers: Array, m: tuple[float, ...], step: Step) -> Callable[[Block], Sums]:
-        def run(block: Block) -> Sums:
+    def step(self, name: str, centers: Array, m: tuple[float, ...], step: Step) -> Callable[..., Any]:
+        def run(block: Block, *last: Assignment | None) -> Any:
             stored = getattr(block, "stored_dtype", centers.dtype)
             case = Case(name, stored, centers.dtype, centers.shape[1], m in ((), (2,)), step.by_feature)
-            return self.choose(case)(centers, *m, step)(block)
+            return self.choose(case)(centers, *m, step)(block, *last)
 
         return run
 

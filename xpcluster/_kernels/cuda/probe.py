@@ -39,7 +39,6 @@ class OneTile:
 
     def __init__(self, x: Array, real: Any, weight: Array | None = None) -> None:
         self.x, self.real, self.weight, self.size = x, real, weight, len(x)
-        self.memo: dict[str, Any] = {}
 
     def stored_tiles(self, width: int = 0) -> Iterator[Tile]:
         yield Tile(slice(0, self.size), self.x, self.weight)
@@ -82,9 +81,10 @@ def _two_nearest(make: Any, case: Case, x: Array, centers: Array, weight: Array)
 def _hard_step(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
     block, some_moved = OneTile(x, case.real, weight), centers.copy()
     some_moved[::3] = centers[::-1][::3] + 0.125
+    last = None
     for each in (centers, some_moved, some_moved + 0.125):
-        yield from _sums(make(each, Step(case.by_feature))(block))
-        yield block.memo["labels"]
+        last = make(each, Step(case.by_feature))(block, last)
+        yield from (*_sums(last.sums), last.labels)
 
 
 def _fuzzy_step(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
@@ -97,7 +97,7 @@ def _sums(sums: Any) -> tuple[Array, ...]:
 
 
 def _summarize(summarize: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
-    sums = portable.hard_step(centers, Step(by_feature=True))(OneTile(x, case.real, weight))
+    sums = portable.hard_step(centers, Step(by_feature=True))(OneTile(x, case.real, weight), None).sums
     for spherical in (False, True):
         means, summary = summarize(centers, sums, spherical)
         yield from (means, *summary[:-2].reshape(3, -1), summary[-2:])

@@ -1,7 +1,7 @@
 """Sums by cluster that outlive an iteration, so that only the rows that change label touch them.
 
 Float atomics would round by their order. So `accumulate` adds integers: each term becomes two 64-bit limbs on
-a scale set by the largest term of its cluster, which `spec` finds first. That keeps at least 70 bits.
+a scale set by the largest term of its cluster, which `find_scales` finds first. That keeps at least 70 bits.
 `fold` then adds the exact integer totals to the float64 sums.
 """
 
@@ -32,7 +32,7 @@ class RunningSums(NamedTuple):
     by_feature: bool
 
     def sums(self) -> Sums:
-        """Views of the ledger, with worn clusters counted as doubts."""
+        """Views of the sums, with worn clusters counted as doubts."""
         totals = self.totals.reshape(7, -1)
         squares = self.squares if self.by_feature else totals[_SCATTER.value, :, None]
         tallies = totals[_ARRIVED.value : _LOST_PRECISION.value + 1].sum(axis=1)
@@ -44,7 +44,7 @@ class RunningSums(NamedTuple):
 
 
 class Pending(NamedTuple):
-    """Integer sums on their way into a ledger. They are all zero between passes."""
+    """Integer sums on their way into the running sums. They are all zero between passes."""
 
     limbs: Array  # flat (copies, k, 2, columns): the four totals, the offsets, and any squares
     exponents: Array  # flat (k, 2): the biased exponents of the largest weight and weighted square
@@ -71,7 +71,7 @@ def accumulate_moves(
     grid = min(triton.cdiv(pairs.n, rows), 8 * card_of(pairs.x).processors), 2
     bits = 60 - (pairs.n - 1).bit_length()  # of a limb, so that n terms cannot overflow it
     moves = pairs, search, *weighing(weight, running.totals), pending
-    launch(spec, grid, *moves, BN=rows, BD=depth)
+    launch(find_scales, grid, *moves, BN=rows, BD=depth)
     launch(accumulate, grid, *moves, running.by_feature, bits, BN=rows, BD=depth)
     copies = _most_copies(pairs.d)
     launch(fold, (pairs.k,), running, pending, pairs.d, bits, COPIES=copies, BD=512 // copies)
@@ -144,7 +144,7 @@ def _read_moves(
 
 
 @triton.jit
-def spec(
+def find_scales(
     pairs: tl.tuple,
     search: tl.tuple,
     weights: tl.tensor,
