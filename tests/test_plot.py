@@ -135,4 +135,4 @@ import matplotlib
 matplotlib.use("Agg")
 print(len(plot.objective([2, 1]).figure.axes))
 """
-    assert run_python(code).endswith("xpcluster[plot]'`.\n1\n")
+    assert run_python(code).endswith("pip install matplotlib`.\n1\n")

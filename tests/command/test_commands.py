@@ -170,7 +170,7 @@ def test_the_report_stands_alone_and_text_stays_text(command, line):
         ("fit data.csv --method fcm --m 1", "--m must"),
         ("fit data.csv -k 3 --criterion silhouette", "needs -k auto or a range"),
         ("fit data.csv -k 3 --device cuda:99", "usable GPU"),
-        ("fit data.csv --memberships -o out.csv", "needs --method fcm"),
+        ("fit data.csv --memberships -o out.csv", "needs a fit with --method fcm"),
         ("fit data.csv --label colour", "--label asks for 'colour'"),
         ("fit data.csv --columns name", "Row 2, column 'name' has 'item 0'"),
         ("fit data.csv -o out.tif", "--output must end in .csv"),
@@ -185,14 +185,13 @@ def test_a_mistake_gets_its_cause_and_leaves_nothing(command, line, message):
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
 
 
-@pytest.mark.parametrize("installed", [True, False])
 @pytest.mark.parametrize(("module", "extra"), [("jinja2", "cli"), ("rasterio", "geo")])
-def test_a_missing_extra_gives_its_install_command(command, monkeypatch, module, extra, installed):
+def test_a_missing_extra_gives_its_install_command(command, monkeypatch, module, extra):
     monkeypatch.setattr(extras, "find_spec", lambda name: name != module)
-    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [name] * installed)
     Path("scene.tif").touch()
-    package = "xpcluster" if installed else Path(xc.__file__).parents[1]
-    assert f'-m pip install "{package}[{extra}]"' in command.error("fit scene.tif")
+    error = command.error("fit scene.tif")
+    assert f"the {extra} extra" in error
+    assert error.endswith(f"-m pip install {module}\n")
 
 
 def test_the_extras_are_those_of_the_package():

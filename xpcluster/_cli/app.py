@@ -51,6 +51,7 @@ def fit(
     ] = "kmeans",
     output: o.Output = None,
     memberships: o.Memberships = False,
+    distances: o.Distances = False,
     save: Annotated[Path | None, Option(help="Write the model, for predict (.npz).")] = None,
     report: o.Report = None,
     stats: o.Stats = None,
@@ -73,7 +74,11 @@ def fit(
         float | None, Option(help="gk: the largest ratio of variances in a cluster.")
     ] = None,
     init: Annotated[
-        str | None, Option(metavar="NAME", help="The start, such as k-means++ or random. [default: auto]")
+        str | None,
+        Option(
+            metavar="NAME|FILE",
+            help="A start such as k-means++, or a table, array or model of centres. [default: auto]",
+        ),
     ] = None,
     n_init: Annotated[Any, o.number_or_auto("--n-init", "Restarts, of which the best is kept.")] = None,
     max_iter: Annotated[int | None, Option(help="The most iterations.")] = None,
@@ -107,6 +112,8 @@ def fit(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.Sheet = None,
+    totals: o.Totals = None,
+    array: o.Array = None,
     json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -123,6 +130,7 @@ def predict(
     data: o.Data,
     output: o.Output = None,
     memberships: o.Memberships = False,
+    distances: o.Distances = False,
     report: o.Report = None,
     stats: o.Stats = None,
     columns: Annotated[
@@ -147,6 +155,8 @@ def predict(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.Sheet = None,
+    totals: o.Totals = None,
+    array: o.Array = None,
     json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -182,6 +192,8 @@ def compare(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.Sheet = None,
+    totals: o.Totals = None,
+    array: o.Array = None,
     json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:
@@ -222,6 +234,8 @@ def tree(
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
     sheet: o.Sheet = None,
+    totals: o.Totals = None,
+    array: o.Array = None,
     json: o.Json = False,
     quiet: o.Quiet = False,
 ) -> None:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -13,7 +12,6 @@ import numpy as np
 import xpcluster as xc
 
 from . import methods, summaries
-from .formats import source_type
 from .jobs import Job
 from .sources import Clustering, Reading, Source, thinned
 from .summaries import Summary
@@ -28,7 +26,7 @@ def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
         return {each.name: given.pop(each.name) for each in fields(kind) if each.name in given}
 
     job = Job(reading=Reading(**take(Reading)), **take(Job))
-    with job.running(given.get("model")):
+    with job.running(methods.init_file(given.get("init"))):
         summary = command(job, **given)
     return summary | {"written": list(map(str, job.destinations()))}
 
@@ -38,9 +36,9 @@ def fit(
 ) -> Summary:
     recipe = methods.Recipe(method, methods.parse_k(k), parameters | _shared(job), criterion)
     estimator = recipe.estimator()
-    if job.memberships and not hasattr(estimator, "predict_proba"):
-        raise ValueError("--memberships needs --method fcm, fuzzy-isodata or gk.")
-    source, outliers = job.read(estimator.n_clusters), None
+    _check_memberships(job, estimator)
+    source = job.read(estimator.n_clusters)
+    outliers = None
     recipe = recipe.suited_to(source)
     if drop_outliers:
         job.say("Looking for outliers")
@@ -49,12 +47,14 @@ def fit(
     job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
     model, selection = recipe.fit(source.X, None if outliers is None else ~outliers)
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
-    job.notes += [*methods.scale_hint(source, model.scale, model.metric), *methods.doubts(model, selection)]
+    job.notes += [
+        *methods.scale_hint(source, model.scale, model.metric),
+        *methods.doubts(model, None if source.first else selection),
+    ]
     clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection)
     summary = job.deliver(source, clustering, **summaries.of_fit(model, source, selection))
     if job.save:
-        if source.named or source.left_out:
-            model.feature_names_in_ = np.array(source.names, dtype=object)
+        source.annotate(model)
         with job.outputs.draft(job.save) as draft:
             xc.save(model, draft, labels=False)
     return summary
@@ -65,12 +65,17 @@ def _shared(job: Job) -> dict[str, Any]:
     return {"random_state": job.reading.seed, "max_samples": job.reading.max_samples, "verbose": job.verbose}
 
 
-def predict(job: Job, model: Path, device: str) -> Summary:
-    fitted = xc.load(model).set_params(device=device, nan_policy="omit")
-    if job.memberships and not hasattr(fitted, "predict_proba"):
-        raise ValueError(f"--memberships needs a fuzzy model; {model} is a {type(fitted).__name__}.")
-    job.reading.features = list(vars(fitted).pop("feature_names_in_", ()))
-    job.reading.n_features, job.reading.wants_sample = fitted.n_features_in_, bool(job.report)
+def _check_memberships(job: Job, model: Any) -> None:
+    wanted = "--memberships" if job.memberships else "--confidence" if job.reading.confidence else None
+    if wanted and not hasattr(model, "predict_proba") and job.reading.classify != "likelihood":
+        soft = [name for name in methods.ESTIMATORS if hasattr(methods.estimator_type(name), "predict_proba")]
+        other = ", or --classify likelihood" * (job.kind.unit == "pixel")
+        raise ValueError(f"{wanted} needs a fit with --method {' or '.join(soft)}{other}.")
+
+
+def predict(job: Job, device: str) -> Summary:
+    fitted = job.reading.fitted.set_params(device=device, nan_policy="omit")
+    _check_memberships(job, fitted)
     k = len(fitted.cluster_centers_)
     source = job.read(k)
     return job.deliver(source, Clustering(k, fitted, fitted.predict(source.X) if len(source.X) else None))
@@ -121,7 +126,7 @@ def _trial(source: Source, recipe: methods.Recipe) -> tuple[dict[str, float], in
 
 
 def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = None, **cuts: float) -> Summary:
-    if source_type(job.data).unit == "pixel":
+    if job.kind.unit == "pixel":
         raise ValueError("tree takes a table or an array. To classify a raster, use fit.")
     if len(cuts) > 1 or (not cuts and job.destinations() != [job.plot]):
         raise ValueError("Cut the tree with one of --cutoff, --height and -k, or only draw it with --plot.")
@@ -130,8 +135,7 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
     if len(rows) < 2:
         raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {len(rows)}.")
     job.say(f"Linking {counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}")
-    with methods.speaking_of_options():
-        Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)
+    Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)
     job.notes += methods.scale_hint(source, scale, metric)
     labels = np.where(kept, 0, -1).astype(np.int32)
     for name, value in cuts.items():

@@ -12,7 +12,7 @@ def demo() -> None:
     from sklearn.datasets import load_iris
 
     X, species = load_iris(return_X_y=True)
-    print("Iris: 150 flowers, 4 measurements, 3 species. The first run compiles for some seconds.\n")
+    print("Iris: 150 flowers, 4 measurements, 3 species.\n")
     rows = []
     for estimator, k in ((xc.KMeans, 3), (xc.FuzzyCMeans, 3), (xc.ISODATA, 2)):
         model = estimator(k, random_state=0).fit(X)  # loads the kernels, so that the next fit is a fair time

@@ -2,7 +2,6 @@
 
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 MODULES = {
     "cli": ("chardet", "jinja2", "matplotlib", "polars", "pyarrow", "python_calamine", "typer", "xlsxwriter"),
@@ -17,11 +16,8 @@ class MissingExtra(Exception):
 def require(extra: str) -> None:
     """Raise before any work is done, if some of an extra's packages are absent."""
     if absent := [module for module in MODULES[extra] if not find_spec(module)]:
-        from importlib.metadata import distributions
-
-        # Pip takes the extras of an installed package from its own record, and asks no index for it.
-        package = "xpcluster" if any(distributions(name="xpcluster")) else Path(__file__).parents[2]
+        packages = " ".join(module.replace("_", "-") for module in absent)
         raise MissingExtra(
-            f"This needs the {extra} extra, for {', '.join(absent)}. Install it with:\n"
-            f'  {sys.executable} -m pip install "{package}[{extra}]"'
+            f"This needs the {extra} extra. Install what is missing of it with:\n"
+            f"  {sys.executable} -m pip install {packages}"
         )

@@ -15,7 +15,9 @@ import xpcluster as xc
 
 from .._colors import colors
 from . import methods
-from .sources import Clustering, Picture, Source, thinned
+from .sources import Clustering, Source, thinned
+
+Picture = tuple[str, Callable[[Any], Any]]  # a caption, and a function that draws on given axes
 
 # Names are never formulas, and in an SVG they stay text, so that the viewer's fonts show any script.
 _STYLE: Any = {
@@ -64,7 +66,6 @@ def pictures(source: Source, clustering: Clustering, centers: np.ndarray) -> Ite
     import polars as pl
 
     model, selection, tree, first = clustering.model, clustering.selection, clustering.tree, source.first
-    yield from source.pictures(clustering)
     if source.overview is not None:
         yield "The class map", lambda ax: _draw_map(ax, source.overview, clustering.k)
     picks = thinned(len(source.X), min(100_000, 2**22 // len(source.names) + 100))

@@ -4,28 +4,39 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .extras import require
-from .sources import Source
+from .sources import PARQUET, WORKBOOKS, Reading, Source
 
-_ARRAYS = (".npy", ".npz")
-_RASTERS = (".tif", ".tiff", ".vrt", ".jp2", ".img", ".bil", ".bip", ".bsq", ".png", ".jpg", ".jpeg")
+_ARRAYS = (".npy", ".npz", ".safetensors")
+_ARROW = (".arrow", ".feather", ".ipc")
+_TABLES = (".csv", ".tsv", ".txt", ".gz", *WORKBOOKS, *PARQUET)
+_RASTERS = (
+    *(".tif", ".tiff", ".vrt", ".jp2", ".j2k", ".img", ".nc", ".ntf"),
+    *(".hdr", ".bil", ".bip", ".bsq"),
+    *(".png", ".jpg", ".jpeg", ".bmp", ".webp"),
+)
 
 
-def source_type(paths: Sequence[Path]) -> type[Source]:
+def source_type(paths: Sequence[Path], reading: Reading) -> type[Source]:
     """The kind of source that all of the files are."""
-    first, *others = map(_type_of, paths)
-    for path, kind in zip(paths[1:], others, strict=True):
-        if kind is not first:
-            raise ValueError(f"{paths[0]} and {path} are different kinds of file, so they cannot be joined.")
+    first = _type_of(paths[0], reading)
+    for path in paths[1:]:
+        if _type_of(path, reading) is not first:
+            raise ValueError(f"{paths[0]} and {path} hold different kinds of data, so they cannot be joined.")
     return first
 
 
-def _type_of(path: Path) -> type[Source]:
+def _type_of(path: Path, reading: Reading) -> type[Source]:
     suffix = path.suffix.lower()
     if suffix in _ARRAYS:
-        from .arrays import ArraySource
+        from .vectors.arrays import ArraySource
 
         return ArraySource
-    if suffix in _RASTERS:
+    if suffix in _ARROW + PARQUET:
+        from .vectors.columns import ColumnSource, vector_column
+
+        if suffix in _ARROW or vector_column(path, reading):
+            return ColumnSource
+    if suffix in _RASTERS or (suffix not in _TABLES and _has_envi_header(path)):
         require("geo")
         from .rasters import RasterSource
 
@@ -33,3 +44,8 @@ def _type_of(path: Path) -> type[Source]:
     from .tables import TableSource
 
     return TableSource
+
+
+def _has_envi_header(path: Path) -> bool:
+    names = (stem + ending for stem in (path.stem, path.name) for ending in (".hdr", ".HDR"))
+    return any(path.with_name(name).exists() for name in names)

@@ -3,15 +3,17 @@
 import inspect
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import xpcluster as xc
 
-from .sources import Source, thinned
-from .wording import as_options, option
+from .formats import source_type
+from .sources import Reading, Source, thinned
+from .wording import counted, option
 
 ESTIMATORS = {
     "kmeans": "KMeans",
@@ -34,17 +36,36 @@ def parse_k(text: str) -> int | range | None:
     return low if low == high else range(low, high + 1)
 
 
+def estimator_type(method: str) -> Any:
+    return getattr(xc, ESTIMATORS[method])
+
+
 def takes(method: str, parameter: str) -> bool:
-    return parameter in inspect.signature(getattr(xc, ESTIMATORS[method])).parameters
+    return parameter in inspect.signature(estimator_type(method)).parameters
 
 
-@contextmanager
-def speaking_of_options() -> Iterator[None]:
-    """Let the library's errors name options in place of parameters."""
-    try:
-        yield
-    except (ValueError, RuntimeError) as error:
-        raise ValueError(as_options(str(error))) from error
+def init_file(init: str | None) -> Path | None:
+    """The file that --init names. The name of a start has no ending."""
+    return Path(init) if init and Path(init).suffix else None
+
+
+def read_centers(path: Path, source: Source) -> np.ndarray:
+    """The centres of a saved model, or the rows of an array or table, with the source's features."""
+    if path.suffix.lower() == ".npz":
+        with suppress(ValueError):  # then it is an array
+            model = xc.load(path)
+            names = list(getattr(model, "feature_names_in_", ()))
+            order = (
+                [names.index(name) for name in source.names]
+                if set(source.names) == set(names)
+                else slice(None)
+            )
+            return model.cluster_centers_[:, order]
+    reading = Reading(features=source.names if source.named else ())
+    kind = source_type([path], reading)
+    if kind.unit != "row":
+        raise ValueError(f"--init takes a table, an array or a saved model; got {path}.")
+    return np.asarray(kind([path] if kind.joins else path, reading).X)
 
 
 class Recipe(NamedTuple):
@@ -64,6 +85,13 @@ class Recipe(NamedTuple):
         own = {name: value for name, value in defaults.items() if takes(self.method, name)}
         given = {name: value for name, value in self.parameters.items() if value is not None}
         k = self.k or (None if self.criterion else defaults.get("k"))
+        if path := init_file(given.get("init")):
+            centers = given["init"] = read_centers(path, source)
+            k = len(centers)
+            if centers.shape[1] != len(source.names) or self.k not in (None, k):
+                held = f"{counted(k, 'centre')} of {counted(centers.shape[1], 'value')}"
+                features = counted(len(source.names), source.feature)
+                raise ValueError(f"{path} holds {held}. It needs one for each cluster of -k, of {features}.")
         return self._replace(k=k, parameters=own | given)
 
     def estimator(self) -> Any:
@@ -80,27 +108,35 @@ class Recipe(NamedTuple):
                 parameters = {"min_clusters": k[0], "max_clusters": k[-1]} | parameters
             low, high = parameters.get("min_clusters", 1), parameters.get("max_clusters", np.inf)
             k = 2 if self.selects else min(max(k[len(k) // 2] if k else 10, low), high)
-        model = getattr(xc, ESTIMATORS[method])(k, nan_policy="omit", **parameters)
-        with speaking_of_options():
-            model._check_parameters()
+        if not parameters.get("min_clusters", k) <= k <= parameters.get("max_clusters", k):
+            raise ValueError(f"-k {k} must lie between --min-clusters and --max-clusters.")
+        if isinstance(init := parameters.get("init"), str) and init_file(init):  # not read yet
+            parameters = parameters | {"init": "auto"}
+        model = estimator_type(method)(k, nan_policy="omit", **parameters)
+        model._check_parameters()
         return model
 
-    def fit(self, X: np.ndarray, weight: Any = None) -> tuple[Any, Any]:
+    def fit(self, X: Any, weight: Any = None) -> tuple[Any, Any]:
         """The fitted model, and the scores of each k if several were tried."""
         model = self.estimator()
-        most = max(2, np.isfinite(X[thinned(len(X), 1000)]).all(axis=1).sum() // 3 + len(X) // 1000)
-        with speaking_of_options():
-            if not self.selects:
-                if self.k is None:
-                    model.n_clusters = max(min(model.n_clusters, most), model.min_clusters or 1)
-                return model.fit(X, sample_weight=weight), None
-            ks = self.k if isinstance(self.k, range) else _AUTO[: most - 1]
-            selection = xc.select_k(model, X, ks, self.criterion or "merit", sample_weight=weight)
+        picks = thinned(len(X), 1000)
+        complete = int(np.isfinite(X[picks]).all(axis=1).sum())
+        wanted = self.k[-1] if self.selects and self.k else model.n_clusters if self.k else 1
+        if wanted > (count := complete if len(picks) == len(X) else len(X)):
+            raise ValueError(f"-k {wanted} is more than the number of rows that can be used, {count:,}.")
+        most = max(2, complete // 3 + len(X) // 1000)
+        if not self.selects:
+            if self.k is None:
+                model.n_clusters = max(min(model.n_clusters, most), model.min_clusters or 1)
+            return model.fit(X, sample_weight=weight), None
+        ks = self.k if isinstance(self.k, range) else _AUTO[: most - 1]
+        selection = xc.select_k(model, X, ks, self.criterion or "merit", sample_weight=weight)
         return selection.best_estimator, selection
 
 
 def complete_rows(X: np.ndarray, scale: str | None, metric: str = "euclidean") -> tuple[Any, np.ndarray]:
     """The rows that a fit would use, scaled as it would scale them; and which rows those are."""
+    X = np.asarray(X)
     if scale is None and metric in ("euclidean", "cityblock"):
         kept = np.isfinite(X).all(axis=1)
         return (X if kept.all() else X[kept]), kept
@@ -126,8 +162,7 @@ def find_outliers(X: np.ndarray, model: Any) -> np.ndarray:
         neighbors, metric=_distance(model), device=model.device, verbose=model.verbose
     )
     outliers = np.zeros(len(X), bool)
-    with speaking_of_options():
-        outliers[kept] = detector.fit_predict(rows) < 0
+    outliers[kept] = detector.fit_predict(rows) < 0
     return outliers
 
 

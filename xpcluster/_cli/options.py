@@ -20,7 +20,8 @@ def number_or_auto(name: str, text: str) -> Any:
 Data = Annotated[
     list[Path],
     Argument(
-        help="A table (CSV, TSV, text, xls, xlsx, Parquet), a raster, or a .npy array. "
+        help="A table (CSV, TSV, text, xls, xlsx, Parquet), a raster, "
+        "or vectors (.npy, .npz, .safetensors, or a list column of Parquet or Arrow). "
         "Several rasters are the bands of one scene; several tables or arrays are its rows, in order."
     ),
 ]
@@ -50,6 +51,13 @@ Sep = Annotated[str | None, Option(metavar="CHARACTER", help="The separator, or 
 Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, such as gbk or cp1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")]
+Totals = Annotated[
+    Literal["omit", "keep"] | None,
+    Option(
+        help="Rows named Total: omit all, or keep every row. [default: omit rows that are sums of others]"
+    ),
+]
+Array = Annotated[str | None, Option(metavar="NAME", help="The array of an .npz or .safetensors file.")]
 
 # Scenes
 Mask = Annotated[
@@ -98,6 +106,7 @@ Output = Annotated[
 Memberships = Annotated[
     bool, Option("--memberships", help="Fuzzy methods: also write each cluster's membership.")
 ]
+Distances = Annotated[bool, Option("--distances", help="Also write each row's distance to its centre.")]
 Stats = Annotated[Path | None, Option(help="Write each cluster's size, means and deviations (.csv, .xlsx).")]
 Report = Annotated[Path | None, Option(help="Write a page with plots and cluster profiles (.html).")]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON.")]

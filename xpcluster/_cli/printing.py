@@ -50,7 +50,7 @@ def facts(summary: Summary) -> dict[str, str]:
     features, omitted, raster = summary["features"], summary["omitted"], summary["unit"] == "pixel"
     rows = f"{summary['used']:,} used, {omitted:,} omitted"
     if omitted:
-        rows += " as nodata" if raster else " for missing values"
+        rows += " as nodata or masked" if raster else " for missing values"
     if first := summary.get("first_omitted"):
         rows += f" (at {', '.join(map(str, first))}{', ...' * (omitted > len(first))})"
     if "outliers" in summary:

@@ -43,15 +43,16 @@ def render(summary: dict[str, Any], source: Source, clustering: Clustering, prof
         version=__version__,
         facts=printing.facts(summary).items(),
         notes=summary["notes"],
+        sections=source.report_sections(summary, profile),
         pictures=pictures,
         tables=printing.tables(summary, 256, 40).values(),
-        profiles=_profiles(summary, profile),
+        profiles=_profiles(summary, source, profile),
         count=clustering.k,
         unit=source.unit,
     )
 
 
-def _profiles(summary: dict[str, Any], profile: Profile) -> list[dict[str, Any]]:
+def _profiles(summary: dict[str, Any], source: Source, profile: Profile) -> list[dict[str, Any]]:
     """For each of the largest clusters, the features in which it differs most from the whole."""
     sizes, (means, deviations) = profile.sizes, profile.moments()
     present = np.flatnonzero(sizes)
@@ -61,7 +62,7 @@ def _profiles(summary: dict[str, Any], profile: Profile) -> list[dict[str, Any]]
     variances = deviations[present] ** 2 + (means[present] - overall) ** 2
     spread = np.sqrt(np.average(variances, axis=0, weights=sizes[present]))
     scores = (means - overall) / np.where(spread > 1e-12 * np.abs(overall), spread, np.inf)
-    palette = colors(summary["clusters"][-1] + 1)
+    palette = colors(source.first + len(sizes))[source.first :] if source.palette is None else source.palette
     longest = np.clip(np.abs(scores[present]).max(), 1, 3)
     digits = [printing.digits_for(column) for column in means.T]
 
@@ -78,7 +79,7 @@ def _profiles(summary: dict[str, Any], profile: Profile) -> list[dict[str, Any]]
     return [
         {
             "number": summary["clusters"][j],
-            "color": to_hex(palette[summary["clusters"][j]]),
+            "color": to_hex(palette[j]),
             "size": f"{sizes[j]:,}",
             "share": f"{sizes[j] / sizes.sum():.1%}",
             "commonest": commonest(j),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -18,11 +18,9 @@ WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 _UNNAMED = re.compile(r"(column|band)_\d+")
 _PARTICULAR = (
-    *("label", "header", "sep", "decimal", "encoding", "sheet"),
+    *("label", "header", "sep", "decimal", "encoding", "sheet", "totals", "array"),
     *("mask", "smooth", "sieve", "confidence", "classify"),
 )  # the options that not every source takes
-
-Picture = tuple[str, Callable[[Any], Any]]  # a caption, and a function that draws on given axes
 
 
 @dataclass
@@ -38,6 +36,8 @@ class Reading:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    totals: str | None = None
+    array: str | None = None
     mask: Path | None = None
     smooth: int | None = None
     sieve: int | None = None
@@ -46,6 +46,8 @@ class Reading:
     max_samples: int | None = None
     seed: int = 0
     wants_sample: bool = True  # whether a raster's X will be looked at
+    scratch: Path | None = None  # the folder for temporary files, if not the system's
+    fitted: Any = None  # the model that is to be applied
     features: Sequence[str] = ()  # the names of a fitted model's features, if it has them
     n_features: int | None = None  # of a fitted model
 
@@ -70,6 +72,8 @@ class Request(NamedTuple):
     moments: bool = False  # whether to gather each cluster's means and deviations
     verbose: bool = False
     distances: bool = False
+    stats: bool = False
+    report: bool = False
 
 
 class Source:
@@ -90,7 +94,7 @@ class Source:
     class_names: Sequence[str] = ()
     overview: np.ndarray | None = None  # of a raster: its class map, thinned to be looked at
     cell_area: float | None = None  # of a pixel, in square kilometres
-    areas: np.ndarray | None = None  # of the clusters, in square kilometres; set by `deliver`
+    palette: np.ndarray | None = None  # (k, 3), if the clusters have colours of their own; set by `deliver`
 
     def __init__(self, paths: Any, reading: Reading) -> None:
         self.paths: list[Path] = list(paths) if self.joins else [paths]
@@ -112,9 +116,18 @@ class Source:
         """The parameters that suit this input. Options override them, and "k" stands in for ``-k auto``."""
         return {}
 
-    def pictures(self, clustering: Clustering) -> Iterator[Picture]:
-        """The report's first pictures. It is called after `deliver`."""
-        yield from ()
+    def annotate(self, model: Any) -> None:
+        """Give a model that is about to be saved what `predict` will need to read such an input."""
+        if self.named or self.left_out:
+            model.feature_names_in_ = np.array(self.names, dtype=object)
+
+    def stats_columns(self) -> dict[str, np.ndarray]:
+        """Further statistics of the clusters, after `deliver`."""
+        return {}
+
+    def report_sections(self, summary: dict[str, Any], profile: Profile) -> list[str]:
+        """HTML for the top of the report, in which all text is escaped already."""
+        return []
 
     def row_numbers(self) -> np.ndarray:
         """Where the user finds each row of X."""

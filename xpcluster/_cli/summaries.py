@@ -54,8 +54,6 @@ def describe(source: Source, clustering: Clustering, profile: Profile, notes: li
         "sizes": profile.sizes.tolist(),
         "centers": profile.moments()[0] if model is None else model.cluster_centers_,
     }
-    if source.areas is not None:
-        summary["areas_km2"] = source.areas.tolist()
     if source.classes is not None and labels is not None:
         summary |= agreement(source, labels)
         if clustering.k * len(source.class_names) <= _MOST_CELLS:

@@ -1,26 +1,18 @@
 """Messages in the command's own terms."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
-
-# A parameter is known by its underscore, or else by the sign or the verb that follows it.
-_PARAMETER = re.compile(
-    r"(?<![\w'\"/.-])(?:(n_clusters|n_init|stop_on|random_state|(?:max|min)_[a-z]+)\b(=?)"
-    r"|(m|device|metric|scale|init|tol|criterion)(=|(?= must )))"
-)
 
 
 def option(parameter: str) -> str:
     return {"n_clusters": "-k", "random_state": "--seed"}.get(parameter, "--" + parameter.replace("_", "-"))
 
 
-def as_options(message: str) -> str:
-    """A message of the library, with its parameters spelled as options."""
-    return _PARAMETER.sub(lambda m: option(m[1] or m[3]) + " " * bool(m[2] or m[4]), message)
-
-
 def explain(error: Exception) -> str:
+    from .._validation.parameters import ParameterError
+
+    if isinstance(error, ParameterError):
+        return printable(f"{option(error.name)} {error.problem}")
     if isinstance(error, OSError) and error.filename:
         return f"Cannot read {error.filename}: {error.strerror}."
     return "\n".join(map(printable, str(error).split("\n"))) or "There is not enough memory."

@@ -12,7 +12,7 @@ def axes_or_new(ax: Any, height: float = 4.2) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("Pictures need matplotlib. Run `pip install 'xpcluster[plot]'`.") from error
+        raise ImportError("Pictures need matplotlib. Run `pip install matplotlib`.") from error
     ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax

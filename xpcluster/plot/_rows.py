@@ -7,8 +7,8 @@ import numpy as np
 from .._colors import colors
 from .._scores import groups
 from .._validation.inputs import is_frame, read_table
+from .._validation.labels import check_length, encode, read_labels
 from .._validation.parameters import check_integer
-from .._validation.partitions import check_length, read_labels
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
 from ._canvas import GREY, axes_or_new, whole_ticks
 
@@ -39,7 +39,7 @@ def clusters(X: Any, labels: Any, centers: Any = None, *, ax: Any = None, max_po
         raise ValueError(f"centers must have the {d} features of X; got shape {centers.shape}.")
 
     with on_device_of(labels):
-        listed = groups.thin(groups.members(*groups.encode(labels, left_out=None)), max_points, rng)
+        listed = groups.thin(groups.members(*encode(labels, left_out=None)), max_points, rng)
         drawn = rng.permutation(to_host(listed.indices))  # so that no cluster always lies on top
         drawn = drawn if masked is None else drawn[~masked[drawn]]
         numbers = _numbers(to_host(take_rows(labels, drawn)))
@@ -120,7 +120,7 @@ def _numbers(labels: np.ndarray) -> np.ndarray:
     """Each label's place in the palette: itself if it numbers a cluster, so that all pictures agree."""
     if labels.dtype.kind in "iu" and labels.min(initial=0) >= -1 and labels.max(initial=0) < 2**20:
         return labels.astype(int)
-    return groups.encode(labels)[0] if len(labels) else np.empty(0, int)
+    return encode(labels)[0] if len(labels) else np.empty(0, int)
 
 
 def _project(
