@@ -7,7 +7,25 @@ import numpy as np
 _SEQUENCES = (list, tuple, np.ndarray)
 
 
-def is_vector_column(column: Any) -> bool:
+def find_vectors(X: Any) -> Any:
+    """X if it is a column of vectors; the one such column of a frame; or else None."""
+    if _library(X) not in ("pandas", "polars", "pyarrow"):
+        return None
+    if not hasattr(X, "columns"):
+        return X if _holds_vectors(X) else None
+    if hasattr(X, "iloc"):
+        columns = {
+            name: X.iloc[:, j] for j, (name, dtype) in enumerate(X.dtypes.items()) if dtype.kind == "O"
+        }
+    else:
+        columns = {name: X[name] for name in getattr(X, "column_names", X.columns)}
+    found = [name for name, column in columns.items() if _holds_vectors(column)]
+    if len(found) > 1:
+        raise ValueError(f"X has several columns of vectors: {found}. Pass one, as in X[{found[0]!r}].")
+    return columns[found[0]] if found else None
+
+
+def _holds_vectors(column: Any) -> bool:
     if _library(column) == "polars":
         inner = getattr(getattr(column, "dtype", None), "inner", None)
         return inner is not None and inner.is_numeric()

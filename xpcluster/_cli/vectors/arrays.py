@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.format import open_memmap, read_array_header_1_0, read_array_header_2_0, read_magic
 
 from ..._rows.shards import Shard
 from ..sources import Reading, companion
@@ -91,7 +92,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _npy(path: Path) -> Contents:
-    mapped = np.lib.format.open_memmap(path, mode="r")
+    mapped = open_memmap(path, mode="r")
     shard = Shard(path, mapped.offset, mapped.dtype, mapped.shape, "F" if np.isfortran(mapped) else "C")
     return {"": mapped.shape}, lambda name: shard
 
@@ -101,8 +102,7 @@ def _npz(path: Path) -> Contents:
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             with archive.open(member) as file:
-                is_first_format = np.lib.format.read_magic(file) == (1, 0)
-                read = np.lib.format.read_array_header_1_0 if is_first_format else np.lib.format.read_array_header_2_0
+                read = read_array_header_1_0 if read_magic(file) == (1, 0) else read_array_header_2_0
                 shape, _, dtype = read(file)
             if not dtype.hasobject:  # loading a pickle could run code
                 shapes[member.removesuffix(".npy")] = shape

@@ -34,7 +34,9 @@ class ColumnSource(VectorSource):
         schemas = [_read_schema(path) for path in paths]
         name = vector_column(self.path, reading)
         if name is None:
-            raise ValueError(f"{self.path} has no column of vectors. Save a table of numbers as Parquet or CSV.")
+            raise ValueError(
+                f"{self.path} has no column of vectors. Save a table of numbers as Parquet or CSV."
+            )
         for path, schema in zip(paths, schemas, strict=True):
             if name not in schema.names or not is_vector_type(schema.field(name).type):
                 raise ValueError(f"{path} has no column of vectors named {name!r}, as {self.path} has.")
@@ -134,7 +136,9 @@ def _read_batches(path: Path, names: list[str], rows: int) -> Iterator[pa.Record
     with _reading(path), pa.OSFile(str(path)) as file:
         if path.suffix.lower() in PARQUET:
             # With a buffer, a row group of any size is read in pieces.
-            batches = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False).iter_batches(rows, columns=names)
+            batches = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False).iter_batches(
+                rows, columns=names
+            )
         else:
             batches = _open_arrow(file)[1]
         yield from (batch.select(names) for batch in batches)
