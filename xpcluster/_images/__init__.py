@@ -1,0 +1,1 @@
+"""What images need beyond their pixels as rows: neighbourhoods, and the signatures and colours of classes."""
