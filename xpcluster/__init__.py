@@ -5,32 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import distance, hierarchy, metrics, plot  # noqa: F401
-    from ._backends import show_backends
-    from ._estimators.agglomerative import AgglomerativeClustering
-    from ._estimators.fuzzy_cmeans import FuzzyCMeans
-    from ._estimators.gustafson_kessel import GustafsonKessel
-    from ._estimators.isodata import ISODATA, FuzzyISODATA
-    from ._estimators.kmeans import KMeans
-    from ._estimators.outlier_factor import LocalOutlierFactor
-    from ._estimators.saving import load, save
-    from ._estimators.selection import select_k
+    from ._backends import show_backends as show_backends
+    from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
+    from ._estimators.fuzzy_cmeans import FuzzyCMeans as FuzzyCMeans
+    from ._estimators.gustafson_kessel import GustafsonKessel as GustafsonKessel
+    from ._estimators.isodata import ISODATA as ISODATA
+    from ._estimators.isodata import FuzzyISODATA as FuzzyISODATA
+    from ._estimators.kmeans import KMeans as KMeans
+    from ._estimators.outlier_factor import LocalOutlierFactor as LocalOutlierFactor
+    from ._estimators.saving import load as load
+    from ._estimators.saving import save as save
+    from ._estimators.segmentation import segment as segment
+    from ._estimators.selection import select_k as select_k
 
 __version__ = "0.1.0"
-__all__ = [
-    "ISODATA",
-    "AgglomerativeClustering",
-    "FuzzyCMeans",
-    "FuzzyISODATA",
-    "GustafsonKessel",
-    "KMeans",
-    "LocalOutlierFactor",
-    "load",
-    "save",
-    "select_k",
-    "show_backends",
-]
 
-# Names load on first use, so that importing the package costs nothing.
+# Names load on first use, so that importing the package costs nothing. A new one is entered here, which also
+# lets it be saved; the imports above only show it to type checkers.
 _HOMES = {
     "FuzzyCMeans": "._estimators.fuzzy_cmeans",
     "ISODATA": "._estimators.isodata",
@@ -42,9 +33,11 @@ _HOMES = {
     "LocalOutlierFactor": "._estimators.outlier_factor",
     "load": "._estimators.saving",
     "save": "._estimators.saving",
+    "segment": "._estimators.segmentation",
     "select_k": "._estimators.selection",
 }
 _MODULES = ("distance", "hierarchy", "metrics", "plot")
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

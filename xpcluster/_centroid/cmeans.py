@@ -1,48 +1,44 @@
-"""Fuzzy c-means."""
+"""Fuzzy c-means (Dunn 1973; Bezdek 1981)."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from .._kernels.contract import Mapper
 from .._rows.rows import Rows
+from .._rows.sampling import coreset
 from .._rows.statistics import share
 from .._xp import Array
-from .anderson import Anderson
-from .lloyd import next_centers
-from .records import Solution, Stopping
-from .stopping import FuzzyTest
+from .model import SoftModel, Update
+from .records import Stopping
+from .soft_loop import iterate_soft
+
+_PROBE = Stopping(max_iter=200, tol=1e-7, on_collapse=True)
 
 
-def cmeans(
-    rows: Rows, centers: Array, m: float, stopping: Stopping, accelerate: bool, probe: bool = False
-) -> Solution:
-    """Minimise J = sum u_ij^m d_ij^2 by alternating two exact steps:
+class FuzzyMeans(SoftModel):
+    """Minimises J = sum u_ij^m d_ij^2 by alternating two exact steps:
 
     memberships ``u_ij = 1 / sum_l (d_ij / d_il)^(2 / (m - 1))``, and centres
-    ``v_j = sum_i u_ij^m x_i / sum_i u_ij^m``. With `accelerate`, a step is extrapolated from the last
-    few and kept only if J falls. A `probe` only asks whether centres fall together, and ends when they do.
+    ``v_j = sum_i u_ij^m x_i / sum_i u_ij^m``.
     """
-    clusters = share(rows, centers, m)
-    settled = FuzzyTest(rows, stopping, m, clusters)
-    anderson = Anderson()
-    history: list[float] = []
-    converged = False
-    while len(history) < stopping.max_iter and not converged and not (probe and settled.collapsed):
-        if clusters.is_exact(rows) and clusters.mass.all():  # a step could only add rounding
-            history.append(clusters.objective)
-            repeated = bool(clusters.spacing.min() <= rows.space.resolution + clusters.shift.sum() * 4)
-            return Solution(clusters, history, True, m, collapsed=repeated)
-        # Among crowded centres the nearest fixed point may be a saddle, which a leap would land on.
-        extrapolated = (
-            anderson.extrapolate(clusters)
-            if accelerate and not settled.crowded and clusters.mass.all()
-            else None
-        )
-        trial = share(
-            rows, next_centers(rows, clusters) if extrapolated is None else rows.as_centers(extrapolated), m
-        )
-        if extrapolated is None or trial.objective <= clusters.objective:
-            converged = settled(clusters, trial) and bool(trial.mass.all())
-            clusters = trial
-        else:
-            anderson.reject()
-        history.append(min([clusters.objective, *history[-1:]]))  # only rounding can make J rise
-        stopping.report(history[-1])
-    collapsed = settled.collapsed or (probe and not converged and (settled.crowded or settled.closing))
-    return Solution(clusters, history, converged, m, collapsed)
+
+    def step(self, rows: Rows) -> Update:
+        clusters = share(rows, self.centers, self.m)
+        return Update(self, clusters, replace(self, centers=clusters.means))
+
+    def memberships(self, rows: Rows) -> Mapper:
+        return rows.engine.memberships(self.centers, self.m)
+
+
+def distinctness_probe(rows: Rows, centers: Array, rng: np.random.Generator) -> Callable[[float], bool]:
+    """A function that says whether these centres stay distinct at some m. It tries them on a coreset."""
+    sample = cache(lambda: coreset(rows, max(4096, 16 * centers.shape[0]), rng))
+
+    def stays_distinct(m: float) -> bool:
+        probe = iterate_soft(sample(), FuzzyMeans(centers, m), _PROBE, accelerate=True)
+        return not (probe.collapsed or probe.crowded or probe.closing) or probe.clusters.is_exact(sample())
+
+    return stays_distinct

@@ -1,4 +1,4 @@
-"""ISODATA (Ball and Hall), in Tou and Gonzalez's form, with root-mean-square spreads; hard or fuzzy."""
+"""ISODATA (Ball and Hall 1965), in Tou and Gonzalez's form, with root-mean-square spreads; hard or fuzzy."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,9 +8,10 @@ import numpy as np
 from .._rows.rows import Rows
 from .._rows.statistics import Clusters, assign, between, share
 from .._xp import Array, take_rows
-from .cmeans import cmeans
-from .lloyd import next_centers
+from .cmeans import FuzzyMeans
+from .lloyd import Means, next_centers
 from .records import Event, Solution, Stopping
+from .soft_loop import iterate_soft
 from .split_merge import cheapest_pairs, events, merge, split
 from .stopping import HardTest
 
@@ -65,7 +66,7 @@ def isodata(
     while not converged and (iteration := len(history) + 1) <= stopping.max_iter:
         if fuzzy and at_rest():
             budget = stopping._replace(max_iter=stopping.max_iter - len(history))
-            run = cmeans(rows, clusters.centers, fuzzy.m, budget, fuzzy.accelerate)
+            run = iterate_soft(rows, FuzzyMeans(clusters.centers, fuzzy.m), budget, fuzzy.accelerate)
             history += run.history
             clusters, sizes = measure(run.clusters.centers)
             converged, collapsed = run.converged and at_rest(), run.collapsed
@@ -97,7 +98,8 @@ def isodata(
             cycle.see(log[-1], clusters.objective)
         elif not fuzzy:
             converged = settled(before, clusters) and at_rest()
-    return Solution(clusters, history, converged, fuzzy.m if fuzzy else None, collapsed, tuple(log))
+    model = FuzzyMeans(clusters.centers, fuzzy.m) if fuzzy else Means(clusters.centers)
+    return Solution(model, clusters, history, converged, collapsed, events=tuple(log))
 
 
 def _too_small(sizes: np.ndarray, rule: Rule) -> np.ndarray:

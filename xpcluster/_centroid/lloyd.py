@@ -1,4 +1,7 @@
-"""K-means by Lloyd's iteration."""
+"""K-means, and the loop of every hard model (Lloyd 1982)."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -6,22 +9,49 @@ from .._rows.gaps import ClosestDistances
 from .._rows.rows import Rows
 from .._rows.statistics import Clusters, assign
 from .._xp import Array, take_rows
+from .medians import Medians
+from .model import Model, Update
 from .records import Solution, Stopping
 from .stopping import HardTest
 
 
+class Means(Model):
+    """Each row goes to its nearest centre, and each centre to its rows' weighted mean."""
+
+    def step(self, rows: Rows) -> Update:
+        clusters = assign(rows, self.centers)
+        return Update(self, clusters, Means(clusters.means))
+
+
+def hard_model(rows: Rows, centers: Array) -> Model:
+    """The model that minimises the rows' metric."""
+    return Medians(centers) if rows.space.metric == "cityblock" else Means(centers)
+
+
 def lloyd(rows: Rows, centers: Array, stopping: Stopping) -> Solution:
-    """Give each row to its nearest centre, move each centre to its rows' weighted mean, and repeat."""
-    clusters = assign(rows, centers)
+    """K-means from these centres, or k-medians under cityblock."""
+    return iterate_hard(rows, hard_model(rows, centers), stopping)
+
+
+def iterate_hard(rows: Rows, model: Model, stopping: Stopping) -> Solution:
+    """Give each row to one cluster, fit each cluster to its rows, and repeat."""
+    current = model.step(rows)
     settled = HardTest(rows, stopping)
     history: list[float] = []
-    while len(history) < stopping.max_iter:
-        before, clusters = clusters, assign(rows, next_centers(rows, clusters))
-        history.append(clusters.objective)
+    converged = False
+    while len(history) < stopping.max_iter and not converged:
+        before, current = current.clusters, next_model(rows, current).step(rows)
+        history.append(current.clusters.objective)
         stopping.report(history[-1])
-        if settled(before, clusters):
-            return Solution(clusters, history, converged=True)
-    return Solution(clusters, history, converged=False)
+        converged = settled(before, current.clusters)
+    return Solution(current.model, current.clusters, history, converged)
+
+
+def next_model(rows: Rows, update: Update) -> Any:
+    """The model that follows a step, with its empty clusters moved."""
+    if update.clusters.mass.all():
+        return update.following
+    return replace(update.following, centers=next_centers(rows, update.clusters))
 
 
 def next_centers(rows: Rows, clusters: Clusters) -> Array:
@@ -30,11 +60,11 @@ def next_centers(rows: Rows, clusters: Clusters) -> Array:
         return clusters.means
     filled, empty = np.flatnonzero(clusters.mass), np.flatnonzero(clusters.mass == 0)
     parts = [take_rows(clusters.means, filled)]
-    gaps = ClosestDistances(rows, parts[0])
+    closest = ClosestDistances(rows, parts[0])
     while len(parts) <= len(empty):
-        row, gap = gaps.farthest()
-        if gap <= rows.space.resolution:  # every row has a centre on it, so the rest can only repeat one
+        row, squared = closest.farthest()
+        if squared <= rows.space.resolution:  # every row has a centre on it, so the rest can only repeat one
             parts += [parts[0][:1, :]] * (len(empty) + 1 - len(parts))
         else:
-            parts.append(gaps.add_best(row))
+            parts.append(closest.add_best(row))
     return take_rows(rows.xp.concat(parts), np.argsort(np.concatenate([filled, empty])))

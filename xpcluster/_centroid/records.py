@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .._rows.rows import Rows
 from .._rows.statistics import Clusters
 from .._xp import Array
+from .model import Model, SoftModel
 
 
 class Stopping(NamedTuple):
@@ -14,6 +16,7 @@ class Stopping(NamedTuple):
     tol: float
     stop_on: str = "centers"
     report: Callable[[float], None] = lambda objective: None  # called after each iteration
+    on_collapse: bool = False  # also stop once some fuzzy clusters have fallen together
 
 
 class Event(NamedTuple):
@@ -26,10 +29,21 @@ class Event(NamedTuple):
 
 
 class Solution(NamedTuple):
-    clusters: Clusters  # of the final centres
+    model: Model
+    clusters: Clusters  # how the rows fall among that model's clusters
     history: list[float]  # the objective after each iteration
     converged: bool
-    m: float | None = None
-    collapsed: bool = False  # whether some fuzzy centres coincide
+    collapsed: bool = False  # whether some fuzzy clusters coincide and show no sign of parting
+    crowded: bool = False  # if it did not converge: whether some coincide for now,
+    closing: bool = False  # and whether some are approaching each other at a steady rate
     events: tuple[Event, ...] = ()
-    shapes: tuple[Array, ...] = ()  # Gustafson-Kessel's tables, each of shape (k, d, d)
+    reported: Array | None = None  # the centres in the data's units, if they are already numbered and rounded
+
+    @property
+    def m(self) -> float | None:
+        """The fuzzifier, unless the model is hard."""
+        return self.model.m if isinstance(self.model, SoftModel) else None
+
+    def is_distinct(self, rows: Rows) -> bool:
+        """Whether the clusters differ, or must coincide because there are fewer distinct rows."""
+        return not self.collapsed or self.clusters.is_exact(rows)

@@ -5,6 +5,7 @@ rows into small pieces and joining those that line up, and the starts compete on
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -14,13 +15,16 @@ from .._rows.rows import Rows
 from .._rows.sampling import coreset
 from .._scores.groups import describe
 from .._xp import Array, like, put_rows, take_rows, to_host
-from .gustafson_kessel import Ellipsoids, gustafson_kessel, measure, weigh
+from .fuzzifier import search_m
+from .gustafson_kessel import AdaptiveEllipsoids, weigh
 from .lloyd import lloyd
+from .model import Model
 from .records import Solution, Stopping
 from .seeding import kmeans_plus_plus, seeding_size
-from .shapes import Frame
+from .shapes import Frame, Shapes
+from .soft_loop import iterate_soft
 
-_PROBE = Stopping(max_iter=40, tol=1e-5)
+_PROBE = Stopping(max_iter=40, tol=1e-5, on_collapse=True)
 _NEARLY_HARD = 1.02
 # Joining costs pieces^2 * features^3, and beyond this would outweigh the fit.
 _MOST_JOINING_WORK = 2**28
@@ -41,33 +45,45 @@ def best_ellipsoids(
     It starts from round clusters at `centers`, unless it may `explore` and another start does better.
     """
     k, frame = centers.shape[0], Frame(rows, centers, max_condition)
-    starts = [Ellipsoids(centers, frame.round(k))]
+    starts = [(centers, frame.round(k))]
+    sample = rows
     if explore or len(ms) > 1:
         sample = coreset(rows, max(seeding_size(rows, k), 8 * k * frame.rank), rng)
         starts += _joined_starts(sample, frame, k, rng) if explore and k > 1 else []
-    for m in ms:
-        start, last = starts[0], m == ms[-1]
-        if len(starts) > 1 or not last:
-            probes = (gustafson_kessel(sample, frame, each, m, _PROBE, True, probe=True) for each in starts)
-            probe, end = min(probes, key=lambda each: (each[0].collapsed, each[0].clusters.objective))
-            if probe.collapsed and not (last or probe.clusters.is_exact(sample)):
-                continue
-            start = end if explore else start
-        solution = gustafson_kessel(rows, frame, start, m, stopping, accelerate)[0]
-        if not solution.collapsed or solution.clusters.is_exact(rows):
-            break
-    return solution
+
+    def at(m: float) -> Iterator[AdaptiveEllipsoids]:
+        return (AdaptiveEllipsoids.of(each, m, frame, shapes) for each, shapes in starts)
+
+    @cache
+    def best_probe(m: float) -> Solution:
+        probes = (_run(sample, start, _PROBE, accelerate=True) for start in at(m))
+        return min(probes, key=lambda probe: (probe.collapsed, probe.clusters.objective))
+
+    def solve(m: float) -> Solution:
+        probed = explore and (len(starts) > 1 or m != ms[-1])
+        return _run(rows, best_probe(m).model if probed else next(at(m)), stopping, accelerate)
+
+    return search_m(rows, ms, lambda m: best_probe(m).is_distinct(sample), solve)
 
 
-def _joined_starts(rows: Rows, frame: Frame, k: int, rng: np.random.Generator) -> Iterator[Ellipsoids]:
-    """A start from round pieces, and one from pieces that are shaped like the rows as a whole."""
+def _run(rows: Rows, start: Model, stopping: Stopping, accelerate: bool) -> Solution:
+    """Ellipsoids that still coincide when the iterations run out count as collapsed."""
+    assert isinstance(start, AdaptiveEllipsoids)
+    solution = iterate_soft(rows, start, stopping, accelerate)
+    return solution._replace(collapsed=solution.collapsed or solution.crowded)
+
+
+def _joined_starts(
+    rows: Rows, frame: Frame, k: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, Shapes]]:
+    """Centres and shapes from round pieces, and from pieces that are shaped like the rows as a whole."""
     xp, r = rows.xp, frame.rank
     count = min(6 * k + 12, rows.n_present // (4 * r + 4), int((_MOST_JOINING_WORK / (r + 8) ** 3) ** 0.5))
     if count < k:
         return
     rows = rows.subset(rows.present(np.arange(rows.n_present)))
     points = rows.take(np.arange(rows.n_present))
-    whole = measure(rows, frame, Ellipsoids(points[:1, :], frame.round(1)), 2.0).following
+    whole = AdaptiveEllipsoids.of(points[:1, :], 2.0, frame, frame.round(1)).step(rows).following
     for shape in (frame.round(1), whole.shapes):
         norm = frame.norms(shape)
         mapped = Rows(
@@ -76,10 +92,10 @@ def _joined_starts(rows: Rows, frame: Frame, k: int, rng: np.random.Generator) -
         pieces = lloyd(mapped, kmeans_plus_plus(mapped, count, rng), Stopping(10, 1e-3)).clusters
         if not pieces.mass.all():
             return
-        centers = rows.as_centers(describe(rows, results.labels(mapped, pieces.centers), count).means)
+        centers = rows.as_centers(describe(rows, results.labels_of(mapped, pieces), count).means)
         mass, means, covariances, _ = weigh(rows, frame, centers, xp.concat([norm] * count), _NEARLY_HARD)
         means, covariances = _join(frame, to_host(mass).astype(np.float64), means, covariances, k)
-        yield Ellipsoids(rows.as_centers(means), frame.shapes(covariances))
+        yield rows.as_centers(means), frame.shapes(covariances)
 
 
 def _join(frame: Frame, mass: np.ndarray, means: Array, covariances: Array, k: int) -> tuple[Array, Array]:
@@ -94,10 +110,10 @@ def _join(frame: Frame, mass: np.ndarray, means: Array, covariances: Array, k: i
 
     def unions(i: int, others: np.ndarray) -> tuple[Array, Array]:
         pull = like(mass[others] / (mass[others] + mass[i] + 1e-300), means)[:, None]
-        gaps = take_rows(means, others) - means[i, :]
-        between, share = frame.transform(gaps), pull[:, :, None]
+        offsets = take_rows(means, others) - means[i, :]
+        between, share = frame.transform(offsets), pull[:, :, None]
         own = covariances[i, ...] + share * between[:, :, None] * between[:, None, :]
-        return means[i, :] + pull * gaps, (1 - share) * own + share * take_rows(covariances, others)
+        return means[i, :] + pull * offsets, (1 - share) * own + share * take_rows(covariances, others)
 
     def price(i: int, others: np.ndarray) -> None:
         joined = (mass[others] + mass[i]) * volumes(unions(i, others)[1])

@@ -53,7 +53,7 @@ class Frame:
     def inverse_transform(self, offsets: Array) -> Array:
         return (offsets * self._units) @ self._select.T
 
-    def enter_covariances(self, covariances: Array) -> Array:
+    def transform_covariances(self, covariances: Array) -> Array:
         return self.transform(self.transform(covariances).mT)
 
     def shapes(self, covariances: Array) -> Shapes:

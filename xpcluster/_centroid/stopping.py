@@ -1,9 +1,10 @@
-"""When an iteration has converged. Each test is called with the clusters before and after a step."""
+"""When an iteration has converged. Each test compares what was found before and after a step."""
 
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, mean_variance, membership_change
+from .._rows.statistics import Clusters, largest_change, mean_variance
+from .model import Update
 from .records import Stopping
 
 
@@ -18,7 +19,7 @@ class HardTest:
             return False
         if not after.mass.all() and not after.is_exact(self.rows):
             return False
-        _, tol, stop_on, _ = self.stopping
+        tol, stop_on = self.stopping.tol, self.stopping.stop_on
         if before.moved == 0 and after.moved == 0:
             return True
         if stop_on == "objective":
@@ -34,20 +35,47 @@ class FuzzyTest:
     Small steps alone prove nothing: centres that start together part slowly at first.
     """
 
-    def __init__(self, rows: Rows, stopping: Stopping, m: float, start: Clusters) -> None:
-        self.rows, self.stopping, self.m = rows, stopping, m
-        self.crowded = bool(self._coinciding(start).any())
+    def __init__(self, rows: Rows, stopping: Stopping, start: Update) -> None:
+        self.rows, self.stopping, self.m = rows, stopping, start.model.m
+        self.converged = False
+        self.crowded = bool(self._coinciding(start.clusters).any())
+        self.closing = False  # whether some centres are approaching each other at a steady rate
         # Centres that start together may draw closer for a while before they part.
         self._patience = 20 if self.crowded else 3
         self._closing_for = 0
-        self.closing = False  # whether some centres are approaching each other at a steady rate
+        self._check_rows(start.clusters)
 
     @property
     def collapsed(self) -> bool:
         """Whether some centres coincide and show no sign of parting."""
         return self._closing_for >= self._patience
 
-    def __call__(self, before: Clusters, after: Clusters) -> bool:
+    @property
+    def finished(self) -> bool:
+        return self.converged or (self.stopping.on_collapse and self.collapsed)
+
+    @property
+    def may_extrapolate(self) -> bool:
+        """Among crowded centres the nearest fixed point may be a saddle, which extrapolation would reach."""
+        return self._filled and not self.crowded
+
+    def observe(self, earlier: Update, later: Update) -> None:
+        """Take note of a step that was kept."""
+        self.converged = self._steady(earlier, later)
+        self._check_rows(later.clusters)
+
+    def _check_rows(self, clusters: Clusters) -> None:
+        """No run ends with an empty cluster; and once all rows lie on centres, steps only add rounding."""
+        self._filled = bool(clusters.mass.all())
+        if not self._filled:
+            self.converged = False
+        elif clusters.is_exact(self.rows):
+            repeated = clusters.spacing.min() <= self.rows.space.resolution + clusters.shift.sum() * 4
+            self._closing_for = self._patience if repeated else 0
+            self.converged = True
+
+    def _steady(self, earlier: Update, later: Update) -> bool:
+        before, after = earlier.clusters, later.clusters
         coinciding = self._coinciding(after)
         parting = after.spacing > before.spacing * np.where(coinciding, 1.002, 1.02)
         self.closing = bool(np.any(after.spacing < before.spacing * 0.998))
@@ -56,19 +84,21 @@ class FuzzyTest:
         if not after.shift.any():
             self._closing_for = self._patience * self.crowded
             return True
-        if after.shift.sum() > before.shift.sum() or not self._small(before, after):
+        if after.shift.sum() > before.shift.sum() or not self._small(earlier, later):
             return False
         unsteady = parting | (after.spacing < before.spacing * 0.98)
         # Rounding jostles centres that have met, so they need no longer hold still.
         met = after.spacing <= 1e-8 * _radii(after)
         return not np.any(parting & ~met | unsteady & ~coinciding) and (self.collapsed or not self.crowded)
 
-    def _small(self, before: Clusters, after: Clusters) -> bool:
-        _, tol, stop_on, _ = self.stopping
+    def _small(self, earlier: Update, later: Update) -> bool:
+        before, after = earlier.clusters, later.clusters
+        tol, stop_on = self.stopping.tol, self.stopping.stop_on
         if stop_on == "objective":
             return abs(before.objective - after.objective) < tol
         if stop_on == "membership":
-            return membership_change(self.rows, before.centers, after.centers, self.m) <= tol
+            tables = (each.model.memberships(self.rows) for each in (earlier, later))
+            return largest_change(self.rows, *tables) <= tol
         # The variance can dwarf tight clusters, so the step's gain must be small beside the objective too.
         gain = float(before.mass @ before.shift)
         return gain <= tol * before.objective and bool(before.shift.sum() <= tol * mean_variance(self.rows))

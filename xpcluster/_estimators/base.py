@@ -2,7 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,32 +12,34 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid import seeding
 from .._centroid.canopy import canopy
+from .._centroid.lloyd import hard_model
+from .._centroid.model import Model
 from .._centroid.numbering import stable_order
 from .._centroid.records import Solution, Stopping
 from .._centroid.swaps import best_start
 from .._centroid.ward_start import ward_start
 from .._kernels.csr import Csr
+from .._progress import iterations
 from .._rows import results, validate
-from .._rows.checking import Unusual
 from .._rows.engines import with_metric
 from .._rows.rows import Rows
 from .._rows.sampling import random_indices, uniform_sample
+from .._rows.statistics import Clusters
 from .._rows.stored import Stored
 from .._validation.features import feature_names
 from .._validation.inputs import Table, read_centers
+from .._validation.metrics import canonical_name, read_metric_name
 from .._validation.parameters import check_choice, check_integer, check_number, make_generator
 from .._xp import Array, has_float64, like, on_device_of, take_rows
-from .fitted import CenterModel
-from .progress import progress
+from .fitted import CenterPredictor
 
-Solver = Callable[[Rows, np.random.Generator], Solution]
 Start = Callable[[Rows, int, np.random.Generator], Array]
 
 MAX_CLUSTERS = 2**24  # kernels carry labels in float32 lanes
 
 
-class CenterEstimator(CenterModel):
-    """A subclass supplies `_solve`, and `_store` for its own fitted attributes."""
+class CenterEstimator(CenterPredictor):
+    """A subclass supplies `_solve`. If its model is more than centres, also `_describe` and `_model`."""
 
     _starts: ClassVar[Mapping[str, Start]] = {
         "auto": best_start,
@@ -48,6 +52,10 @@ class CenterEstimator(CenterModel):
         "hierarchical": ward_start,
     }
     _metrics: ClassVar[tuple[str, ...]] = ("euclidean", "cosine", "correlation")
+    _objective_name: ClassVar[str] = "inertia_"
+    # The attributes from `_describe` that are saved: each one's type, or an array's axes, which run over the
+    # clusters (k) and the features (d). Those arrays are renumbered with the centres, and go where they go.
+    _fitted: ClassVar[Mapping[str, type | str]] = {}
 
     n_clusters: int
     init: Any
@@ -71,53 +79,8 @@ class CenterEstimator(CenterModel):
         sample_weight : array of shape (n_samples,), optional
             How many times each row counts. A row of weight zero only gets a label.
         """
-        return self._fit(X, sample_weight)
-
-    def _fit(self, X: Any, sample_weight: Any, search: Solver | None = None) -> Self:
-        self._check_parameters()
-        rng, table, names = make_generator(self.random_state), self._read(X), feature_names(X)
-        rows = self._open(table, sample_weight, self._most_clusters())
-        self._check_enough(rows)
-        validate.check_space(rows, self.scale, self.metric)
-        with on_device_of(rows.home):
-            # A function of the caller's is run once, and only on rows that have been checked.
-            if rows.remembers and search is None and not callable(self.init):
-                state = rng.bit_generator.state
-                try:
-                    hasty = self._in_space(rows.but(unchecked=validate.needs_checking(rows)))
-                    hasty.unchecked = validate.needs_checking(hasty)
-                    return self._learn(hasty, table, names, self._best_of_restarts, rng)
-                except Unusual:
-                    rng.bit_generator.state = state
-            rows = validate.choose_precision(*validate.check_finite(rows, self.nan_policy, names))
-            self._check_enough(rows)
-            rows = validate.omit_directionless(self._in_space(rows))
-            self._check_enough(rows)
-            return self._learn(rows, table, names, search or self._best_of_restarts, rng)
-
-    def _learn(
-        self, rows: Rows, table: Table, names: np.ndarray | None, search: Solver, rng: np.random.Generator
-    ) -> Self:
-        training = uniform_sample(rows, self.max_samples or rows.shape[0], rng)
-        if training is rows:  # a sample is ready for its passes already
-            training = rows = rows.for_many_passes()
-        solution = search(training, rng)
-        reported, centers, order = self._number(rows, solution.clusters.centers)
-        known = solution.clusters.objective if training is rows and rows.space.plain else None
-        labels, objective = self._label(rows, centers, solution, known)
-        self._warn_about(solution, training, rng)
-
-        unit = rows.objective_unit
-        self._store(solution, objective * unit, rows)
-        self._space, self.engine_ = rows.space, rows.engine.name
-        self.cluster_centers_, self.labels_ = like(reported, table.home), table.like(labels)
-        self.cluster_weights_ = solution.clusters.mass[order] * (rows.weight_unit / training.fraction)
-        self.objective_history_ = [value * unit for value in solution.history]
-        self.n_iter_, self.converged_ = len(solution.history), solution.converged
-        self.n_features_in_, self._n_features_out = rows.shape[1], int(centers.shape[0])
-        self.__dict__.pop("feature_names_in_", None)
-        if names is not None:
-            self.feature_names_in_ = names
+        with open_fit(self, X, sample_weight) as fit:
+            fit.store(fit.best_of_restarts())
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -128,25 +91,19 @@ class CenterEstimator(CenterModel):
         """Fit, and return each row's distance to every centre."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def _remember(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn requires."""
-        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
-
     # What subclasses supply or extend
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
+        """Iterate from these centres."""
         raise NotImplementedError
 
-    def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
-        self.inertia_ = objective
+    def _run(self, rows: Rows, stopping: Stopping, rng: np.random.Generator) -> Solution:
+        """One of the restarts."""
+        return self._solve(rows, self._start(rows, rng), stopping, rng)
 
-    def _label(
-        self, rows: Rows, centers: Array, solution: Solution, known: float | None
-    ) -> tuple[Array, float]:
-        """The labels of all rows and the objective over them, which may be `known` already."""
-        if known is None:
-            return results.labels_and_inertia(rows, centers)
-        return results.labels(rows, centers), known
+    def _describe(self, solution: Solution, rows: Rows) -> dict[str, Any]:
+        """The estimator's own fitted attributes, with the clusters in the order of `solution`."""
+        return {}
 
     def _rank(self, solution: Solution, rows: Rows) -> Any:
         """What restarts are compared by; the least wins."""
@@ -160,7 +117,7 @@ class CenterEstimator(CenterModel):
         if not mass.all():
             cause = "X has too few distinct rows" if solution.converged else "the fit did not converge"
             message = f"Only {np.count_nonzero(mass)} of {len(mass)} clusters have rows, because {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _check_parameters(self) -> None:
         check_integer("n_clusters", self.n_clusters, 1)
@@ -172,7 +129,7 @@ class CenterEstimator(CenterModel):
         check_integer("max_iter", self.max_iter, 1)
         check_number("tol", self.tol, 0)
         check_choice("stop_on", self.stop_on, ("centers", "objective", "membership"))
-        check_choice("metric", self.metric, self._metrics)
+        read_metric_name(self.metric, self._metrics)
         check_choice("scale", self.scale, validate.SCALES)
         check_integer("max_samples", self.max_samples, self.n_clusters, None)
         check_choice("nan_policy", self.nan_policy, ("raise", "omit"))
@@ -181,43 +138,6 @@ class CenterEstimator(CenterModel):
             check_choice("device", self.device, (None, "cpu", "cuda", "cuda:1", "auto"))
 
     # The steps of a fit
-
-    def _in_space(self, rows: Rows) -> Rows:
-        """The rows in the working space, which is fitted to them."""
-        if self.scale is None and self.metric == "euclidean":
-            return rows
-        return with_metric(rows.but(space=validate.fit_space(rows, self.scale, self.metric)))
-
-    def _check_enough(self, rows: Rows) -> None:
-        if rows.n_present < self.n_clusters:
-            absent = rows.shape[0] - rows.n_present
-            detail = f", not counting {absent} that are omitted or have weight zero" if absent else ""
-            raise ValueError(
-                f"n_clusters={self.n_clusters} is more than the number of rows, n_samples={rows.n_present}"
-                f"{detail}. Ask for fewer clusters or give more rows."
-            )
-
-    def _best_of_restarts(self, rows: Rows, rng: np.random.Generator, max_iter: int = 0) -> Solution:
-        max_iter = max_iter or self.max_iter
-        if not isinstance(self.init, str) and not callable(self.init):
-            n_init = 1
-        elif isinstance(self.n_init, str):
-            n_init = 10 if self.init in ("random", "uniform") else 1
-        else:
-            n_init = self.n_init
-        unit = rows.objective_unit
-        tol = self.tol / max(unit, 1e-308) if self.stop_on == "objective" else self.tol
-
-        def run(number: int) -> Solution:
-            title = type(self).__name__ + (f" {number + 1}/{n_init}" if n_init > 1 else "")
-            with progress(self.verbose, title, max_iter, unit) as report:
-                return self._solve(
-                    rows, self._start(rows, rng), Stopping(max_iter, tol, self.stop_on, report), rng
-                )
-
-        return (
-            run(0) if n_init == 1 else min(map(run, range(n_init)), key=lambda each: self._rank(each, rows))
-        )
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> Array:
         k = int(self.n_clusters)
@@ -234,15 +154,19 @@ class CenterEstimator(CenterModel):
             given = given(values, k, random_state=np.random.RandomState(rng.integers(2**32)))
         return rows.transform(read_centers(given, (k, rows.shape[1])))
 
-    def _number(self, rows: Rows, centers: Array) -> tuple[Array, Array, np.ndarray]:
-        """The centres in their final order, as reported and as `predict` will see them; and that order."""
-        reported, seen = self._report(
-            rows, centers, rows.natural_dtype if has_float64(centers) else "float32"
-        )
-        order = stable_order(reported) if isinstance(self.init, str) else np.arange(centers.shape[0])
-        if np.all(np.diff(order) > 0):
-            return reported, seen, order  # the last pass may have labelled the rows by these very centres
-        return take_rows(reported, order), take_rows(seen, order), order
+    def _number(self, rows: Rows, centers: Array) -> tuple[Array, Array, np.ndarray | None]:
+        """The centres in their final order, as reported and as `predict` sees them; and any new order."""
+        dtype = rows.natural_dtype if has_float64(centers) else "float32"
+        reported, seen = self._report(rows, centers, dtype)
+        if isinstance(self.init, str) and np.any(np.diff(order := stable_order(reported)) < 0):
+            return take_rows(reported, order), take_rows(seen, order), order
+        return reported, seen, None
+
+    def _conclude(self, rows: Rows, centers: Array, history: list[float], converged: bool) -> Solution:
+        """End a hard run with one exact pass. Its labels are final, as the centres are numbered before it."""
+        reported, seen, _ = self._number(rows, centers)
+        model, clusters, _ = hard_model(rows, seen).step(rows)
+        return Solution(model, clusters, [*history, clusters.objective], converged, reported=reported)
 
     def _report(self, rows: Rows, centers: Array, dtype: str) -> tuple[Array, Array]:
         """Centres in the data's units, and as they come back from there."""
@@ -250,3 +174,119 @@ class CenterEstimator(CenterModel):
         reported = xp.astype(centers if space.plain else rows.inverse_transform(centers), getattr(xp, dtype))
         unchanged = space.plain and dtype == space.dtype
         return reported, centers if unchanged else rows.transform_centers(reported)
+
+
+@contextmanager
+def open_fit(estimator: CenterEstimator, X: Any, sample_weight: Any) -> Iterator["Fit"]:
+    """Validate the parameters and every row, and fit the working space, with the rows' device current."""
+    estimator._check_parameters()
+    k, scale, metric = estimator.n_clusters, estimator.scale, canonical_name(estimator.metric)
+    rng = make_generator(estimator.random_state)
+    table, names = estimator._read(X), feature_names(X)
+    rows = _enough(estimator._open(table, sample_weight, estimator._most_clusters()), k)
+    validate.check_space(rows, scale, metric)
+    with on_device_of(rows.home):
+        rows = _enough(
+            validate.choose_precision(*validate.check_finite(rows, estimator.nan_policy, names)), k
+        )
+        if scale is not None or metric != "euclidean":
+            rows = with_metric(rows.but(space=validate.fit_space(rows, scale, metric)))
+        most = estimator.max_samples or rows.shape[0]
+        if rows.n_present <= most:  # otherwise it is the sample that gets many passes
+            rows = rows.for_many_passes()
+        rows = _enough(validate.omit_directionless(rows), k)
+        yield Fit(estimator, table, names, rows, uniform_sample(rows, most, rng), rng)
+
+
+def _enough(rows: Rows, k: int) -> Rows:
+    if rows.n_present < k:
+        absent = rows.shape[0] - rows.n_present
+        detail = f", not counting {absent} that are omitted or have weight zero" if absent else ""
+        raise ValueError(
+            f"n_clusters={k} is more than the number of rows, n_samples={rows.n_present}{detail}. "
+            "Ask for fewer clusters or give more rows."
+        )
+    return rows
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fit under way, on valid rows. Only `store` changes the estimator."""
+
+    estimator: CenterEstimator
+    table: Table
+    names: np.ndarray | None
+    rows: Rows
+    training: Rows  # `rows`, or the sample of them that `max_samples` allows
+    rng: np.random.Generator
+
+    def best_of_restarts(self, max_iter: int | None = None) -> Solution:
+        estimator, rows, n_init = self.estimator, self.training, self.estimator.n_init
+        if not isinstance(estimator.init, str) and not callable(estimator.init):
+            n_init = 1
+        elif isinstance(n_init, str):
+            n_init = 10 if estimator.init in ("random", "uniform") else 1
+        stopping = self._stopping(max_iter or estimator.max_iter)
+
+        def run(title: str) -> Solution:
+            with iterations(estimator.verbose, title, stopping.max_iter, rows.objective_unit) as report:
+                return estimator._run(rows, stopping._replace(report=report), self.rng)
+
+        name = type(estimator).__name__
+        if n_init == 1:
+            return run(name)
+        solutions = (run(f"{name} {number + 1}/{n_init}") for number in range(n_init))
+        return min(solutions, key=lambda solution: estimator._rank(solution, rows))
+
+    def run_from(self, centers: Array) -> Solution:
+        """One run, from these centres of the working space."""
+        return self.estimator._solve(
+            self.training, centers, self._stopping(self.estimator.max_iter), self.rng
+        )
+
+    def store(self, solution: Solution) -> None:
+        """Number the clusters, label every row, and set the fitted attributes."""
+        estimator, rows, clusters = self.estimator, self.rows, solution.clusters
+        reported, centers, order = solution.reported, clusters.centers, None
+        if reported is None:
+            reported, centers, order = estimator._number(rows, centers)
+        weights = clusters.mass * (rows.weight_unit / self.training.fraction)
+        fitted = estimator._describe(solution, rows)
+        for name, axes in estimator._fitted.items():
+            if isinstance(axes, str):
+                in_order = fitted[name] if order is None or axes[0] != "k" else take_rows(fitted[name], order)
+                fitted[name] = like(in_order, self.table.home)
+        labels, objective = self._label(estimator._model(rows, centers, fitted), clusters)
+        estimator._warn_about(solution, self.training, self.rng)
+
+        fitted[estimator._objective_name] = objective * rows.objective_unit
+        if self.names is not None:
+            fitted["feature_names_in_"] = self.names
+        fitted.update(
+            cluster_centers_=like(reported, self.table.home),
+            labels_=self.table.like(labels),
+            cluster_weights_=weights if order is None else weights[order],
+            objective_history_=[value * rows.objective_unit for value in solution.history],
+            n_iter_=len(solution.history),
+            converged_=solution.converged,
+            engine_=rows.engine.name,
+            n_features_in_=rows.shape[1],
+            _n_features_out=len(weights),
+            _space=rows.space,
+        )
+        estimator.__dict__.pop("feature_names_in_", None)
+        estimator.__dict__.update(fitted)
+
+    def _label(self, model: Model, clusters: Clusters) -> tuple[Array, float]:
+        """The labels and objective of the final model, from the run's last pass as far as that holds."""
+        rows, unchanged = self.rows, model.centers is clusters.centers
+        if self.training is not rows or not (unchanged or rows.space.plain):
+            return model.evaluate(rows)
+        # Renumbered centres need a pass, since the lowest number wins a tie.
+        labels = results.labels_of(rows, clusters) if unchanged and clusters.labels else model.labels(rows)
+        return labels, clusters.objective
+
+    def _stopping(self, max_iter: int) -> Stopping:
+        tol, stop_on = self.estimator.tol, self.estimator.stop_on
+        unit = max(self.rows.objective_unit, 1e-308) if stop_on == "objective" else 1
+        return Stopping(max_iter, tol / unit, stop_on)

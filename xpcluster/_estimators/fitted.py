@@ -1,7 +1,7 @@
 """What fitted centres can do: open rows, then label, measure and score them."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -11,9 +11,12 @@ from array_api_compat import is_dask_array
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from .._centroid.lloyd import hard_model
+from .._centroid.model import Model
+from .._kernels.contract import Mapper
 from .._kernels.csr import Csr
 from .._kernels.space import PLAIN, Space
-from .._rows import results, validate
+from .._rows import validate
 from .._rows.checking import Unusual
 from .._rows.engines import open_rows, with_metric
 from .._rows.rows import Rows
@@ -22,10 +25,10 @@ from .._validation.inputs import Table, check_out, read_source, read_weight
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
 
 T = TypeVar("T")
-Result = Callable[[Rows, Array, str], Array]  # from rows, centres, and the name of a float dtype
+Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and the name of a float dtype
 
 
-class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
     _effort: ClassVar[int] = 1
 
@@ -35,11 +38,13 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     engine: str
 
     cluster_centers_: Array
+    cluster_weights_: np.ndarray
+    labels_: Array
     n_features_in_: int
     _space: Space
 
     def predict(self, X: Any, *, out: Any = None) -> Array:
-        """Each row's nearest centre, shape (n_samples,); -1 for an omitted row.
+        """Each row's cluster, shape (n_samples,); -1 for an omitted row.
 
         `out` is an array, memory map, Zarr array or HDF5 dataset to fill piece by piece and return.
         """
@@ -50,18 +55,19 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
         Distances are measured after `scale`, and between unit vectors under ``cosine`` and ``correlation``.
         """
-        return self._apply(X, results.distances)
+        return self._apply(X, _distances)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective of the fitted centres on X, negated so that higher is better."""
 
-        def objective(rows: Rows, centers: Array) -> float:
-            return -self._objective(rows, centers) * rows.objective_unit
+        def objective(rows: Rows, model: Model) -> float:
+            return -model.objective(rows) * rows.objective_unit
 
         return self._on_new_rows(objective, self._read_fitted(X), sample_weight)
 
-    def _objective(self, rows: Rows, centers: Array) -> float:
-        return results.labels_and_inertia(rows, centers)[1]
+    def _model(self, rows: Rows, centers: Array, fitted: Mapping[str, Any]) -> Model:
+        """The model that has these centres of the working space, and these fitted attributes."""
+        return hard_model(rows, centers)
 
     def _working_dtype(self, dtype: str) -> str:
         return dtype
@@ -95,21 +101,29 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             return rows if table.masked is None else validate.omit(rows, rows.beside(table.masked))
 
     def _on_new_rows(
-        self, job: Callable[[Rows, Array], T], table: Table, sample_weight: Any = None, first_row: int = 0
+        self,
+        job: Callable[[Rows, Model], T],
+        table: Table,
+        sample_weight: Any = None,
+        first_row: int = 0,
+        validate_first: bool = False,
     ) -> T:
-        """Run `job` on rows and the fitted centres, in the fitted space at a precision that suits both."""
+        """Run `job` on rows and the fitted model, in the fitted space at a precision that suits both.
+
+        Unless `validate_first`, the job's first pass checks the rows, and the job may have to start again.
+        """
         rows = self._open(table, sample_weight, self.cluster_centers_.shape[0], self._space.dtype)
 
         def run(rows: Rows) -> T:
             rows = with_metric(rows)
-            return job(rows, rows.transform_centers(self.cluster_centers_))
+            return job(rows, self._model(rows, rows.transform_centers(self.cluster_centers_), vars(self)))
 
         with on_device_of(rows.home):
-            if rows.remembers:
-                hasty = validate.adopt(rows, self._space, 0.0)
-                hasty.unchecked = validate.needs_checking(hasty)
+            if rows.remembers and not validate_first:
+                adopted = validate.adopt(rows, self._space, 0.0)
+                adopted.unchecked = validate.needs_checking(adopted)
                 try:
-                    return run(hasty)
+                    return run(adopted)
                 except Unusual:
                     pass
             names = getattr(self, "feature_names_in_", None)
@@ -134,16 +148,18 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
         from .._rows.chunked import map_chunks, whole_rows
 
-        model = copy(self)
-        model.__dict__.pop("labels_", None)
+        frozen = copy(self)
+        frozen.__dict__.pop("labels_", None)
         if sample.dtype.kind == "f":
             sample = sample.astype(max(str(sample.dtype), natural_dtype(table.values)))
-        return map_chunks(partial(model._chunk_result, result), whole_rows(table.values, self.device), sample)
+        return map_chunks(
+            partial(frozen._chunk_result, result), whole_rows(table.values, self.device), sample
+        )
 
     def _result(self, result: Result, table: Table, first_row: int = 0) -> Array:
-        def job(rows: Rows, centers: Array) -> Array:
+        def job(rows: Rows, model: Model) -> Array:
             dtype = min(rows.space.dtype, max(natural_dtype(self.cluster_centers_), rows.natural_dtype))
-            return like(result(rows, centers, dtype), table.home)
+            return like(result(rows, model, dtype), table.home)
 
         return self._on_new_rows(job, table, first_row=first_row)
 
@@ -158,5 +174,11 @@ class CenterModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return tags
 
 
-def _labels(rows: Rows, centers: Array, dtype: str) -> Array:
-    return results.labels(rows, centers)
+def _labels(rows: Rows, model: Model, dtype: str) -> Array:
+    return model.labels(rows)
+
+
+def _distances(rows: Rows, model: Model, dtype: str) -> Array:
+    table, length = model.distances(rows), rows.space.length
+    reported = table if length == 1 else Mapper(lambda x: (table.run(x)[0] * length,), table.width)
+    return model.tabulate(rows, reported, dtype)

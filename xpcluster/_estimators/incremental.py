@@ -1,14 +1,16 @@
 """Fitting batch by batch."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
+from .._centroid.model import Model
 from .._centroid.online import absorb
 from .._rows import results
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, assign
+from .._rows.statistics import Clusters
+from .._validation.metrics import canonical_name
 from .._xp import Array, like, natural_dtype
-from .base import CenterEstimator
+from .base import CenterEstimator, open_fit
 
 
 class IncrementalEstimator(CenterEstimator):
@@ -20,11 +22,13 @@ class IncrementalEstimator(CenterEstimator):
         The first batch gives the start, and settles the scaling, the numbering and m. After that,
         each centre is the running mean of its rows. `labels_` and the objective describe the last batch.
         """
-        if self.metric == "cityblock":
+        if canonical_name(self.metric) == "cityblock":
             raise ValueError("partial_fit keeps running means, so it cannot give the medians of 'cityblock'.")
         if not hasattr(self, "cluster_centers_"):
             # Later batches will move the centres anyway, so a few iterations are enough.
-            return self._fit(X, sample_weight, partial(self._best_of_restarts, max_iter=3))
+            with open_fit(self, X, sample_weight) as fit:
+                fit.store(fit.best_of_restarts(max_iter=3))
+            return self
         if self.n_clusters != self.cluster_centers_.shape[0]:
             raise ValueError(
                 f"n_clusters={self.n_clusters}, but {self.cluster_centers_.shape[0]} clusters have been "
@@ -32,20 +36,21 @@ class IncrementalEstimator(CenterEstimator):
             )
         table = self._read_fitted(X)
 
-        def learn(rows: Rows, centers: Array) -> None:
-            weights, reported = self.cluster_weights_ / rows.weight_unit, self.cluster_centers_
+        def learn(rows: Rows, model: Model) -> None:
+            def step(rows: Rows, centers: Array) -> Clusters:
+                return replace(model, centers=centers).step(rows).clusters
+
+            centers, reported = model.centers, self.cluster_centers_
+            weights = self.cluster_weights_ / rows.weight_unit
             if rows.n_present:
-                centers, weights = absorb(rows, centers, weights, self._step)
+                centers, weights = absorb(rows, centers, weights, step)
                 reported, centers = self._report(rows, centers, natural_dtype(reported))
-            clusters = self._step(rows, centers)
-            labels, objective = results.labels(rows, centers), clusters.objective * rows.objective_unit
+            clusters = step(rows, centers)
+            labels, objective = results.labels_of(rows, clusters), clusters.objective * rows.objective_unit
             self.cluster_centers_, self.labels_ = like(reported, table.home), table.like(labels)
             self.cluster_weights_, self.engine_ = weights * rows.weight_unit, rows.engine.name
             self.objective_history_, self.n_iter_, self.converged_ = [objective], 1, False
-            setattr(self, "inertia_" if hasattr(self, "inertia_") else "objective_", objective)
+            setattr(self, self._objective_name, objective)
 
-        self._on_new_rows(learn, table, sample_weight)
+        self._on_new_rows(learn, table, sample_weight, validate_first=True)
         return self
-
-    def _step(self, rows: Rows, centers: Array) -> Clusters:
-        return assign(rows, centers)

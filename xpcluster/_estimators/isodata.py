@@ -1,10 +1,12 @@
 """The ISODATA estimators, hard and fuzzy."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
-from .._centroid.fuzzifier import LADDER, usable_ms
+from .._centroid.cmeans import distinctness_probe
+from .._centroid.fuzzifier import search_m
 from .._centroid.isodata import Fuzziness, Rule, isodata
 from .._centroid.isodata_auto import search
 from .._centroid.records import Solution, Stopping
@@ -14,12 +16,13 @@ from .._scores.merit import BicScorer
 from .._validation.parameters import check_integer, check_number
 from .._xp import Array
 from .base import CenterEstimator
-from .fuzzy_cmeans import FuzzyCMeans
-from .lacking import WITHOUT_PARTIAL_FIT
+from .fuzzy import FuzzyEstimator
 
 
 class Reshaping(CenterEstimator):
     """What the estimators that split, merge and drop clusters share."""
+
+    _fitted: ClassVar[Mapping[str, type | str]] = {"events_": list}
 
     min_clusters: int | None
     max_clusters: int | None
@@ -71,10 +74,10 @@ class Reshaping(CenterEstimator):
         sample = coreset(rows, max(4096, 100 * self._most_clusters()), np.random.default_rng(0))
         return solution.collapsed, -BicScorer(sample).of_centers(solution.clusters.centers)
 
-    def _store(self, solution: Solution, objective: float, rows: Rows) -> None:
-        super()._store(solution, objective, rows)
-        self.n_clusters_ = len(solution.clusters.mass)
-        self.events_ = [event._replace(size=event.size * rows.weight_unit) for event in solution.events]
+    def _describe(self, solution: Solution, rows: Rows) -> dict[str, Any]:
+        events = [event._replace(size=event.size * rows.weight_unit) for event in solution.events]
+        own = {"n_clusters_": len(solution.clusters.mass), "events_": events}
+        return super()._describe(solution, rows) | own
 
 
 class ISODATA(Reshaping):
@@ -142,7 +145,26 @@ class ISODATA(Reshaping):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.n_clusters = n_clusters
+        self.min_clusters = min_clusters
+        self.max_clusters = max_clusters
+        self.min_size = min_size
+        self.max_std = max_std
+        self.min_distance = min_distance
+        self.max_merges = max_merges
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.stop_on = stop_on
+        self.metric = metric
+        self.scale = scale
+        self.max_samples = max_samples
+        self.nan_policy = nan_policy
+        self.device = device
+        self.engine = engine
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
         rule = self._rule(rows)
@@ -151,7 +173,7 @@ class ISODATA(Reshaping):
         return search(rows, start, rule, stopping.max_iter - 1, rng).converge(rows, rule, stopping)
 
 
-class FuzzyISODATA(Reshaping, FuzzyCMeans):
+class FuzzyISODATA(Reshaping, FuzzyEstimator):
     """Fuzzy c-means that also splits, merges and drops clusters, and so finds their number.
 
     Takes the parameters of `ISODATA` and of `FuzzyCMeans`, and has the attributes of both. Older texts use
@@ -170,8 +192,7 @@ class FuzzyISODATA(Reshaping, FuzzyCMeans):
     (600, 3)
     """
 
-    _takes_sparse = False
-    partial_fit = WITHOUT_PARTIAL_FIT
+    _fitted: ClassVar[Mapping[str, type | str]] = {"m_": float, "events_": list}
 
     def __init__(
         self,
@@ -199,7 +220,28 @@ class FuzzyISODATA(Reshaping, FuzzyCMeans):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.n_clusters = n_clusters
+        self.m = m
+        self.accelerate = accelerate
+        self.min_clusters = min_clusters
+        self.max_clusters = max_clusters
+        self.min_size = min_size
+        self.max_std = max_std
+        self.min_distance = min_distance
+        self.max_merges = max_merges
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.stop_on = stop_on
+        self.metric = metric
+        self.scale = scale
+        self.max_samples = max_samples
+        self.nan_policy = nan_policy
+        self.device = device
+        self.engine = engine
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
         rule = self._rule(rows)
@@ -211,10 +253,5 @@ class FuzzyISODATA(Reshaping, FuzzyCMeans):
                 return isodata(rows, start, rule, stopping, fuzzy)
             return path.converge(rows, rule, stopping, fuzzy)
 
-        if not isinstance(self.m, str):
-            return run(float(self.m))
-        for m in usable_ms(rows, start if path is None else path.clusters.centers, rng):
-            solution = run(m)
-            if not solution.collapsed or solution.clusters.is_exact(rows) or m == LADDER[-1]:
-                return solution
-        return run(LADDER[-1])
+        promising = distinctness_probe(rows, start if path is None else path.clusters.centers, rng)
+        return search_m(rows, self._candidate_ms(), promising, run)

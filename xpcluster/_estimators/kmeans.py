@@ -34,7 +34,7 @@ class KMeans(IncrementalEstimator):
         labels change.
     metric : {"euclidean", "cosine", "correlation", "cityblock"}, default="euclidean"
         ``"cosine"`` clusters unit rows around unit centres; ``"correlation"`` centres each row first.
-        ``"cityblock"`` is k-medians: it sums absolute differences, and its centres are medians.
+        ``"cityblock"``, or ``"manhattan"``, is k-medians: it sums absolute differences about medians.
     scale : {None, "standard", "minmax", "whiten"}, default=None
         Scale the features first. Centres are still reported in the data's units.
     max_samples : int, optional
@@ -97,7 +97,20 @@ class KMeans(IncrementalEstimator):
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        self._remember(locals())
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.stop_on = stop_on
+        self.metric = metric
+        self.scale = scale
+        self.max_samples = max_samples
+        self.nan_policy = nan_policy
+        self.device = device
+        self.engine = engine
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
         return lloyd(rows, start, stopping)

@@ -24,26 +24,16 @@ from .base import CenterEstimator
 
 FORMAT, VERSION = "xpcluster-model", 2
 
-# What each estimator's file must hold beside the common entries.
-_ESTIMATORS = {
-    "KMeans": {"inertia"},
-    "FuzzyCMeans": {"objective", "m"},
-    "ISODATA": {"inertia", "events"},
-    "FuzzyISODATA": {"objective", "m", "events"},
-    "GustafsonKessel": {"objective", "m", "covariances", "norms"},
-}
-_COMMON = {"n_iter", "converged", "engine", "cluster_centers", "cluster_weights", "objective_history"}
-
-# An entry of these two tables is the fitted attribute that `_attribute` names. An array's axes run over the
-# clusters (k), the features (d), the rows (n) and the iterations (t).
-_SCALARS = {"inertia": float, "objective": float, "m": float, "n_iter": int, "converged": bool, "engine": str}
-_ARRAYS = {
-    "cluster_centers": "kd",
-    "cluster_weights": "k",
-    "labels": "n",
-    "objective_history": "t",
-    "covariances": "kdd",
-    "norms": "kdd",
+# The fitted attributes of every estimator, in the manner of `CenterEstimator._fitted`. Axes also run over the
+# rows (n) and the iterations (t). An attribute's entry in the file has its name without outer underscores.
+_COMMON: dict[str, type | str] = {
+    "n_iter_": int,
+    "converged_": bool,
+    "engine_": str,
+    "cluster_centers_": "kd",
+    "cluster_weights_": "k",
+    "labels_": "n",
+    "objective_history_": "t",
 }
 _SCALING = {"shift": "d", "factor": "d", "whitening": "dd", "log_threshold": "d"}
 
@@ -58,8 +48,8 @@ def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool =
 
     Parameters
     ----------
-    model : KMeans, FuzzyCMeans, ISODATA, FuzzyISODATA or GustafsonKessel
-        Fitted on any backend.
+    model : estimator
+        `KMeans` or another that has `cluster_centers_`, fitted on any backend.
     path : str or path
         The file to write, under exactly this name.
     labels : bool, default=True
@@ -74,8 +64,10 @@ def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool =
     [1]
     """
     name = type(model).__name__
-    if name not in _ESTIMATORS or type(model) is not _estimator(name):
-        raise TypeError(f"save takes a fitted {', '.join(_ESTIMATORS)}, and then a path; got {name}.")
+    if type(model) is not _estimator(name):
+        raise TypeError(
+            f"save takes a fitted KMeans or other estimator with centres, and then a path; got {name}."
+        )
     check_is_fitted(model, "cluster_centers_")
     header, arrays = _describe(model, labels)
     text = json.dumps(header, allow_nan=False, indent=1)
@@ -118,22 +110,33 @@ class _Unreadable(Exception):
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, TypeError)
 
 
-def _estimator(name: str) -> Any:
-    return getattr(import_module("..", __package__), name)
+def _estimator(name: str) -> type[CenterEstimator] | None:
+    """The class of this name, if the package exports it and it can be saved."""
+    package = import_module("..", __package__)
+    found = getattr(package, name) if name in package.__all__ else None
+    return found if isinstance(found, type) and issubclass(found, CenterEstimator) else None
 
 
-def _attribute(entry: str) -> str:
-    return "_norms" if entry == "norms" else f"{entry}_"
+def _attributes(model: CenterEstimator) -> dict[str, type | str]:
+    return {model._objective_name: float, **model._fitted, **_COMMON}
 
 
 def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]:
     """The header and the arrays of a model's file."""
     state, space = vars(model), model._space
     arrays = {name: getattr(space, name) for name in _SCALING if getattr(space, name) is not None}
-    for name in _ARRAYS:
-        value = state.get(_attribute(name))
-        if value is not None and (name != "labels" or (labels and not is_dask_array(value))):
-            arrays[name] = _on_host(value)
+    fitted = {}
+    for name, kind in _attributes(model).items():
+        entry, value = name.strip("_"), state.get(name)
+        if name == "events_":
+            fitted[entry] = [
+                [int(each.iteration), each.kind, _to_json(float(each.size)), int(each.n_clusters)]
+                for each in model.events_
+            ]
+        elif not isinstance(kind, str):
+            fitted[entry] = _to_json(kind(value))
+        elif name != "labels_" or (labels and value is not None and not is_dask_array(value)):
+            arrays[entry] = _on_host(value)
 
     parameters = {}
     for name, value in model.get_params().items():
@@ -145,14 +148,6 @@ def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]
         elif name == "init" and not callable(value):
             arrays["init"] = _on_host(value).astype(float)
 
-    fitted = {
-        name: _to_json(kind(state[f"{name}_"])) for name, kind in _SCALARS.items() if f"{name}_" in state
-    }
-    if "events_" in state:
-        fitted["events"] = [
-            [int(each.iteration), each.kind, _to_json(float(each.size)), int(each.n_clusters)]
-            for each in model.events_
-        ]
     names = state.get("feature_names_in_")
     return {
         "format": FORMAT,
@@ -179,7 +174,7 @@ def _read_header(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
     header = json.loads(archive["header"].item()) if "header" in archive else None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise _Unreadable("is not a saved xpcluster model")
-    if header["version"] > VERSION or header["estimator"] not in _ESTIMATORS:
+    if header["version"] > VERSION or _estimator(header["estimator"]) is None:
         raise _Unreadable(
             f"is a {header['estimator']} in format version {header['version']}, from xpcluster "
             f"{header.get('written_by')}. This is xpcluster {__version__}, which reads up to version "
@@ -190,22 +185,25 @@ def _read_header(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     fitted, space, names = header["fitted"], header["space"], header["feature_names"]
-    if missing := (_COMMON | _ESTIMATORS[header["estimator"]]) - {*fitted, *arrays}:
-        raise KeyError(min(missing))
-    k, d = _check_arrays(arrays)
     parameters = {
         name: math.inf if value == "inf" else value for name, value in dict(header["parameters"]).items()
     }
     if "init" in arrays:
         parameters["init"] = arrays["init"]
-    model = _estimator(header["estimator"])(**parameters)
+    estimator: Any = _estimator(header["estimator"])
+    model = estimator(**parameters)
 
-    state = vars(model)
-    state.update((_attribute(name), arrays[name]) for name in _ARRAYS if name in arrays)
-    state.update((f"{name}_", kind(fitted[name])) for name, kind in _SCALARS.items() if name in fitted)
+    attributes = _attributes(model)
+    if "labels" not in arrays:
+        del attributes["labels_"]
+    for name, kind in attributes.items():
+        entry = name.strip("_")
+        setattr(model, name, arrays[entry] if isinstance(kind, str) else kind(fitted[entry]))
+    axes = {name.strip("_"): kind for name, kind in attributes.items() if isinstance(kind, str)}
+    k, d = _check_arrays(arrays, axes | _SCALING)
     model.objective_history_ = model.objective_history_.tolist()
     model.n_features_in_, model._n_features_out = d, k
-    if "events" in fitted:
+    if "events_" in attributes:
         model.n_clusters_ = k
         model.events_ = [Event(at, kind, float(size), count) for at, kind, size, count in fitted["events"]]
     if names is not None:
@@ -220,10 +218,10 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     return model
 
 
-def _check_arrays(arrays: dict[str, np.ndarray]) -> tuple[int, int]:
+def _check_arrays(arrays: dict[str, np.ndarray], layout: dict[str, str]) -> tuple[int, int]:
     """The numbers of clusters and of features, on which all arrays must agree."""
     sizes: dict[str, int] = {}
-    for name, axes in (_ARRAYS | _SCALING).items():
+    for name, axes in layout.items():
         if (array := arrays.get(name)) is None:
             continue
         if array.ndim != len(axes) or any(

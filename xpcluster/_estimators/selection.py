@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,18 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 
 from .._centroid.merge_down import merge_down
-from .._centroid.records import Solution, Stopping
+from .._centroid.model import SoftModel
+from .._rows.results import labels_of
 from .._rows.rows import Rows
 from .._rows.sampling import random_indices
 from .._scores.groups import without_absent
-from .._scores.scoring import SCORES, Partition
+from .._scores.merit import BicScorer
+from .._scores.scoring import SCORES, FuzzyFit, Partition
+from .._validation.metrics import METRICS, ROW_METRICS, canonical_name
 from .._validation.parameters import check_choice, check_integer, make_generator
-from .._validation.partitions import METRICS, open_partition
-from .base import CenterEstimator
-from .fuzzy_cmeans import FuzzyCMeans
+from .._validation.partitions import open_partition
+from .base import CenterEstimator, open_fit
+from .fuzzy import FuzzyEstimator
 from .isodata import Reshaping
 
 _SAMPLED_VALUES = 2**22  # of a Dask array, to score on
@@ -129,7 +133,7 @@ def select_k(
         raise TypeError("select_k's scores need dense rows. Reduce X first, for example with TruncatedSVD.")
     ks = _read_k_values(k_values)
     check_integer("sample_size", sample_size, 1, None)
-    fuzzy, also = isinstance(estimator, FuzzyCMeans), [also] if isinstance(also, str) else list(also)
+    fuzzy, also = isinstance(estimator, FuzzyEstimator), [also] if isinstance(also, str) else list(also)
     offered = [name for name, score in SCORES.items() if fuzzy or not score.fuzzy]
     for parameter, name in [("criterion", criterion), *(("also", each) for each in also)]:
         check_choice(f"For {type(estimator).__name__}, {parameter}", name, offered)
@@ -166,40 +170,36 @@ class _Board:
         return self._winner
 
 
-def _merge_down(model: CenterEstimator, X: Any, ks: list[int], sample_weight: Any, board: _Board) -> Any:
-    given = model.get_params()
-
-    def search(rows: Rows, rng: np.random.Generator) -> Solution:
-        solution, unit = model._best_of_restarts(rows, rng), rows.objective_unit
-        tol = model.tol / max(unit, 1e-308) if model.stop_on == "objective" else model.tol
-        metric, seed = METRICS[model.metric][1], int(rng.integers(2**63))
+def _merge_down(estimator: CenterEstimator, X: Any, ks: list[int], sample_weight: Any, board: _Board) -> Any:
+    given = estimator.get_params()
+    with open_fit(estimator.set_params(n_clusters=ks[-1]), X, sample_weight) as fit:
+        rows, solution = fit.training, fit.best_of_restarts()
+        metric, seed = str(METRICS[rows.space.metric].distance), int(fit.rng.integers(2**63))
         # Scores need each row's label at hand, which Dask does not keep.
-        scored = rows if rows.remembers else _sample_in_memory(rows, rng)
+        scored = rows if rows.remembers else _sample_in_memory(rows, fit.rng)
+        scorer = cache(partial(BicScorer, scored))
         if SCORES[board.names[0]].fuzzy:
-            model.set_params(m=solution.m)  # these scores compare only at one m
+            estimator.set_params(m=solution.m)  # these scores compare only at one m
         for k in reversed(ks):
             if k < ks[-1]:
-                model.n_clusters, start = k, merge_down(rows, solution.clusters.centers, k)
-                solution = model._solve(rows, start, Stopping(model.max_iter, tol, model.stop_on), rng)
-            objective = solution.clusters.objective
-            labels = model._label(scored, solution.clusters.centers, solution, objective)[0]
-            partition = Partition(
-                scored,
-                without_absent(scored, labels),
-                k,
-                metric,
-                board.sample_size,
-                seed,
-                solution,
-                rows.mass,
-            )
-            facts = {} if solution.m is None else {"m": solution.m}
-            board.add(k, partition, solution, objective=objective * unit, **facts)
-        model.set_params(**{**given, "n_clusters": board.best_k})
-        return board.winner()
-
-    model.n_clusters = ks[-1]
-    return model._fit(X, sample_weight, search)
+                estimator.n_clusters = k
+                solution = fit.run_from(merge_down(rows, solution, k))
+            model, clusters = solution.model, solution.clusters
+            labelled = scored is rows and bool(clusters.labels)
+            codes = without_absent(scored, labels_of(rows, clusters) if labelled else model.labels(scored))
+            partition = Partition(scored, codes, k, metric, board.sample_size, seed, scorer)
+            facts = {"objective": clusters.objective * rows.objective_unit}
+            if isinstance(model, SoftModel):
+                partition.fuzzy = FuzzyFit(
+                    model.memberships(scored), model.centers, clusters.objective / rows.mass
+                )
+                facts["m"] = model.m
+            elif labelled and rows.space.metric == "euclidean":
+                partition.means = clusters.means
+            board.add(k, partition, solution, **facts)
+        estimator.set_params(**{**given, "n_clusters": board.best_k})
+        fit.store(board.winner())
+    return estimator
 
 
 def _sample_in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
@@ -211,13 +211,14 @@ def _fit_each(estimator: Any, X: Any, ks: list[int], sample_weight: Any, board: 
     if sample_weight is not None:
         raise ValueError("sample_weight needs one of xpcluster's KMeans, FuzzyCMeans and GustafsonKessel.")
     parameters = estimator.get_params()
-    metric = parameters.get("metric", "euclidean")
-    check_choice("For select_k, the estimator's metric", metric, METRICS)
+    metric = canonical_name(parameters.get("metric", "euclidean"))
+    check_choice("For select_k, the estimator's metric", metric, ROW_METRICS)
     seed = int(make_generator(parameters.get("random_state")).integers(2**63))
     for k in reversed(ks):
         model = clone(estimator).set_params(n_clusters=k)
         with open_partition(X, model.fit_predict(X), metric, scorable=False) as (rows, codes, found, _):
-            board.add(k, Partition(rows, codes, found, METRICS[metric][1], board.sample_size, seed), model)
+            distance, scorer = str(METRICS[metric].distance), partial(BicScorer, rows)
+            board.add(k, Partition(rows, codes, found, distance, board.sample_size, seed, scorer), model)
     return board.winner()
 
 

@@ -1,7 +1,7 @@
-"""Looking rows over during a pass that is made anyway.
+"""Looking new rows over during the one pass of a prediction, where a pass of its own would cost 15%.
 
-Most data is ordinary, so work starts on the guess that it is. The first sign of anything else raises
-`Unusual`, and the caller starts again by way of `validate`, which spends passes to find out what is wrong.
+At the first sign of anything but ordinary values the pass raises `Unusual`, and the caller validates the
+rows as a fit does before it tries again.
 """
 
 from collections.abc import Iterator
@@ -20,8 +20,8 @@ class Unusual(Exception):
     """Some rows are not finite, are too large or too tiny to square, or have no direction."""
 
 
-def check(x: Array, engine: Engine, space: Space) -> Array:
-    """`x`, which holds rows in the working space, if they are ordinary."""
+def _check(x: Array, engine: Engine, space: Space) -> None:
+    """Raise unless these rows of the working space are ordinary."""
     tiny, huge = SAFE[space.dtype]
     largest, nonzero, too_tiny = to_host(engine.magnitudes(x, tiny)).tolist()
     if not largest <= huge or 8 * too_tiny > nonzero:
@@ -31,7 +31,6 @@ def check(x: Array, engine: Engine, space: Space) -> Array:
         origin = xp.zeros((1, x.shape[1]), dtype=x.dtype, device=device(home))
         if to_host(xp.min(engine.nearest(origin).run(x)[1])) < 0.999:
             raise Unusual
-    return x
 
 
 class CheckedBlock:
@@ -44,5 +43,5 @@ class CheckedBlock:
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
         for tile in self._block.tiles(max(width, self._width)):
-            check(tile.x, self._engine, self._space)
+            _check(tile.x, self._engine, self._space)
             yield tile

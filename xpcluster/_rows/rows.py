@@ -29,7 +29,7 @@ from .._xp import (
     true_first,
 )
 from .blocks import cut
-from .checking import CheckedBlock, check
+from .checking import CheckedBlock
 from .threads import run_all, serial_blas, thread_count
 
 T = TypeVar("T")
@@ -64,7 +64,6 @@ class Rows:
     effort: int = 1  # about how many hard passes one of the fit's own costs; it too sizes the blocks
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, np.ndarray] | None = None  # the first rows, already in that space
-    memo: dict[str, Any] = field(default_factory=dict, init=False)  # what is known from earlier passes
     known: Known = field(default_factory=Known, init=False)
     _assignments: dict[int, Assignment] = field(default_factory=dict, init=False)  # by each block's start
 
@@ -210,8 +209,7 @@ class Rows:
     def take(self, indices: Array) -> Array:
         """The rows at `indices`, dense and in the working space."""
         raw = self.raw(indices)
-        points = self.transform(raw.dense() if isinstance(raw, Csr) else raw)
-        return check(points, self.engine, self.space) if self.unchecked else points
+        return self.transform(raw.dense() if isinstance(raw, Csr) else raw)
 
     def transform(self, points: Array) -> Array:
         """Points in the data's units, from any backend, as centres for these rows."""
@@ -220,7 +218,8 @@ class Rows:
 
     def transform_centers(self, centers: Array) -> Array:
         """Reported centres, from any backend, in the working space. They may not be mapped as rows are."""
-        return self.but(space=self.space.for_centers()).transform(centers)
+        with self._repeatable():
+            return self.engine.prepare(like(centers, self.home), self.space.for_centers(), None)
 
     def inverse_transform(self, centers: Array) -> Array:
         """Centres in the data's units."""
@@ -248,9 +247,7 @@ class Rows:
         """A copy of the present rows at `indices`, with their own weights unless others are given."""
         if weight is None and self.weight is not None:
             weight = self.gather(self.weight, indices)
-        rows = self._in_memory(self.raw(indices), self.space, weight)
-        rows.unchecked = self.unchecked
-        return rows.for_many_passes()
+        return self._in_memory(self.raw(indices), self.space, weight).for_many_passes()
 
     def for_many_passes(self) -> Self:
         """These rows, of which as many as memory allows are mapped to the working space once and for all."""
@@ -260,7 +257,7 @@ class Rows:
         count = min(n, (_MAPPED_BYTES + self.values.nbytes // 4) // (d * dtype.itemsize))
         first = self.but(values=self.values[:count], n_clusters=1)
         (table,) = first.map(Mapper(lambda x: (x,), 0), first.empty(dtype.name, d))
-        return self.but(mapped=(self.space, table), unchecked=self.unchecked and count < n)
+        return self.but(mapped=(self.space, table))
 
     def of_points(self, points: Array, weight: np.ndarray) -> "Rows":
         """Weighted points of the working space, as rows of their own."""

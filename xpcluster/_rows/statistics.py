@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.contract import Step, Sums, Tile, over_tiles
-from .._xp import Array, like, row_sums, segment_sums, to_host, widen
-from .medians import medians
+from .._kernels.contract import Mapper, Step, Sums, Tile, over_tiles
+from .._xp import Array, like, segment_sums, to_host, widen
 from .rows import Rows
 from .threads import serial_blas
 
@@ -34,22 +33,12 @@ class Clusters(NamedTuple):
 
 
 def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
-    """Give each row to its nearest centre."""
-    rows.memo.pop("assigned", None)
+    """Give each row to its nearest centre. Under cityblock no offsets are summed, so the means stay put."""
 
-    clusters = _gather(
-        rows,
-        centers,
-        lambda step: rows.reassign(rows.engine.hard_step(centers, step)),
-        by_feature,
-        by_feature,
-    )
-    if rows.space.metric == "cityblock":
-        middles = medians(rows, centers, clusters.labels)
-        shift = to_host(row_sums(widen(middles - centers) ** 2)).astype(np.float64)
-        clusters = clusters._replace(means=middles, shift=shift)
-    rows.memo["assigned"] = clusters
-    return clusters
+    def run(step: Step) -> tuple[Sums, tuple[Array, ...]]:
+        return rows.reassign(rows.engine.hard_step(centers, step))
+
+    return _gather(rows, centers, run, by_feature, by_feature)
 
 
 def share(rows: Rows, centers: Array, m: float, by_feature: bool = False) -> Clusters:
@@ -172,12 +161,12 @@ def extent(rows: Rows) -> tuple[Array, Array]:
     return rows.reduce(over_tiles(rows.engine.extent, merge, width), merge)
 
 
-def membership_change(rows: Rows, before: Array, after: Array, m: float) -> float:
-    """The largest change in any membership of a present row between two sets of centres."""
-    xp, old, new = rows.xp, rows.engine.memberships(before, m), rows.engine.memberships(after, m)
+def largest_change(rows: Rows, before: Mapper, after: Mapper) -> float:
+    """The largest difference between two passes' values for a present row."""
+    xp = rows.xp
 
     def largest(tile: Tile) -> Array:
-        change = xp.abs(new.run(tile.x)[0] - old.run(tile.x)[0])
+        change = xp.abs(after.run(tile.x)[0] - before.run(tile.x)[0])
         return xp.max(change if tile.weight is None else xp.where(tile.weight[:, None] > 0, change, 0.0))
 
-    return float(to_host(rows.reduce(over_tiles(largest, xp.maximum, 3 * new.width), xp.maximum)))
+    return float(to_host(rows.reduce(over_tiles(largest, xp.maximum, 3 * after.width), xp.maximum)))

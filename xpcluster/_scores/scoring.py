@@ -8,13 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._centroid.records import Solution
 from .._kernels.contract import Mapper
-from .._rows import ellipsoids
 from .._rows.rows import Rows
 from .._xp import Array
 from . import groups, validity
-from .merit import judge_of
+from .merit import BicScorer
+
+
+class FuzzyFit(NamedTuple):
+    """What the fuzzy scores need of a fit."""
+
+    memberships: Mapper
+    centers: Array
+    mean_objective: float  # for each unit of weight
 
 
 @dataclass
@@ -27,14 +33,13 @@ class Partition:
     metric: str  # of the silhouette
     sample_size: int | None  # of the silhouette
     seed: int  # of that sample
-    solution: Solution | None = None
-    mass: float = 1.0  # of the rows that `solution` was fitted to
+    scorer: Callable[[], BicScorer]  # of these rows; it takes passes to make, so partitions share one
+    means: Array | None = None  # of the groups, if they are known
+    fuzzy: FuzzyFit | None = None
 
     @cached_property
     def described(self) -> groups.Groups:
-        assigned = self.rows.memo.get("assigned")
-        known = self.solution and assigned is self.solution.clusters and self.rows.space.metric == "euclidean"
-        return groups.describe(self.rows, self.codes, self.k, assigned.means if known and assigned else None)
+        return groups.describe(self.rows, self.codes, self.k, self.means)
 
     @cached_property
     def silhouettes(self) -> tuple[Array, groups.Members]:
@@ -43,13 +48,10 @@ class Partition:
             listed = groups.thin(listed, self.sample_size, np.random.default_rng(self.seed))
         return validity.silhouettes(self.rows, listed, self.metric), listed
 
-    @cached_property
+    @property
     def memberships(self) -> Mapper:
-        assert self.solution is not None and self.solution.m is not None  # noqa: PT018
-        centers, m, shapes = self.solution.clusters.centers, self.solution.m, self.solution.shapes
-        if shapes:
-            return ellipsoids.memberships(self.rows, centers, shapes[0], m)
-        return self.rows.engine.memberships(centers, m)
+        assert self.fuzzy is not None
+        return self.fuzzy.memberships
 
     def score(self, name: str) -> float:
         """NaN where the score is undefined: most need two clusters, and more rows than clusters."""
@@ -58,7 +60,7 @@ class Partition:
 
 
 def _merit(p: Partition) -> float:
-    return judge_of(p.rows).of_groups(p.described, p.codes)
+    return p.scorer().of_groups(p.described, p.codes)
 
 
 def _calinski_harabasz(p: Partition) -> float:
@@ -71,8 +73,8 @@ def _fuzzy_silhouette(p: Partition) -> float:
 
 
 def _xie_beni(p: Partition) -> float:
-    assert p.solution is not None
-    return validity.xie_beni(p.rows, p.solution.clusters.objective / p.mass, p.solution.clusters.centers)
+    assert p.fuzzy is not None
+    return validity.xie_beni(p.rows, p.fuzzy.mean_objective, p.fuzzy.centers)
 
 
 class Score(NamedTuple):

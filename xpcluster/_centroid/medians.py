@@ -1,31 +1,42 @@
-"""Each cluster's weighted median of each feature: its centre under the cityblock metric."""
+"""K-medians: under the cityblock metric, a cluster's centre is its weighted median of each feature."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._kernels.contract import Mapper
-from .._xp import Array, namespace, spans, take_rows, to_host
-from .rows import Rows
-from .threads import checkpoint, run_all, thread_count
+from .._rows.rows import Rows
+from .._rows.statistics import assign
+from .._rows.threads import checkpoint, run_all, thread_count
+from .._xp import Array, namespace, row_sums, spans, take_rows, to_host, widen
+from .model import Model, Update
 
 
-def medians(rows: Rows, centers: Array, parts: tuple[Array, ...]) -> Array:
-    """The medians of the clusters that the last hard step made. One that has no rows keeps its centre.
+@dataclass(frozen=True, eq=False)
+class Medians(Model):
+    partition: np.ndarray | None = None  # the labels of which `centers` are the medians, if that is known
 
-    Features are copied out a few at a time, and only clusters whose rows changed are sorted again.
-    """
-    if not rows.remembers:
-        raise ValueError(
-            "Medians need the rows in one place. With a Dask array, set max_samples for 'cityblock'."
-        )
+    def step(self, rows: Rows) -> Update:
+        if not rows.remembers:
+            raise ValueError(
+                "Medians need the rows in one place. With a Dask array, set max_samples for 'cityblock'."
+            )
+        clusters, k = assign(rows, self.centers), self.centers.shape[0]
+        labels = to_host(rows.xp.concat(clusters.labels))
+        if rows.weight is not None:
+            labels = np.where(to_host(rows.weight > 0), labels, k)
+        stale = np.full(k + 1, self.partition is None)
+        if self.partition is not None:
+            moved = self.partition != labels
+            stale[self.partition[moved]] = stale[labels[moved]] = True
+        medians = _medians(rows, labels, self.centers, stale)
+        shift = to_host(row_sums(widen(medians - self.centers) ** 2)).astype(np.float64)
+        return Update(self, clusters._replace(means=medians, shift=shift), Medians(medians, labels))
+
+
+def _medians(rows: Rows, labels: np.ndarray, centers: Array, stale: np.ndarray) -> Array:
+    """`centers`, with the medians for the `stale` clusters that have rows. Features are sorted in turns."""
     xp, (n, d), k = rows.xp, rows.shape, centers.shape[0]
-    labels = to_host(xp.concat(parts))
-    if rows.weight is not None:
-        labels = np.where(to_host(rows.weight > 0), labels, k)
-    earlier, known = rows.memo.get("medians", (None, centers[:0, :]))
-    stale = np.ones(k + 1, bool)
-    if known.shape[0] == k:
-        stale[:], moved = False, earlier != labels
-        stale[earlier[moved]] = stale[labels[moved]] = True
     order = np.argsort(labels.astype(np.min_scalar_type(k)), kind="stable")
     members = np.split(order, np.cumsum(np.bincount(labels, minlength=k + 1)))[:k]
 
@@ -36,16 +47,14 @@ def medians(rows: Rows, centers: Array, parts: tuple[Array, ...]) -> Array:
         def of_cluster(j: int) -> Array:
             checkpoint()
             if not (len(members[j]) and stale[j]):
-                return (known if len(members[j]) else centers)[j, span]
+                return centers[j, span]
             weight = None if rows.weight is None else take_rows(rows.weight, members[j])
             return _median(take_rows(columns, members[j]).T, weight)
 
         on_threads = isinstance(columns, np.ndarray) and n * width > 2**16
         return xp.stack(run_all(of_cluster, range(k), thread_count() if on_threads else 1))
 
-    result = xp.concat([of_features(span) for span in spans(0, d, _at_a_time(rows))], axis=1)
-    rows.memo["medians"] = labels, result
-    return result
+    return xp.concat([of_features(span) for span in spans(0, d, _at_a_time(rows))], axis=1)
 
 
 def _at_a_time(rows: Rows) -> int:
