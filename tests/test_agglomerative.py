@@ -68,6 +68,35 @@ def test_precomputed_distances_and_bad_parameters():
         xc.AgglomerativeClustering(41).fit(X)
 
 
+def test_scikit_learns_other_keywords():
+    X, truth = groups(40)
+    keywords = {"memory": None, "compute_full_tree": True, "compute_distances": True, "connectivity": None}
+    assert_same_partition(xc.AgglomerativeClustering(4, **keywords).fit_predict(X), truth)
+    with pytest.raises(ValueError, match="connectivity must be None"):
+        xc.AgglomerativeClustering(connectivity=np.eye(40)).fit(X)
+
+
+@pytest.mark.parametrize(
+    "metric", ["canberra", lambda u, v: np.abs(u - v).sum()], ids=["SciPy's", "function"]
+)
+def test_delegated_metrics_on_unsigned_rows(metric):
+    X = np.random.default_rng(0).integers(1, 256, (30, 40), np.uint8)
+    model = xc.AgglomerativeClustering(metric=metric, linkage="average").fit(X)
+    assert_close(model.distances_, scipy_hierarchy.linkage(X, "average", metric)[:, 2])
+    found = xc.LocalOutlierFactor(4, metric=metric).fit(X).kneighbors()[0]
+    assert_close(found, np.sort(squareform(pdist(X.astype(float), metric)))[:, 1:5])
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("scale", [1e307, 1e-300])
+def test_angles_at_extreme_scales(metric, scale):
+    X = np.random.default_rng(0).uniform(-17, 17, (40, 4))
+    model = xc.AgglomerativeClustering(4, metric=metric, linkage="average")
+    assert np.array_equal(model.fit_predict(X * scale), model.fit_predict(X))
+    scores = [xc.LocalOutlierFactor(5, metric=metric).fit(x).negative_outlier_factor_ for x in (X * scale, X)]
+    assert_close(*scores)
+
+
 def test_a_gpu_gets_host_rows_only_if_it_can_hold_them(cupy, monkeypatch):
     X, truth = groups(40)
     model = xc.AgglomerativeClustering(4, device="cuda").fit(X)

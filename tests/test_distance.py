@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 from scipy.spatial import distance as scipy_distance
 
+from xpcluster import _progress, distance
 from xpcluster._pairwise import executor
-from xpcluster._validation.metrics import METRICS
+from xpcluster._validation.metrics import METRICS, canonical_name
 from xpcluster._xp import namespace, to_host
 from xpcluster.distance import cdist, pdist
 
 from .pairwise import jax_on_its_default_engine  # noqa: F401
 from .support import assert_close, run_python
 
-every_metric = pytest.mark.parametrize("metric", list(METRICS))
+FROM_SCIPY = [name for name, info in METRICS.items() if info.from_scipy]
+every_metric = pytest.mark.parametrize("metric", [name for name in METRICS if name not in FROM_SCIPY])
 
 
 def table(n, d, metric="euclidean", seed=0):
@@ -66,6 +68,79 @@ def test_a_callable_gets_rows_and_keywords(backend):
     assert_close(on(backend, pdist, X, metric=metric, times=2), scipy_distance.pdist(X, metric, times=2))
     expected = scipy_distance.cdist(X, X[:2], metric, times=2)
     assert_close(on(backend, cdist, X, X[:2], metric=metric, times=2), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint64])
+def test_a_callable_sees_no_integer_wrap(backend, dtype):
+    def metric(u, v):
+        return namespace(u).sum((u - v) ** 2)
+
+    X = np.array([[1, 2], [4, 106]], dtype)
+    assert on(backend, pdist, X, metric=metric).tolist() == [9 + 104**2]
+    assert on(backend, cdist, X[:1], X, metric=metric).tolist() == [[0, 9 + 104**2]]
+
+
+def test_a_callable_compares_text_and_booleans():
+    words = [["a"], ["abc"], ["abcdef"]]
+    assert pdist(words, lambda u, v: len(v[0]) - len(u[0])).tolist() == [2, 5, 3]
+    assert cdist(words[:1], words, lambda u, v: len(v[0]) - len(u[0])).tolist() == [[0, 2, 5]]
+    assert pdist([[True, False], [False, True]], lambda u, v: sum(u ^ v)).tolist() == [2]
+
+
+@pytest.mark.parametrize("metric", FROM_SCIPY)
+def test_scipys_other_metrics(metric):
+    X = np.abs(table(500, 12))
+    X = X if metric in ("braycurtis", "canberra", "jensenshannon") else X > 0.3
+    options = {key: np.arange(1.0, 13) for key in METRICS[metric].keywords}
+    assert_close(pdist(X, metric, **options), scipy_distance.pdist(X, metric, **options))
+    assert_close(cdist(X[:9], X, metric), scipy_distance.cdist(X[:9], X, metric))
+
+
+def test_every_alias_of_scipys_means_the_same():
+    for alias, info in scipy_distance._METRIC_ALIAS.items():
+        assert canonical_name(alias.upper()) == info.canonical_name or alias in (
+            "kulczynski1",
+            "sokalmichener",
+        )
+
+
+def test_scipys_other_names_take_any_backend(backend):
+    condensed = backend.array(np.array([1.0, 2, 3]))
+    square = distance.squareform(condensed)
+    assert square.device == condensed.device
+    assert to_host(square).tolist() == [[0, 1, 2], [1, 0, 3], [2, 3, 0]]
+    assert distance.euclidean([0, 3], [4, 0]) == 5
+    assert not hasattr(distance, "square_form")
+
+
+def test_rows_on_a_device_are_not_handed_to_scipy(strict):
+    with pytest.raises(ValueError, match="needs X on the host"):
+        pdist(strict.asarray(table(4, 2)), "canberra", engine="array-api")
+
+
+def test_a_job_of_minutes_says_so_before_it_starts(monkeypatch, caplog):
+    X, unannounced = table(80, 2), []
+
+    def metric(u, v):
+        unannounced.append(not caplog.records)
+        return 1.0
+
+    pdist(X, metric)
+    monkeypatch.setattr(_progress, "LONG", 0)
+    pdist(X, metric, verbose=False)
+    assert not caplog.records
+    unannounced.clear()
+    pdist(X, metric)
+    assert len(caplog.records) == 1
+    assert "all pairs of rows will take about" in caplog.text
+    assert sum(unannounced) < 2 * len(X)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_angles_ignore_each_rows_own_scale(backend, metric):
+    X = table(6, 4)
+    scales = 10.0 ** np.array([307, -300, 0, 160, -170, 20])
+    assert_close(on(backend, pdist, X * scales[:, None], metric=metric), scipy_distance.pdist(X, metric))
 
 
 @pytest.mark.parametrize("engine", ["auto", "array-api"])

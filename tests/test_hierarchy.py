@@ -87,6 +87,38 @@ def test_a_callable_metric_and_optimal_ordering():
     assert_close(linkage(X, "average", lambda u, v: abs(u - v).max(), optimal_ordering=True), expected)
 
 
+@pytest.mark.parametrize("scale", [1, 2.0**40, 2.0**-200])
+def test_leaves_are_ordered_at_any_scale(scale):
+    X = groups(25, 3, spread=1)[0]
+    expected = scipy_hierarchy.linkage(X, "ward", optimal_ordering=True) * [1, 1, scale, 1]
+    assert_close(linkage(X * scale, "ward", optimal_ordering=True), expected)
+    assert_close(xc.hierarchy.optimal_leaf_ordering(linkage(X * scale, "ward"), pdist(X) * scale), expected)
+
+
+def test_leaf_ordering_beyond_memory_is_refused_before_any_distance():
+    with pytest.raises(MemoryError, match="Do without optimal_ordering"):
+        linkage(np.zeros((4_000_000, 1)), "single", pytest.fail, optimal_ordering=True)
+
+
+def test_scipys_everyday_names(backend):
+    X = groups(30, 3, spread=1)[0]
+    given, Z = backend.array(X), scipy_hierarchy.ward(X)
+    tree = backend.array(Z)
+    for name, ours, theirs in [
+        *((method, (given,), (X,)) for method in ("ward", "average", "median")),
+        ("fclusterdata", (given, 3, "maxclust", "cityblock"), (X, 3, "maxclust", "cityblock")),
+        *(("cut_tree", (tree, *cuts), (Z, *cuts)) for cuts in [(), (4,), ([2, 7],), (None, [Z[9, 2], 99])]),
+        ("leaves_list", (tree,), (Z,)),
+        ("maxdists", (tree,), (Z,)),
+    ]:
+        found = getattr(xc.hierarchy, name)(*ours)
+        assert found.device == given.device
+        assert_close(found, getattr(scipy_hierarchy, name)(*theirs))
+    assert xc.hierarchy.dendrogram(tree, no_plot=True) == scipy_hierarchy.dendrogram(Z, no_plot=True)
+    with pytest.raises(ValueError, match="from 1 to the 30 rows"):
+        xc.hierarchy.cut_tree(tree, 31)
+
+
 @pytest.mark.parametrize("engine", ["auto", "array-api"])
 def test_rs_trees_and_cuts(data, engine):
     for case in json.loads((data / "reference" / "r_hclust_cases.json").read_text()):

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import sklearn.metrics
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
+from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
 from xpcluster import metrics
-from xpcluster._scores import groups as grouping
 from xpcluster._xp import to_host
 
 from . import reference
@@ -43,7 +44,9 @@ def test_scores_equal_scikit_learn(on, n, d, k, dtype):
     assert_close(samples, sklearn.metrics.silhouette_samples(X.astype(float), labels), atol=tolerance)
 
 
-@pytest.mark.parametrize("metric", ["manhattan", "sqeuclidean", "cosine", "correlation"])
+@pytest.mark.parametrize(
+    "metric", ["manhattan", "sqeuclidean", "cosine", "correlation", "chebyshev", "seuclidean"]
+)
 def test_silhouette_metrics(on, metric):
     X, truth = groups(150, 5, spread=1)
     expected = sklearn.metrics.silhouette_samples(X, truth, metric=metric)
@@ -58,7 +61,25 @@ def test_other_metrics_go_to_scikit_learn(strict):
     assert_close(metrics.silhouette_samples(X, labels, metric="minkowski", p=3)[:80], expected)
     assert metrics.silhouette_score(table, labels, metric="precomputed") == pytest.approx(expected.mean())
     with pytest.raises(ValueError, match="needs X on the host"):
-        metrics.silhouette_score(strict.asarray(X), truth, metric="chebyshev")
+        metrics.silhouette_score(strict.asarray(X), truth, metric="nan_euclidean")
+
+
+@pytest.mark.parametrize(
+    "metric", ["canberra", lambda u, v: np.abs(u - v).max()], ids=["SciPy's", "function"]
+)
+def test_delegated_metrics_on_unsigned_rows(metric):
+    X, labels = np.random.default_rng(0).integers(1, 256, (40, 3), np.uint8), np.arange(40) % 3
+    table = cdist(X.astype(float), X.astype(float), metric)
+    expected = sklearn.metrics.silhouette_samples(table, labels, metric="precomputed")
+    assert_close(metrics.silhouette_samples(X, labels, metric=metric), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("scale", [1e300, 1e-300])
+def test_angles_at_extreme_scales(metric, scale):
+    X, truth = groups(60, 5, spread=1)
+    expected = sklearn.metrics.silhouette_samples(X, truth, metric=metric)
+    assert_close(metrics.silhouette_samples(X * scale, truth, metric=metric), expected, atol=1e-10)
 
 
 def test_label_minus_one_is_left_out(on):
@@ -129,13 +150,13 @@ def test_samples_ignore_the_backend(on):
 
 
 @pytest.mark.parametrize("k", [4, 6000])
-def test_the_silhouette_needs_little_memory_and_ignores_threads(monkeypatch, k):
+def test_the_silhouette_needs_little_memory_and_ignores_threads(k):
     X, truth = groups(12_000, 2, k, dtype=np.float32)
     expected = metrics.silhouette_samples(X, truth)
-    monkeypatch.setattr(grouping, "thread_count", lambda: 1)
     tracemalloc.start()
     try:
-        np.testing.assert_array_equal(metrics.silhouette_samples(X, truth), expected)
+        with threadpool_limits(1):
+            np.testing.assert_array_equal(metrics.silhouette_samples(X, truth), expected)
         assert tracemalloc.get_traced_memory()[1] < 40e6
     finally:
         tracemalloc.stop()

@@ -61,6 +61,9 @@ def test_scikit_learns_scores_and_verdicts(backend, options):
     ]:
         assert_close(found[0], expected[0])
         assert np.array_equal(to_host(found[1]), expected[1])
+    assert ours.effective_metric_ == theirs.effective_metric_.replace("manhattan", "cityblock")
+    for mode in ("connectivity", "distance"):
+        assert_close(*(each.kneighbors_graph(new, mode=mode).toarray() for each in (ours, theirs)))
     verdicts = backend.call(ours.set_params(novelty=False).fit_predict, X)
     assert np.array_equal(verdicts, theirs.set_params(novelty=False).fit_predict(X))
 

@@ -1,5 +1,6 @@
-"""The progress bar."""
+"""The progress bar, and the notice of a long wait."""
 
+import logging
 import sys
 import threading
 import time
@@ -7,7 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-PATIENCE = 2.0  # seconds
+PATIENCE = 2.0  # seconds before a bar appears
+LONG = 90.0  # seconds of work that are announced beforehand
+
+
+def announce(seconds: float, job: str, advice: str) -> None:
+    """Say that a job will take minutes, if it will. That is logged, so a script's log gets it too."""
+    if seconds >= LONG:
+        wait = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+        logging.getLogger("xpcluster").warning("%s will take about %s or more. %s", job, wait, advice)
 
 
 class Progress:

@@ -1,4 +1,4 @@
-"""Scores of a clustering, for arrays of any supported library.
+"""Scores of a clustering, for arrays of any supported library and for sparse rows.
 
 A row whose label is -1, or whose memberships are NaN, is left out of every score. No score builds an n-by-n
 matrix, and all are right at any offset and scale of the data.
@@ -14,7 +14,7 @@ from ._rows.rows import Rows
 from ._scores import groups, validity
 from ._validation.inputs import read_table
 from ._validation.labels import check_length, encode, read_labels
-from ._validation.metrics import METRICS, ROW_METRICS, canonical_name
+from ._validation.metrics import METRICS, canonical_name
 from ._validation.parameters import check_integer, check_number, make_generator
 from ._validation.partitions import (
     leave_out,
@@ -43,12 +43,13 @@ def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **kwds
 
     Parameters
     ----------
-    X : array or data frame of shape (n_samples, n_features)
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
     labels : array of shape (n_samples,)
     metric : str or callable, default="euclidean"
-        ``"euclidean"``, ``"cityblock"``, ``"sqeuclidean"``, ``"cosine"`` and ``"correlation"`` run on any
-        backend, the last three in time linear in the rows. Any other metric of scikit-learn, including
-        ``"precomputed"``, is passed to it with `kwds`, and needs X on the host.
+        A metric of `xpcluster.distance.pdist`, with `kwds` as its keywords. ``"sqeuclidean"``, ``"cosine"``
+        and ``"correlation"`` take time linear in the rows. Sparse rows take ``"euclidean"``,
+        ``"sqeuclidean"``, ``"cityblock"`` and ``"cosine"``. Any other metric of scikit-learn, including
+        ``"precomputed"``, is passed to it, and needs X on the host.
 
     Returns
     -------
@@ -215,10 +216,12 @@ def _sample(codes: Array, k: int, sample_size: int | None, random_state: Any) ->
 
 
 def _silhouettes(rows: Rows, listed: groups.Members, metric: Any, kwds: dict[str, Any]) -> Array:
-    if (metric := canonical_name(metric)) in ROW_METRICS and not kwds.keys() - {"n_jobs"}:
-        return validity.silhouettes(rows, listed, METRICS[metric].distance)
+    metric = canonical_name(metric)
+    if callable(metric) or (isinstance(metric, str) and metric in METRICS):
+        options = {key: value for key, value in kwds.items() if key not in ("n_jobs", "working_memory")}
+        return validity.silhouettes(rows, listed, metric, **options)
     if not isinstance(rows.values, np.ndarray):
-        raise ValueError(f"metric={metric!r} needs X on the host. On a device use one of {ROW_METRICS}.")
+        raise ValueError(f"scikit-learn measures metric={metric!r}, so it needs X on the host, and dense.")
     from sklearn.metrics import silhouette_samples
 
     order = np.argsort(listed.indices)

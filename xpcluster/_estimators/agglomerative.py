@@ -7,6 +7,7 @@ from sklearn.base import ClusterMixin
 
 from .._centroid.numbering import stable_order
 from .._pairwise import trees
+from .._pairwise.delegated import DelegatedMetric, is_delegated
 from .._pairwise.linkage import cut, means
 from .._validation.metrics import read_metric
 from .._validation.parameters import check_integer, check_number
@@ -34,6 +35,10 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
         ``"array-api"`` uses no fused kernels.
     verbose : bool, optional
         Show a progress bar. By default one appears after two seconds, in a terminal or a notebook.
+    memory, compute_full_tree, compute_distances : ignored
+        They let code for scikit-learn run unchanged. The whole tree is always built, with its distances.
+    connectivity : None
+        Merges cannot be confined to a graph, so anything else is refused.
 
     Attributes
     ----------
@@ -46,6 +51,8 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
         The same tree in scikit-learn's form.
     n_leaves_ : int
         The leaves are the rows that were not omitted, in their order.
+    n_connected_components_ : int
+        Always 1.
     engine_ : str
     n_features_in_ : int
     feature_names_in_ : array of str
@@ -67,10 +74,23 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
         device: str | None = None,
         engine: str = "auto",
         verbose: bool | None = None,
+        memory: Any = None,
+        connectivity: None = None,
+        compute_full_tree: bool | str = "auto",
+        compute_distances: bool = False,
     ) -> None:
-        self.n_clusters, self.metric, self.linkage = n_clusters, metric, linkage
-        self.distance_threshold, self.nan_policy = distance_threshold, nan_policy
-        self.device, self.engine, self.verbose = device, engine, verbose
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.nan_policy = nan_policy
+        self.device = device
+        self.engine = engine
+        self.verbose = verbose
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.compute_distances = compute_distances
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree and cut it. If this raises, the estimator is left as it was."""
@@ -81,8 +101,10 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
             self._check_enough(opened)
             if metric == "precomputed":
                 matrix = trees.tree_of_square(opened.values, method, opened.executor)
-            elif callable(metric):
-                matrix = trees.tree_of_calls(opened.values, metric, method, opened.executor)
+            elif is_delegated(metric):
+                matrix = trees.tree_of_delegated(
+                    opened.values, DelegatedMetric(metric, {}), method, opened.executor
+                )
             else:
                 opened, fitted, x = self._fit_points(opened, metric, {})
                 self._check_enough(opened)
@@ -90,13 +112,16 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
             k = self._count(matrix[:, 2])
             labels = cut(matrix, k)
             if metric != "precomputed":
-                centers = means(widen(opened.values), labels, np.ones(len(labels)))
+                centers = means(widen(opened.values) / 2, labels, np.ones(len(labels)))  # cannot overflow
                 labels = np.argsort(stable_order(centers))[labels]
 
         self.labels_ = opened.for_every_row(labels.astype(np.int32), -1)
-        self.linkage_matrix_, self.distances_ = like(matrix, opened.given), like(matrix[:, 2], opened.given)
+        self.linkage_matrix_ = like(matrix, opened.given)
+        self.distances_ = like(matrix[:, 2], opened.given)
         self.children_ = like(matrix[:, :2].astype(np.int64), opened.given)
-        self.n_clusters_, self.n_leaves_ = k, len(labels)
+        self.n_clusters_ = k
+        self.n_leaves_ = len(labels)
+        self.n_connected_components_ = 1
         self._store_features(opened)
         return self
 
@@ -109,6 +134,10 @@ class AgglomerativeClustering(ClusterMixin, PairwiseEstimator):
         super()._check_parameters()
         check_integer("n_clusters", self.n_clusters, 1, None)
         check_number("distance_threshold", self.distance_threshold, 0, None)
+        if self.connectivity is not None:
+            raise ValueError(
+                "connectivity must be None. scikit-learn's AgglomerativeClustering takes a graph."
+            )
         if (self.n_clusters is None) == (self.distance_threshold is None):
             raise ValueError("Give either n_clusters or distance_threshold, and set the other to None.")
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,12 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._kernels.array_api import pairs
 from .._kernels.pair_contract import MetricSpec, NeighborSearch
 from .._pairwise import points, trees
+from .._pairwise.delegated import DelegatedMetric, is_delegated
 from .._pairwise.distances import Metric
 from .._pairwise.duplicates import distinct, distinct_by_distance
 from .._pairwise.executor import PairExecutor
 from .._pairwise.outliers import Density, fit_factors, gather, new_factors
 from .._validation.features import check_features
-from .._validation.inputs import is_frame, read_table
+from .._validation.inputs import read_table
 from .._validation.metrics import read_metric
 from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, like, namespace, take_rows, to_host, widen
@@ -58,7 +58,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
     contamination : "auto" or float in (0, 0.5], default="auto"
         The share of the rows to call outliers. ``"auto"`` takes those whose factor is above 1.5.
     novelty : bool, default=False
-        Judge new rows with `predict`, in place of the fitted ones with `fit_predict`.
+        Score new rows with `predict`, in place of the fitted ones with `fit_predict`.
     n_jobs : int, optional
         If positive, the most threads to use.
     nan_policy : {"raise", "omit"}, default="raise"
@@ -79,6 +79,8 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
     offset_ : float
         Scores below this are outliers.
     n_neighbors_, n_samples_fit_ : int
+    effective_metric_, effective_metric_params_ : str or callable, and dict
+        The metric by its canonical name, and its keywords.
     engine_ : str
     n_features_in_ : int
     feature_names_in_ : array of str
@@ -106,10 +108,19 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
         algorithm: str = "auto",
         leaf_size: int = 30,
     ) -> None:
-        self.n_neighbors, self.metric, self.p, self.metric_params = n_neighbors, metric, p, metric_params
-        self.contamination, self.novelty, self.n_jobs = contamination, novelty, n_jobs
-        self.nan_policy, self.device, self.engine, self.verbose = nan_policy, device, engine, verbose
-        self.algorithm, self.leaf_size = algorithm, leaf_size
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.contamination = contamination
+        self.novelty = novelty
+        self.n_jobs = n_jobs
+        self.nan_policy = nan_policy
+        self.device = device
+        self.engine = engine
+        self.verbose = verbose
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the rows. If this raises, the estimator is left as it was."""
@@ -121,9 +132,9 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
             if name == "precomputed":
                 trees.check_square(opened.values)
                 x = targets = opened.values
-            elif callable(name):
-                metric, targets = partial(name, **options), opened.values
-                x = _table_of_calls(metric, targets, targets, opened.executor)
+            elif is_delegated(name):
+                metric, targets = DelegatedMetric(name, options), opened.values
+                x = _delegated_table(metric, targets, targets, opened.executor)
             else:
                 options = {"p": self.p, **options} if name == "minkowski" else options
                 opened, metric, x = self._fit_points(opened, name, options)
@@ -140,22 +151,31 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
             if metric is not None:  # the caller may go on to change X
                 targets = namespace(targets).asarray(targets, copy=True)
 
-        self.negative_outlier_factor_, self.offset_ = opened.for_every_row(scores, math.nan), float(offset)
-        self.n_neighbors_, self.n_samples_fit_ = k, len(positions)
-        self._metric, self._targets, self._density = metric, targets, density
-        self._firsts, self._present = firsts, opened.present
+        self.negative_outlier_factor_ = opened.for_every_row(scores, math.nan)
+        self.offset_ = float(offset)
+        self.n_neighbors_ = k
+        self.n_samples_fit_ = len(positions)
+        self.effective_metric_ = metric.name if isinstance(metric, Metric) else name
+        self.effective_metric_params_ = options
+        if self.effective_metric_ != "minkowski" and name == "minkowski":
+            del options["p"]
+        self._metric = metric
+        self._targets = targets
+        self._density = density
+        self._firsts = firsts
+        self._present = opened.present
         self._store_features(opened)
         return self
 
     @_novelty_is(False)
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """Fit, and return 1 for each inlier and -1 for each outlier or omitted row."""
-        return self._verdicts(self.fit(X).negative_outlier_factor_)
+        return self._labels(self.fit(X).negative_outlier_factor_)
 
     @_novelty_is(True)
     def predict(self, X: Any) -> Array:
         """1 for each new row that is an inlier, and -1 for an outlier or an omitted row."""
-        return self._verdicts(self.score_samples(X))
+        return self._labels(self.score_samples(X))
 
     @_novelty_is(True)
     def decision_function(self, X: Any) -> Array:
@@ -194,7 +214,20 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
             rows = opened.for_every_row(gather(like(self._present, found), found), -1)
             return (opened.for_every_row(spec.finish(raw), math.nan), rows) if return_distance else rows
 
-    def _verdicts(self, scores: Array) -> Array:
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """The `kneighbors` as a SciPy sparse matrix, of ones or, with ``mode="distance"``, of distances."""
+        from scipy.sparse import csr_matrix
+
+        check_choice("mode", mode, ("connectivity", "distance"))
+        distances, rows = map(to_host, self.kneighbors(X, n_neighbors))
+        found = rows >= 0
+        values = distances[found] if mode == "distance" else np.ones(np.count_nonzero(found))
+        starts = np.append(0, np.cumsum(found.sum(axis=1)))
+        return csr_matrix((values, rows[found], starts), (len(rows), self.negative_outlier_factor_.shape[0]))
+
+    def _labels(self, scores: Array) -> Array:
         xp = namespace(scores)
         return 2 * xp.astype(scores >= self.offset_, xp.int32) - 1
 
@@ -228,7 +261,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
         """New rows, or the fitted ones if X is None, as queries of a search among the fitted ones."""
         check_is_fitted(self)
         if X is not None:
-            check_features(self, X, (X if is_frame(X) else read_table(X).values).shape[1])
+            check_features(self, X, read_table(X).values.shape[1])
         with self._open(self._targets if X is None else X, self._most_threads()) as opened:
             queries = opened.values
             targets = queries if self._metric is None else like(self._targets, queries)
@@ -236,15 +269,17 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
                 opened = replace(opened, given=self.negative_outlier_factor_, present=self._present)
             elif isinstance(self._metric, Metric):
                 opened, queries = self._as_points(opened, self._metric)
-            if callable(self._metric):
-                queries = _table_of_calls(self._metric, queries, targets, opened.executor)
+            if isinstance(self._metric, DelegatedMetric):
+                queries = _delegated_table(self._metric, queries, targets, opened.executor)
             chosen = self._firsts if distinct_only else np.arange(self.n_samples_fit_)
             yield opened, queries, *_search(self._metric, targets, chosen, opened.executor, queries.shape[0])
 
 
-def _table_of_calls(function: Any, a: Array, b: Array, executor: PairExecutor) -> Array:
-    table = executor.allocate((a.shape[0], b.shape[0]), "A built-in metric needs no table of distances.")
-    table = points.call_on_pairs(function, a, b, table, executor)
+def _delegated_table(metric: DelegatedMetric, a: Array, b: Array, executor: PairExecutor) -> Array:
+    table = executor.allocate(
+        (a.shape[0], b.shape[0]), "A metric such as 'euclidean' needs no table of distances."
+    )
+    table = metric.rectangle(a, b, table, executor)
     points.check_finite(table, None, "The table of the metric's distances")
     return table
 

@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +14,11 @@ from array_api_compat import device
 
 from .._kernels.array_api import merging
 from .._kernels.pair_contract import PairEngine
-from .._progress import Progress
+from .._progress import Progress, announce
 from .._rows.rows import Rows
 from .._rows.threads import run_all, serial_blas, thread_count
 from .._validation.parameters import check_choice
-from .._xp import Array, namespace, on_device_of, widen, widest_float
+from .._xp import NOTHING, Array, namespace, on_device_of, widen, widest_float
 
 # Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
 _LEAST_WORK = 2**21
@@ -34,6 +35,7 @@ class PairExecutor:
         self.home = home
         self.progress = progress
         self.most_threads = most_threads
+        self.announces = True  # whether the job has yet to say how long it will take
         self.engine: PairEngine = merging.ENGINE
         if engine == "auto" and isinstance(home, np.ndarray):
             from .._kernels.cpu import pairs
@@ -78,12 +80,25 @@ class PairExecutor:
             task(start, stop)
             self.advance((stop - start) * self._counted)
 
-        starts = range(0, count, step)
-        if on_host and self.engine is merging.ENGINE:
-            with serial_blas():
-                run_all(span, starts, self._n_threads)
-        else:
-            run_all(span, starts, self._n_threads)
+        passes = max(1, self._total / max(count, 1)) if self._counted else 1
+        with serial_blas() if on_host and self.engine is merging.ENGINE else NOTHING:
+            self.each(span, range(0, count, step), passes)
+
+    def each(
+        self, task: Callable[[int], None], items: Sequence[int], passes: float = 1, threaded: bool = True
+    ) -> None:
+        """Call `task` on each item, in any order. If so many such `passes` take minutes, say so first."""
+        n_threads = self._n_threads if threaded else 1
+        if self.announces and len(items) >= 64 * n_threads:
+            self.announces = False
+            middle = len(items) // 2  # which has the mean length in a triangle
+            task(items[0])  # may compile
+            began = time.thread_time()
+            task(items[middle])
+            seconds = (time.thread_time() - began) * len(items) * passes / n_threads
+            announce(seconds, "Comparing all pairs of rows", "Half the rows take a quarter of the time.")
+            items = [*items[1:middle], *items[middle + 1 :]]
+        run_all(task, items, n_threads)
 
     def allocate(self, shape: tuple[int, ...], advice: str, copies: int = 1) -> Array:
         """An empty table. It is refused, with `advice`, unless memory can hold so many `copies` of it."""
@@ -106,7 +121,9 @@ def open_executor(
     """The executor of a user's job on the table `x`, with its device current and its progress bar."""
     check_choice("verbose", verbose, (None, False, True))
     with on_device_of(x), closing(Progress(verbose, title)) as progress:
-        yield PairExecutor(widen(x[:1, :1]), engine, progress, most_threads)
+        executor = PairExecutor(widen(x[:1, :1]), engine, progress, most_threads)
+        executor.announces = verbose is not False
+        yield executor
 
 
 def require_memory(size: float, advice: str) -> None:

@@ -1,7 +1,7 @@
 """From what users pass to points under a metric, for distances, trees and outliers."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -11,12 +11,12 @@ from array_api_compat import device, is_torch_array
 from .._kernels.pair_contract import HAMMING, SQUARES, row_start
 from .._rows import validate
 from .._rows.engines import open_rows
-from .._validation.inputs import is_frame, read_table
+from .._validation.features import feature_names
+from .._validation.inputs import read_table
 from .._validation.metrics import METRICS
 from .._validation.parameters import check_choice
-from .._xp import Array, like, namespace, put_rows, to_host
+from .._xp import Array, like, namespace, to_host
 from .distances import ANGULAR, Metric, fit_metric, squares_are_taken
-from .executor import PairExecutor
 
 
 def read_rows(X: Any, name: str = "X") -> Array:
@@ -40,22 +40,25 @@ def check_finite(x: Array, given: Any, name: str = "X") -> None:
         at = int(to_host(xp.argmin(xp.reshape(xp.astype(finite, xp.int8), (-1,)))))
         row, column = divmod(at, x.shape[1])
         what = "NaN" if np.isnan(to_host(x[row, column])) else "infinity"
-        label = (
-            repr(list(getattr(given, "column_names", given.columns))[column]) if is_frame(given) else column
-        )
+        names = feature_names(given)
+        label = column if names is None else repr(names[column])
         raise ValueError(f"{name} has {what} at row {row}, column {label}. Fill in or remove such values.")
 
 
 def fit(name: str, x: Array, options: Mapping[str, Any]) -> Metric:
     """The metric of that name for the finite rows `x`, with SciPy's keywords for it."""
-    checked = {}
-    for key, value in options.items():
-        if key not in METRICS[name].keywords:
-            raise TypeError(f"The metric {name!r} takes {' and '.join(METRICS[name].keywords)}, not {key!r}.")
-        if value is not None:
-            checked[key] = _read_option(key, value, x.shape[1])
+    checked = read_options(name, options, x.shape[1])
     unit = _unit(x) if squares_are_taken(name, checked.get("p", 2)) else 1.0
     return fit_metric(name, x, unit, **checked)
+
+
+def read_options(name: str, options: Mapping[str, Any], d: int) -> dict[str, Any]:
+    """The keywords of a metric of d features, checked, and without those that are None."""
+    keywords = METRICS[name].keywords
+    if unknown := options.keys() - set(keywords):
+        takes = " and ".join(keywords) or "no keywords"
+        raise TypeError(f"The metric {name!r} takes {takes}, not {min(unknown)!r}.")
+    return {key: _read_option(key, value, d) for key, value in options.items() if value is not None}
 
 
 def _read_option(key: str, value: Any, d: int) -> Any:
@@ -118,24 +121,6 @@ def transform(x: Array, metric: Metric, name: str = "X") -> Array:
             "Leave such rows out, or use another metric."
         )
     return points
-
-
-def call_on_pairs(
-    function: Callable[..., Any], a: Array, b: Array | None, out: Array, executor: PairExecutor
-) -> Array:
-    """Fill `out` with ``function(u, v)`` for each row of `a` and of `b`, or condensed if `b` is None."""
-    ours = [a[i, :] for i in range(a.shape[0])]
-    theirs = ours if b is None else [b[j, :] for j in range(b.shape[0])]
-    n = len(ours)
-    executor.stage("rows", n, counted=False)
-    for i, u in enumerate(ours):
-        values = like(np.array([float(function(u, v)) for v in theirs[0 if b is not None else i + 1 :]]), out)
-        if b is None:
-            out = put_rows(out, slice(row_start(i, n), row_start(i + 1, n)), values) if i < n - 1 else out
-        else:
-            out = put_rows(out, slice(i, i + 1), values[None, :])
-        executor.advance(1)
-    return out
 
 
 def rows_of_condensed(length: int) -> int:

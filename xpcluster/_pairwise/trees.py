@@ -1,7 +1,6 @@
 """From rows or distances to a linkage matrix: what `linkage` and `AgglomerativeClustering` share."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from .._kernels.pair_contract import MetricSpec, row_start
 from .._validation.parameters import check_choice
 from .._xp import Array, namespace, put_rows, to_host, widen
 from . import points
+from .delegated import DelegatedMetric
 from .distances import Metric, without_offset
 from .executor import PairExecutor
 from .linkage import METHODS, Method, link_points, link_table
@@ -45,10 +45,10 @@ def tree_of_points(x: Array, metric: Metric, method: Method, executor: PairExecu
     )
 
 
-def tree_of_calls(
-    values: Array, function: Callable[..., Any], method: Method, executor: PairExecutor
+def tree_of_delegated(
+    values: Array, metric: DelegatedMetric, method: Method, executor: PairExecutor
 ) -> np.ndarray:
-    table = points.call_on_pairs(function, values, None, _table(values.shape[0], executor), executor)
+    table = metric.triangle(values, _table(values.shape[0], executor), executor)
     return tree_of_condensed(table, method, executor, ours=True)
 
 

@@ -1,4 +1,4 @@
-"""What scores learn from rows whose groups are given: sums by group, silhouettes and fuzziness.
+"""What scores learn from rows whose groups are given: sums by group, samples and fuzziness.
 
 `codes` number the groups from 0 to k - 1, and are -1 for exactly the rows that are absent.
 """
@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import device
 
-from .._kernels.array_api.distances import Distances
 from .._kernels.contract import Block, Mapper, Tile, over_tiles
-from .._kernels.space import Space
 from .._rows.rows import Rows
-from .._rows.threads import checkpoint, run_all, serial_blas, thread_count
+from .._rows.threads import serial_blas
 from .._xp import (
     Array,
     like,
@@ -24,7 +22,6 @@ from .._xp import (
     row_sums,
     take_rows,
     to_host,
-    true_first,
     widen,
 )
 
@@ -40,28 +37,6 @@ class Groups(NamedTuple):
     variances: Array  # (k, d)
     scatter: np.ndarray  # (k,) weighted sum of squared distances to the mean
     spread: np.ndarray  # (k,) mean distance to the mean
-
-
-def encode(labels: Array, left_out: int | None = -1) -> tuple[Array, int]:
-    """Labels as int32 codes in their sorted order, with -1 for the label `left_out`; and the count k."""
-    xp = namespace(labels)
-    if isinstance(labels, np.ndarray):
-        if labels.dtype.kind in "iu" and labels.min() >= -1 and labels.max() < 4 * len(labels):
-            shifted = np.add(labels, 1, dtype=np.intp, casting="unsafe")
-            used = np.bincount(shifted) > 0
-            used[0] &= left_out is None
-            return (np.cumsum(used, dtype=np.int32) - np.int32(1))[shifted], int(used.sum())
-        names, codes = np.unique(labels, return_inverse=True)
-        kept = np.array([name != left_out for name in names.tolist()])
-        return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)[codes], int(kept.sum())
-    labels = widen(labels) if xp.isdtype(labels.dtype, ("bool", "unsigned integer")) else labels
-    ordered = xp.sort(labels)
-    first = xp.concat([ordered[:1] == ordered[:1], ordered[1:] != ordered[:-1]])
-    if left_out is not None:
-        first = first & (ordered != left_out)
-    k = int(to_host(xp.count_nonzero(first)))
-    codes = xp.astype(xp.searchsorted(xp.take(ordered, true_first(first, k)), labels), xp.int32)
-    return codes if left_out is None else xp.where(labels == left_out, -1, codes), k
 
 
 def describe(rows: Rows, codes: Array, k: int, near: Array | None = None) -> Groups:
@@ -156,49 +131,6 @@ def thin(listed: Members, size: int, rng: np.random.Generator) -> Members:
         for start, count, quota in zip(listed.bounds[:-1], counts, quotas, strict=True)
     ]
     return Members(take_rows(listed.indices, np.concatenate(ranks)), np.cumsum([0, *quotas]), counts / quotas)
-
-
-def mean_distances(rows: Rows, listed: Members, metric: str) -> tuple[Array, Array]:
-    """Each listed row's mean distance to the others of its group, and to the nearest other group.
-
-    `metric` is "euclidean", "sqeuclidean" or "cityblock". A row alone in its group gets NaN for the first.
-    """
-    xp, k, (n, d) = rows.xp, len(listed.stands_for), (int(listed.bounds[-1]), rows.shape[1])
-    points, codes = rows.take(listed.indices), listed.codes()
-    weight = widen(codes == codes) if rows.weight is None else take_rows(rows.weight, listed.indices)
-    groups = describe(
-        Rows(points, Space(rows.space.dtype), rows.engine, weight), xp.astype(codes, xp.int32), k
-    )
-    mass, alone = like(groups.mass, weight), like(np.diff(listed.bounds) == 1, weight)
-    if metric == "sqeuclidean":
-        summed = _squared_distances(groups)
-        work = k * (d + 32)
-    else:
-        summed = rows.engine.group_distances(points, weight, listed.bounds, metric == "cityblock")
-        work = n * (d + 2)
-
-    def sweep(span: slice) -> Array:
-        checkpoint()
-        sums, own = summed.run(points[span, :])[0], one_hot(codes[span], k)
-        others = xp.take(mass, codes[span]) - weight[span]
-        within = xp.sum(xp.where(own, sums, 0.0), axis=0) / xp.where(others > 0, others, 1.0)
-        nearest = xp.min(xp.where(own, xp.inf, sums / mass[:, None]), axis=0)
-        return xp.stack([xp.where(xp.take(alone, codes[span]), xp.nan, within), nearest])
-
-    on_host = isinstance(points, np.ndarray)
-    step = min(2**19 // summed.width, 2**26 // work) if on_host else 2**25 // summed.width
-    step = max(128, step - step % 32)
-    spans = [slice(start, min(start + step, n)) for start in range(0, n, step)]
-    with serial_blas():
-        both = xp.concat(run_all(sweep, spans, thread_count() if on_host else 1), axis=1)
-    return both[0, :], both[1, :]
-
-
-def _squared_distances(groups: Groups) -> Mapper:
-    """Summed squared distances to a group follow from its mean and scatter, with no pass over pairs."""
-    metric, (k, d) = Distances(groups.means), groups.means.shape
-    mass, scatter = (like(each, groups.means)[:, None] for each in (groups.mass, groups.scatter))
-    return Mapper(lambda x: (mass * metric.table(widen(x))[0] + scatter,), 4 * (k + d))
 
 
 def row_mean(rows: Rows, table: Mapper, terms: Callable[[Array], Array]) -> float:

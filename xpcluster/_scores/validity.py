@@ -1,6 +1,7 @@
 """Scores of how well a partition fits the rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from .._kernels.array_api.distances import Distances
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
 from .._xp import Array, like, namespace, take_rows, to_host, widen
-from .groups import Groups, Members, mean_distances, row_mean
+from .groups import Groups, Members, row_mean
+from .mean_distances import mean_distances
 
 
 def calinski_harabasz(groups: Groups, n: float) -> float:
@@ -34,12 +36,12 @@ def davies_bouldin(groups: Groups) -> float:
     return float(to_host(xp.mean(xp.concat(worst))))
 
 
-def silhouettes(rows: Rows, listed: Members, metric: str) -> Array:
+def silhouettes(rows: Rows, listed: Members, metric: Any, **options: Any) -> Array:
     """``(b - a) / max(a, b)`` for each listed row, and 0 for a row alone in its group.
 
     a is the row's mean distance to the rest of its group, and b that to the nearest other group.
     """
-    xp, (a, b) = rows.xp, mean_distances(rows, listed, metric)
+    xp, (a, b) = rows.xp, mean_distances(rows, listed, metric, options)
     larger = xp.maximum(a, b)
     return xp.where(larger > 0, (b - a) / xp.where(larger > 0, larger, 1.0), 0.0)
 

@@ -12,6 +12,7 @@ class MetricInfo(NamedTuple):
     # If passes over `Rows` can measure it, up to a constant factor: the metric of their working space,
     space: str | None = None
     distance: str | None = None  # and the distance in that space
+    from_scipy: bool = False  # whether SciPy measures it, on the host
 
 
 METRICS = {
@@ -28,6 +29,11 @@ METRICS = {
     "correlation": MetricInfo(("co",), space="correlation", distance="sqeuclidean"),
     "hamming": MetricInfo(("matching", "hamm", "ha", "h")),
     "jaccard": MetricInfo(("jacc", "ja", "j")),
+    "jensenshannon": MetricInfo(("js",), (), from_scipy=True),
+    **dict.fromkeys(
+        ("braycurtis", "canberra", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"),
+        MetricInfo(from_scipy=True),
+    ),
 }
 ROW_METRICS = tuple(name for name, info in METRICS.items() if info.space is not None)
 _NAMES = {alias: name for name, info in METRICS.items() for alias in (name, *info.aliases)}

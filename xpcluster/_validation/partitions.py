@@ -6,15 +6,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._kernels.contract import Mapper, Tile, over_tiles
 from .._rows import validate
 from .._rows.engines import open_rows
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._xp import Array, like, on_device_of, row_sums, to_host
-from .inputs import is_frame, read_table
+from .features import feature_names
+from .inputs import read_source, read_table
 from .labels import check_length, encode, read_labels
 from .metrics import METRICS as _METRICS
 from .metrics import ROW_METRICS, canonical_name
@@ -23,19 +22,19 @@ METRICS = {name: (_METRICS[name].space, _METRICS[name].distance) for name in ROW
 
 
 @contextmanager
-def open_table(X: Any) -> Iterator[tuple[Rows, Array]]:
-    """The rows of X without its masked ones, and X as an array of its own library."""
-    table = read_table(X)
+def open_table(X: Any, sparse: bool = True) -> Iterator[tuple[Rows, Array]]:
+    """The rows of X without its masked ones, and an array of the kind that results for X are."""
+    table = read_source(X) if sparse and hasattr(X, "tocsr") else read_table(X)
     rows = open_rows(table.values, None, "auto")
     with on_device_of(rows.home):
-        yield rows if table.masked is None else validate.omit(rows, table.masked), table.values
+        yield rows if table.masked is None else validate.omit(rows, table.masked), table.home
 
 
 def leave_out(rows: Rows, left_out: Array | None, X: Any) -> Rows:
     """The rows without those `left_out`, checked to be finite, in a space whose squares are safe."""
     if left_out is not None and to_host(rows.xp.any(left_out)):
         rows = validate.omit(rows, left_out)
-    names = np.asarray(list(X.columns), object) if is_frame(X) else None
+    names = feature_names(X)
     try:
         return validate.choose_precision(*validate.check_finite(rows, "raise", names))
     except ValueError as error:  # a score has no `nan_policy`
@@ -46,13 +45,14 @@ def leave_out(rows: Rows, left_out: Array | None, X: Any) -> Rows:
 def open_partition(
     X: Any, labels: Any, metric: Any = "euclidean", name: str = "labels", scorable: bool = True
 ) -> Iterator[tuple[Rows, Array, int, Array]]:
-    """The rows in the space of `metric`, their codes, the number of clusters, and X as an array."""
+    """The rows in the space of `metric`, their codes, the number of clusters, and a model for results."""
     codes, k = encode(read_labels(labels, name))
     with open_table(X) as (rows, given):
         check_length(name, codes.shape[0], rows.shape[0])
         codes, masked = like(codes, rows.home), rows.omitted is not None
         rows = leave_out(replace(rows, n_clusters=max(1, min(k, 32))), codes < 0, X)
         if (metric := canonical_name(metric)) in ("cosine", "correlation"):
+            validate.check_space(rows, None, metric)
             rows = validate.omit_directionless(replace(rows, space=replace(rows.space, metric=metric)))
             masked = True
         if masked and rows.omitted is not None:
@@ -68,7 +68,7 @@ def open_partition(
 @contextmanager
 def open_memberships(memberships: Any) -> Iterator[tuple[Rows, Mapper]]:
     """Memberships as rows of their own, without those that are NaN, and the pass that reads them."""
-    with open_table(memberships) as (rows, _):
+    with open_table(memberships, sparse=False) as (rows, _):
         xp, rows = rows.xp, validate.check_finite(rows, "omit", None)[0]
         as_given = Mapper(lambda x: (x,), rows.shape[1])
         if rows.n_present == 0:

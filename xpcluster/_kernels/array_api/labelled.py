@@ -1,5 +1,7 @@
 """Passes over rows whose groups are given, in Array API code. `cpu.labelled` fuses them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from array_api_compat import device
 
@@ -39,14 +41,23 @@ def group_distances(points: Array, weight: Array, bounds: np.ndarray, cityblock:
 
     Group j is ``points[bounds[j] : bounds[j + 1]]``, and none is empty.
     """
-    xp, (n, d), k = namespace(points), points.shape, len(bounds) - 1
-    groups = like(np.arange(k), points)
-    owners = xp.searchsorted(like(bounds[1:], points), like(np.arange(n), points), side="right")
+    xp = namespace(points)
 
     def measure(x: Array, panel: Array) -> Array:
         if cityblock:
-            return sum(widen(xp.abs(x[:, f] - panel[:, f, None])) for f in range(d))
+            return sum(widen(xp.abs(x[:, f] - panel[:, f, None])) for f in range(x.shape[1]))
         return widen(xp.sqrt(Distances(panel).table(x)[0]))
+
+    return sums_by_group(measure, points, weight, bounds)
+
+
+def sums_by_group(
+    measure: Callable[[Array, Array], Array], points: Array, weight: Array, bounds: np.ndarray
+) -> Mapper:
+    """`group_distances`, where ``measure(x, panel)`` gives the distances, shape (len(panel), len(x))."""
+    xp, n, k = namespace(points), points.shape[0], len(bounds) - 1
+    groups = like(np.arange(k), points)
+    owners = xp.searchsorted(like(bounds[1:], points), like(np.arange(n), points), side="right")
 
     def run(x: Array) -> tuple[Array, ...]:
         sums = xp.zeros((k, x.shape[0]), dtype=weight.dtype, device=device(x))
