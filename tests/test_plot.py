@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.stats import zscore
 from sklearn.decomposition import PCA
+from sklearn.preprocessing import normalize
 
 import xpcluster as xc
 from xpcluster import plot
@@ -47,6 +49,42 @@ def test_clusters_projects_on_principal_axes(ax, d):
     assert_close(in_order(dots(ax)), in_order(pca.transform(X)), atol=1e-6)
     assert_close(dots(ax, 1), pca.transform(X[:4]), atol=1e-6)
     assert f"{pca.explained_variance_ratio_[0]:.0%}" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize("options", [{"scale": "standard"}, {"scale": "rows"}, {"metric": "correlation"}])
+def test_clusters_of_a_model_are_drawn_in_its_space(ax, options):
+    X = groups(80, 5)[0] * [1, 300, 1, 0.1, 1] + 50
+    model = xc.KMeans(3, random_state=0, **options).fit(X)
+    Z = zscore(X, axis=0) if options.get("scale") == "standard" else zscore(X, axis=1, ddof=1)
+    centers = np.array([Z[model.labels_ == j].mean(axis=0) for j in range(3)])
+    if "metric" in options:
+        Z, centers = normalize(Z), normalize(centers)
+    plot.clusters(X, model, ax=ax)
+    pca = PCA(2, svd_solver="full").fit(Z)
+    assert_close(in_order(dots(ax)), in_order(pca.transform(Z)), atol=1e-6)
+    assert_close(dots(ax, 1), pca.transform(centers), atol=1e-6)
+
+
+def test_profiles_are_coloured_by_membership(backend, ax):
+    X, labels = np.arange(15.0).reshape(5, 3), np.array([1, 0, 1, -1, 1])
+    shares = np.c_[[0.1, 0.8, 0.4, 0.3, 0.3], [0.9, 0.2, 0.6, 0.3, 0.7]]
+    plot.profiles(*map(backend.array, (X, labels, X[:2])), memberships=backend.array(shares), ax=ax)
+    *panels, _ = ax.child_axes
+    assert [panel.get_title() for panel in panels] == ["cluster 0", "cluster 1", "no cluster"]
+    (lines,) = panels[1].collections
+    assert_close(np.array(lines.get_segments())[:, :, 1], X[[2, 4, 0]])
+    assert_close(np.asarray(lines.get_array()), shares[[2, 4, 0], 1])
+    assert_close(panels[1].lines[0].get_xydata(), np.c_[0:3, X[1]])
+
+
+def test_profiles_of_a_model_have_its_scale_and_memberships(ax):
+    X = groups(40, 6)[0]
+    model = xc.FuzzyCMeans(2, m=2.0, scale="rows", random_state=0).fit(X)
+    (lines,) = plot.profiles(X, model, ax=ax).child_axes[0].collections
+    own = np.flatnonzero(model.labels_ == 0)
+    shares = model.predict_proba(X)[own, 0]
+    assert_close(np.asarray(lines.get_array()), np.sort(shares))
+    assert_close(np.array(lines.get_segments())[:, :, 1], zscore(X, axis=1, ddof=1)[own[np.argsort(shares)]])
 
 
 def test_thinning_keeps_a_small_cluster(ax):

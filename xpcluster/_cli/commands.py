@@ -131,9 +131,9 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
     if len(cuts) > 1 or (not cuts and job.destinations() != [job.plot]):
         raise ValueError("Cut the tree with one of --cutoff, --height and -k, or only draw it with --plot.")
     source = job.read()
-    rows, kept = methods.complete_rows(source.X, scale)
-    if len(rows) < 2:
-        raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {len(rows)}.")
+    if (count := np.isfinite(source.X[:]).all(axis=1).sum()) < 2:
+        raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {count}.")
+    rows, kept, scaler = methods.complete_rows(source.X, scale)
     job.say(f"Linking {counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}")
     Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)
     job.notes += methods.scale_hint(source, scale, metric)
@@ -158,4 +158,4 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
     facts = {"method": f"{method} linkage", "metric": metric, "scale": scale}
     if not cuts:
         return summaries.of_source(source, len(rows), len(kept) - len(rows), job.notes) | facts
-    return job.deliver(source, Clustering(k, None, labels, tree=drawing), **facts)
+    return job.deliver(source, Clustering(k, None, labels, tree=drawing, scaler=scaler), **facts)

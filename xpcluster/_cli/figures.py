@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -14,10 +14,12 @@ from matplotlib.figure import Figure
 import xpcluster as xc
 
 from .._colors import colors
-from . import methods
+from ..plot._points import Points, choose_points
+from ..plot._profiles import MOST_PANELS, draw_profiles, panel_grid
+from ..plot._rows import draw_clusters
 from .sources import Clustering, Source, thinned
 
-Picture = tuple[str, Callable[[Any], Any]]  # a caption, and a function that draws on given axes
+_SIZE = (6.0, 4.0)  # inches
 
 # Names are never formulas, and in an SVG they stay text, so that the viewer's fonts show any script.
 _STYLE: Any = {
@@ -30,8 +32,14 @@ _STYLE: Any = {
 }
 
 
+class Picture(NamedTuple):
+    caption: str
+    draw: Callable[[Any], Any]  # on given axes
+    size: tuple[float, float] = _SIZE
+
+
 @contextmanager
-def _axes(file: Any, kind: str, size: tuple[float, float] = (6.0, 4.0)) -> Iterator[Any]:
+def _axes(file: Any, kind: str, size: tuple[float, float]) -> Iterator[Any]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         figure = Figure(size, layout="constrained")
@@ -39,9 +47,9 @@ def _axes(file: Any, kind: str, size: tuple[float, float] = (6.0, 4.0)) -> Itera
         figure.savefig(file, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
 
 
-def as_svg(draw: Callable[[Any], Any]) -> bytes:
+def as_svg(draw: Callable[[Any], Any], size: tuple[float, float] = _SIZE) -> bytes:
     buffer = io.BytesIO()
-    with _axes(buffer, "svg") as ax:
+    with _axes(buffer, "svg", size) as ax:
         draw(ax)
     return buffer.getvalue()
 
@@ -61,45 +69,61 @@ def draw_tree(ax: Any, Z: np.ndarray, leaves: int, k: int, rows: np.ndarray) -> 
         ax.axhline(level, color="0.4", linestyle="--", linewidth=1)
 
 
-def pictures(source: Source, clustering: Clustering, centers: np.ndarray) -> Iterator[Picture]:
-    """Each picture's caption, and a function that draws it on given axes."""
-    import polars as pl
-
-    model, selection, tree, first = clustering.model, clustering.selection, clustering.tree, source.first
+def of_rows(
+    source: Source, clustering: Clustering, centers: np.ndarray, palette: np.ndarray
+) -> Iterator[Picture]:
+    """The pictures of the clusters themselves."""
     if source.overview is not None:
-        yield "The class map", lambda ax: _draw_map(ax, source.overview, clustering.k)
-    picks = thinned(len(source.X), min(100_000, 2**22 // len(source.names) + 100))
+        yield Picture("The class map", lambda ax: _draw_map(ax, source.overview, clustering.k))
+    model = clustering.model
+    scaler = model or clustering.scaler
+    d = len(source.names)
+    picks = thinned(len(source.X), min(100_000, 2**22 // d + 100))
     X = np.asarray(source.X[picks])
-    if len(X):
-        labels = model.predict(X) if clustering.labels is None else clustering.labels[picks]
-        X, labels = X[labels >= 0], labels[labels >= 0]
-    if len(X):
-        scaled = (
-            model is not None
-            and (model.scale or model.metric in ("cosine", "correlation"))
-            and X.shape[1] > 2
+    labels = (
+        clustering.labels[picks] if clustering.labels is not None else model.predict(X) if len(X) else picks
+    )
+    if not np.any(labels >= 0):
+        return
+
+    def points(most: int, mapped: bool = True) -> Points:
+        chosen = choose_points(X, labels, centers, most)._replace(names=source.names)
+        return chosen.mapped(clustering.space, scaler.scale, scaler.metric) if mapped else chosen
+
+    # Scaling each of two axes only changes its ticks, which are more telling in the data's units.
+    as_given = d <= 2 and scaler.scale in (None, "standard", "minmax") and not clustering.space.spherical
+    yield Picture(
+        f"The {source.unit}s and the centres",
+        lambda ax: draw_clusters(ax, points(10_000, not as_given), palette, source.first),
+    )
+    soft = hasattr(model, "predict_proba")
+    if soft and source.unit == "row":
+        shares = model.predict_proba(X[labels >= 0][thinned(np.count_nonzero(labels >= 0), 2000)])
+        yield Picture(
+            f"Memberships of {len(shares):,} rows", lambda ax: xc.plot.memberships(shares, ax=ax, sort=True)
         )
-        points, marks = (methods.as_fitted(model, each) if scaled else each for each in (X, centers))
-        marks = np.r_[np.full((first, X.shape[1]), np.nan), marks]  # so that they bear the clusters' numbers
-        frame = pl.DataFrame(points.astype(float), source.names, orient="row")
-        yield (
-            f"The {source.unit}s and the centres",
-            lambda ax: xc.plot.clusters(frame, labels + first, marks, ax=ax),
+    if d > 2 and source.has_features and clustering.k <= MOST_PANELS:
+        lines = points(min(1500, 50_000 // d + 100))
+        memberships = model.predict_proba(X[lines.rows]) if soft else None
+        yield Picture(
+            f"Each cluster's {source.unit}s and its centre"
+            + f", after {lines.mapping}" * bool(lines.mapping),
+            lambda ax: draw_profiles(ax, lines, memberships, palette, source.first),
+            (12.0, 1.3 + 1.9 * panel_grid(clustering.k)[1]),
         )
-        if hasattr(model, "predict_proba") and not first:
-            shares = model.predict_proba(X[thinned(len(X), 2000)])
-            yield (
-                f"Memberships of {len(shares):,} rows",
-                lambda ax: xc.plot.memberships(shares, ax=ax, sort=True),
-            )
-    if tree:
-        yield "The tree", lambda ax: draw_tree(ax, **tree)
-    if selection is not None:
-        yield "The score of each k", lambda ax: xc.plot.scores(selection, ax=ax)
-    if model is not None and model.n_iter_ > 1:
-        yield "The objective during the fit", lambda ax: xc.plot.objective(model, ax=ax)
+
+
+def of_fit(clustering: Clustering) -> Iterator[Picture]:
+    """The pictures of how the clusters were found."""
+    model = clustering.model
+    if tree := clustering.tree:
+        yield Picture("The tree", lambda ax: draw_tree(ax, **tree))
+    if clustering.selection is not None:
+        yield Picture("The score of each k", lambda ax: xc.plot.scores(clustering.selection, ax=ax))
+    if len(getattr(model, "objective_history_", ())) > 1:
+        yield Picture("The objective during the fit", lambda ax: xc.plot.objective(model, ax=ax))
     if getattr(model, "events_", None):
-        yield "The number of clusters during the fit", lambda ax: xc.plot.events(model, ax=ax)
+        yield Picture("The number of clusters during the fit", lambda ax: xc.plot.events(model, ax=ax))
 
 
 def _draw_map(ax: Any, overview: Any, k: int) -> None:

@@ -134,15 +134,12 @@ class Recipe(NamedTuple):
         return selection.best_estimator, selection
 
 
-def complete_rows(X: np.ndarray, scale: str | None, metric: str = "euclidean") -> tuple[Any, np.ndarray]:
-    """The rows that a fit would use, scaled as it would scale them; and which rows those are."""
-    X = np.asarray(X)
-    if scale is None and metric in ("euclidean", "cityblock"):
-        kept = np.isfinite(X).all(axis=1)
-        return (X if kept.all() else X[kept]), kept
+def complete_rows(X: Any, scale: str | None, metric: str = "euclidean") -> tuple[Any, np.ndarray, Any]:
+    """The rows that a fit would use, as it would scale them; which they are; and a model that does so."""
     model = xc.KMeans(1, init="maximin", max_iter=1, scale=scale, metric=metric, nan_policy="omit")
     kept = model.set_params(random_state=0).fit(X).labels_ >= 0
-    return as_fitted(model, X[kept]), kept
+    rows = X[np.flatnonzero(kept)]
+    return (as_fitted(model, rows) if scale or model._space.spherical else rows), kept, model
 
 
 def as_fitted(model: Any, X: np.ndarray) -> np.ndarray:
@@ -156,7 +153,7 @@ def _distance(model: Any) -> str:
 
 def find_outliers(X: np.ndarray, model: Any) -> np.ndarray:
     """Which rows the local outlier factor sets apart, at the scale that `model` would use."""
-    rows, kept = complete_rows(X, model.scale, model.metric)
+    rows, kept, _ = complete_rows(X, model.scale, model.metric)
     neighbors = int(np.clip(len(rows) - 1, 1, 20))
     detector = xc.LocalOutlierFactor(
         neighbors, metric=_distance(model), device=model.device, verbose=model.verbose

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._files import Outputs
+from .._kernels.space import Space
 from .._scores.members import distances_to_centers
 from .._scores.profiles import Profile
 from .wording import listing
@@ -61,6 +62,12 @@ class Clustering(NamedTuple):
     outliers: np.ndarray | None = None  # the rows of X that were dropped
     selection: Any = None  # the scores of each k, if several were tried
     tree: dict[str, Any] | None = None  # the arguments of `figures.draw_tree`
+    scaler: Any = None  # for a cut tree, a model that scales rows as the tree's were
+
+    @property
+    def space(self) -> Space:
+        """The map from the data's units to those in which distances were taken."""
+        return (self.model or self.scaler)._space
 
 
 class Request(NamedTuple):
@@ -89,6 +96,7 @@ class Source:
     X: np.ndarray  # the rows to fit, with NaN for missing values
     names: list[str]  # of the columns of X
     named = False  # whether the names come from the file
+    has_features = True  # whether each column means something, as those of an embedding do not
     sampled = False  # whether X is only a sample
     classes: np.ndarray | None = None  # each row's position in `class_names`, or -1
     class_names: Sequence[str] = ()

@@ -6,6 +6,7 @@ import numpy as np
 
 import xpcluster as xc
 
+from .._scores.members import cross_table
 from .._scores.profiles import Profile
 from .methods import ESTIMATORS
 from .sources import Clustering, Source
@@ -57,9 +58,7 @@ def describe(source: Source, clustering: Clustering, profile: Profile, notes: li
     if source.classes is not None and labels is not None:
         summary |= agreement(source, labels)
         if clustering.k * len(source.class_names) <= _MOST_CELLS:
-            known = (labels >= 0) & (source.classes >= 0)
-            counts = np.zeros((clustering.k, len(source.class_names)), int)
-            np.add.at(counts, (labels[known], source.classes[known]), 1)
+            counts = cross_table(labels, source.classes, (clustering.k, len(source.class_names)))
             summary |= {"classes": list(source.class_names), "class_counts": counts}
     return summary
 

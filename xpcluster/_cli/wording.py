@@ -28,5 +28,9 @@ def listing(items: Sequence[str], most: int = 24) -> str:
     return ", ".join(items[:most]) + more
 
 
+def joined(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

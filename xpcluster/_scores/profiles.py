@@ -1,6 +1,6 @@
 """Each cluster's size, means and deviations, gathered piece by piece."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ class Profile:
     omitted: int  # rows with no cluster
     means: np.ndarray | None = None  # (k, d)
     squares: np.ndarray | None = None  # (k, d), about the means
+    counts: np.ndarray | None = None  # (k, d), of the values that are there, if some are missing
 
     @classmethod
     def of(cls, X: np.ndarray, labels: np.ndarray, k: int, moments: bool) -> "Profile":
@@ -31,26 +32,47 @@ class Profile:
 
         x, labels = x[labels >= 0].astype(float), labels[labels >= 0]
         members = csc_array((np.ones(len(x)), labels, np.arange(len(x) + 1)), (len(self.sizes), len(x)))
-        self.means = members @ x / np.maximum(self.sizes, 1)[:, None]
+        if (missing := ~np.isfinite(x)).any():
+            self.counts = members @ ~missing
+            x[missing] = 0
+        self.means = members @ x / np.maximum(self._counts, 1)
         x -= self.means[labels]
+        x[missing] = 0
         self.squares = members @ np.square(x, out=x)
 
+    @property
+    def _counts(self) -> np.ndarray:
+        return self.sizes[:, None] if self.counts is None else self.counts
+
     def plus(self, other: "Profile") -> "Profile":
-        total = Profile(self.sizes + other.sizes, self.omitted + other.omitted, other.means, other.squares)
+        """The profile of the rows of both (Chan, Golub and LeVeque 1979)."""
+        total = replace(self if other.means is None else other)
+        total.sizes = self.sizes + other.sizes
+        total.omitted = self.omitted + other.omitted
         if self.means is not None and other.means is not None:
-            share, gap = (other.sizes / np.maximum(total.sizes, 1))[:, None], other.means - self.means
-            total.means = self.means + share * gap
-            total.squares = self.squares + (other.squares + self.sizes[:, None] * share * gap * gap)
-        elif other.means is None:
-            total.means, total.squares = self.means, self.squares
+            if self.counts is not None or other.counts is not None:
+                total.counts = self._counts + other._counts
+            share = other._counts / np.maximum(total._counts, 1)
+            shift = other.means - self.means
+            total.means = self.means + share * shift
+            total.squares = self.squares + (other.squares + self._counts * share * shift * shift)
         return total
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The means and the standard deviations, dividing by n; NaN for an empty cluster."""
+        """The means and the standard deviations, dividing by n; NaN where a cluster has no value."""
         assert self.means is not None
         assert self.squares is not None
-        sizes = np.where(self.sizes > 0, self.sizes, np.nan)[:, None]
-        return np.where(sizes > 0, self.means, np.nan), np.sqrt(self.squares / sizes)
+        counts = np.where(self._counts > 0, self._counts, np.nan)
+        return np.where(counts > 0, self.means, np.nan), np.sqrt(self.squares / counts)
+
+    def standard_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """The overall means, and how many overall deviations each cluster's means lie above them."""
+        means, deviations = self.moments()
+        weights = self._counts / np.maximum(self._counts.sum(axis=0), 1)
+        overall = np.nansum(weights * means, axis=0)
+        spread = np.sqrt(np.nansum(weights * (deviations**2 + (means - overall) ** 2), axis=0))
+        scores = (means - overall) / np.where(spread > 1e-12 * np.abs(overall), spread, np.inf)
+        return overall, np.nan_to_num(scores)
 
 
 def _count(labels: np.ndarray, k: int) -> np.ndarray:

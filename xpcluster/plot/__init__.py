@@ -2,6 +2,7 @@
 
 from ._curves import events, objective, scores
 from ._dendrogram import dendrogram
+from ._profiles import profiles
 from ._rows import clusters, memberships
 
-__all__ = ["clusters", "dendrogram", "events", "memberships", "objective", "scores"]
+__all__ = ["clusters", "dendrogram", "events", "memberships", "objective", "profiles", "scores"]

@@ -5,7 +5,7 @@ from typing import Any
 GREY = "0.7"
 
 
-def axes_or_new(ax: Any, height: float = 4.2) -> Any:
+def axes_or_new(ax: Any, height: float = 4.2, width: float = 6.4) -> Any:
     """`ax`, or the axes of a new figure."""
     if ax is not None:
         return ax
@@ -13,9 +13,15 @@ def axes_or_new(ax: Any, height: float = 4.2) -> Any:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Pictures need matplotlib. Run `pip install matplotlib`.") from error
-    ax = pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+    ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def fitted_attribute(model: Any, attribute: str, wanted: str) -> Any:
+    if not hasattr(model, attribute):
+        raise ValueError(f"model must be {wanted} that has been fitted; got {model!r}.")
+    return getattr(model, attribute)
 
 
 def whole_ticks(*axes: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from array_api_compat import is_array_api_obj
 
 from .._xp import to_host
-from ._canvas import GREY, axes_or_new, whole_ticks
+from ._canvas import GREY, axes_or_new, fitted_attribute, whole_ticks
 
 _MARKS = {"split": ("^", "tab:green"), "merge": ("v", "tab:orange"), "drop": ("x", "tab:red")}
 
@@ -17,7 +17,9 @@ def objective(model: Any, *, ax: Any = None, **line: Any) -> Any:
     `model` is a fitted estimator, or its ``objective_history_``. Other keywords, such as ``label``, go to
     ``Axes.plot``.
     """
-    history = _fitted(model, "objective_history_", "an estimator") if hasattr(model, "fit") else model
+    history = (
+        fitted_attribute(model, "objective_history_", "an estimator") if hasattr(model, "fit") else model
+    )
     history = to_host(history) if is_array_api_obj(history) else np.asarray(history, float)
     ax = axes_or_new(ax)
     ax.plot(np.arange(1, len(history) + 1), history, **{"marker": "." if len(history) <= 60 else "", **line})
@@ -52,11 +54,11 @@ def scores(selection: Any, name: str | None = None, *, ax: Any = None) -> Any:
 
 def events(model: Any, *, ax: Any = None) -> Any:
     """The number of clusters of a fitted `ISODATA` or `FuzzyISODATA` over time, with each change marked."""
-    log = _fitted(model, "events_", "ISODATA or FuzzyISODATA")
+    log = fitted_attribute(model, "events_", "ISODATA or FuzzyISODATA")
     start = log[0].n_clusters - (1 if log[0].kind == "split" else -1) if log else model.n_clusters_
     times = [0, *(event.iteration for event in log), model.n_iter_]
     ax = axes_or_new(ax)
-    ax.step(times, [start, *(event.n_clusters for event in log), model.n_clusters_], where="accumulate")
+    ax.step(times, [start, *(event.n_clusters for event in log), model.n_clusters_], where="post")
     for kind, (marker, color) in _MARKS.items():
         if points := [(event.iteration, event.n_clusters) for event in log if event.kind == kind]:
             ax.plot(*zip(*points, strict=True), marker, color=color, markersize=5, label=kind)
@@ -65,9 +67,3 @@ def events(model: Any, *, ax: Any = None) -> Any:
     if log:
         ax.legend()
     return ax
-
-
-def _fitted(model: Any, attribute: str, wanted: str) -> Any:
-    if not hasattr(model, attribute):
-        raise ValueError(f"model must be {wanted} that has been fitted; got {model!r}.")
-    return getattr(model, attribute)

@@ -1,16 +1,15 @@
-"""Pictures of the rows. Only the rows that are drawn leave their device."""
+"""Pictures of the rows."""
 
 from typing import Any
 
 import numpy as np
 
 from .._colors import colors
-from .._scores import groups
-from .._validation.inputs import is_frame, read_table
-from .._validation.labels import check_length, encode, read_labels
+from .._validation.inputs import read_table
 from .._validation.parameters import check_integer
-from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
+from .._xp import like, namespace, on_device_of, take_rows, widen
 from ._canvas import GREY, axes_or_new, whole_ticks
+from ._points import Points, choose_points, on_host
 
 _MOST_NUMBERED = 40  # centres; more numbers would hide the rows
 _MOST_BANDS = 16  # clusters; more curves would be too low to read
@@ -24,43 +23,42 @@ def clusters(X: Any, labels: Any, centers: Any = None, *, ax: Any = None, max_po
     X : array or data frame of shape (n_samples, n_features)
         More than two features are projected on their first two principal axes. One is drawn as a strip for
         each cluster.
-    labels : array of shape (n_samples,)
-    centers : array of shape (n_clusters, n_features), optional
+    labels : array of shape (n_samples,), or a fitted estimator
+        An estimator gives the labels and centres, and both rows and centres are drawn in the space that it
+        clustered: after its `scale`, and as unit vectors under ``cosine`` and ``correlation``.
+    centers : array of shape (n_clusters, n_features), or a fitted estimator, optional
+        An estimator gives the centres and the space, beside labels of your own.
     ax : matplotlib Axes, optional
     max_points : int, default=10000
         About the most rows to draw. Every cluster keeps some.
     """
-    check_integer("max_points", max_points, 1)
-    (values, masked), labels = read_table(X), read_labels(labels, "labels")
-    (n, d), rng = values.shape, np.random.default_rng(0)
-    check_length("labels", labels.shape[0], n)
-    centers = np.empty((0, d)) if centers is None else _on_host(read_table(centers).values)
-    if centers.shape[1] != d:
-        raise ValueError(f"centers must have the {d} features of X; got shape {centers.shape}.")
+    points = choose_points(X, labels, centers, max_points)
+    return draw_clusters(axes_or_new(ax), points, colors(points.n_clusters))
 
-    with on_device_of(labels):
-        listed = groups.thin(groups.members(*encode(labels, left_out=None)), max_points, rng)
-        drawn = rng.permutation(to_host(listed.indices))  # so that no cluster always lies on top
-        drawn = drawn if masked is None else drawn[~masked[drawn]]
-        numbers = _numbers(to_host(take_rows(labels, drawn)))
-    with on_device_of(values):
-        points = _on_host(take_rows(values, drawn))
+
+def draw_clusters(ax: Any, chosen: Points, palette: np.ndarray, first: int = 0) -> Any:
+    """The clusters are numbered from `first`. A gap in a row is filled from its centre."""
+    points, numbers, centers, names = chosen.values.copy(), chosen.numbers, chosen.centers, chosen.names
+    own = (numbers >= 0) & (numbers < len(centers)) & ~np.isnan(points).all(axis=1)
+    points[own] = np.where(np.isnan(points[own]), centers[numbers[own]], points[own])
     finite = np.isfinite(points).all(axis=1)
     points, numbers = points[finite], numbers[finite]
-
-    names = [str(name) for name in X.columns] if is_frame(X) else [f"feature {f}" for f in range(d)]
+    d = points.shape[1]
     if d == 1:
-        points = np.c_[points, numbers + rng.uniform(-0.3, 0.3, len(points))]
-        centers, names = np.c_[centers, np.arange(len(centers))], [*names, "cluster"]
+        strips = numbers + first + np.random.default_rng(0).uniform(-0.3, 0.3, len(points))
+        points = np.c_[points, strips]
+        centers = np.c_[centers, first + np.arange(len(centers))]
+        names = [*names, "cluster"]
     elif d > 2:
         points, centers, names = _project(points, centers, numbers >= 0)
+    if chosen.mapping:
+        names = [f"{names[0]}, after {chosen.mapping}", names[1]]
 
-    ax, palette = axes_or_new(ax), colors(max(numbers.max(initial=0) + 1, len(centers)))
     dots = {"s": np.clip(1500 / max(len(points), 1) ** 0.75, 3, 24), "linewidths": 0, "rasterized": True}
     ax.scatter(*points[numbers >= 0].T, color=palette[numbers[numbers >= 0]], alpha=0.75, **dots)
     if np.any(numbers < 0):
         ax.scatter(*points[numbers < 0].T, color=GREY, zorder=0.9, **dots)
-    _draw_centers(ax, centers, palette)
+    _draw_centers(ax, centers, palette, first)
     ax.set_xlabel(names[0], parse_math=False)
     ax.set_ylabel(names[1], parse_math=False)
     if d == 1:
@@ -91,7 +89,7 @@ def memberships(table: Any, *, ax: Any = None, sort: bool = False, max_points: i
             top = xp.max(values, axis=1)
             keys = xp.where(xp.isnan(top), 2.0 * k, 2 * widen(xp.argmax(values, axis=1)) - top)
             drawn = xp.take(xp.argsort(keys, stable=True), drawn)
-        shown = _on_host(take_rows(values, drawn))
+        shown = on_host(take_rows(values, drawn))
 
     ax = axes_or_new(ax)
     if k > _MOST_BANDS:
@@ -112,17 +110,6 @@ def memberships(table: Any, *, ax: Any = None, sort: bool = False, max_points: i
     return ax
 
 
-def _on_host(values: Array) -> np.ndarray:
-    return to_host(widen(values)).astype(float, copy=False)
-
-
-def _numbers(labels: np.ndarray) -> np.ndarray:
-    """Each label's place in the palette: itself if it numbers a cluster, so that all pictures agree."""
-    if labels.dtype.kind in "iu" and labels.min(initial=0) >= -1 and labels.max(initial=0) < 2**20:
-        return labels.astype(int)
-    return encode(labels)[0] if len(labels) else np.empty(0, int)
-
-
 def _project(
     points: np.ndarray, centers: np.ndarray, kept: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -141,13 +128,13 @@ def _project(
     return (points - mean) @ axes, (centers - mean) @ axes, names
 
 
-def _draw_centers(ax: Any, centers: np.ndarray, palette: np.ndarray) -> None:
+def _draw_centers(ax: Any, centers: np.ndarray, palette: np.ndarray, first: int) -> None:
     k = len(centers)
     if k > _MOST_NUMBERED:
         ax.scatter(*centers.T, s=16, marker="+", color="black", linewidths=0.8, zorder=3)
     elif k:
         ax.scatter(*centers.T, s=130, color="white", edgecolors=palette[:k], linewidths=1.4, zorder=3)
-        for number, (x, y) in enumerate(centers):
+        for number, (x, y) in enumerate(centers, first):
             ax.annotate(
                 str(number), (x, y), ha="center", va="center_baseline", fontsize=7, color="black", zorder=4
             )

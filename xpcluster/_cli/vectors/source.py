@@ -38,6 +38,7 @@ class VectorSource(Source):
         chosen = self._choose(names, reading, lambda j: None)
         is_span = chosen == list(range(chosen[0], chosen[-1] + 1))
         self.X = Shards(shards, slice(chosen[0], chosen[-1] + 1) if is_span else chosen)
+        self.has_features = len(chosen) <= 32
         if not len(self.X):
             raise ValueError(f"{self.path} has no rows.")
         if reading.label is not None:
