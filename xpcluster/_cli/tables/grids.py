@@ -1,15 +1,15 @@
 """From a file to a grid of cells, with nothing interpreted yet."""
 
 import csv
-import datetime
 import gzip
 import io
+import json
 import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,13 +21,14 @@ from .spelling import is_number
 
 HEAD = 1000  # the rows by which a table's shape is judged
 _SEPARATORS = "\t;|,"
+_MISTAKEN = ("cp949", "cp1257", "koi8-r", "koi8-u")  # encodings that are found in Western text
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 
 
 class Dialect(NamedTuple):
     """How a text file is written. The separator " " stands for any run of spaces and tabs."""
 
-    separator: str = ","
+    separator: str = ""  # none in a workbook or Parquet
     encoding: str = "utf-8"
     newline: str = "\n"
     declared: bool = False  # whether a first line such as "sep=;" tells Excel the separator
@@ -37,35 +38,47 @@ class Dialect(NamedTuple):
 class Grid:
     """Every row of a file, blank ones and titles too, so that row numbers are a spreadsheet's."""
 
+    path: Path
     cells: pl.DataFrame  # text, and null where empty; typed columns from Parquet
-    dialect: Dialect | None = None  # of a text file
-    widths: list[int] | None = None  # of a text file: the number of fields in each of its first rows
+    dialect: Dialect = field(default_factory=Dialect)
+    widths: list[int] = field(default_factory=list)  # of text: the number of fields in its first rows
     values: list[list[Any]] | None = None  # of a workbook: the cells with their types
     numbers: pl.DataFrame | None = None  # of a workbook: the cells that are stored as numbers
     has_schema: bool = False  # whether the columns of `cells` bear the table's own names
+    index: list[Any] = field(default_factory=list)  # of Parquet: the columns that were pandas' index
     notes: list[str] = field(default_factory=list)
 
 
 def read_grid(path: Path, reading: Reading) -> Grid:
     suffix = path.suffix.lower()
-    if suffix in WORKBOOKS:
-        return _read_workbook(path, reading.sheet)
-    if suffix in PARQUET:
-        try:
-            return Grid(pl.read_parquet(path.absolute(), glob=False), has_schema=True)
-        except pl.exceptions.PolarsError as error:
-            raise ValueError(f"{path} is not a sound Parquet file: {error}") from error
-    return _read_text(path, reading)
+    foreign = ["sep", "encoding"] if suffix in WORKBOOKS else ["sheet"]
+    for option in ["sep", "encoding", "sheet", "header"] if suffix in PARQUET else foreign:
+        if getattr(reading, option) is not None:
+            raise ValueError(f"--{option} does not apply to {path}.")
+    if suffix not in PARQUET:
+        return _read_workbook(path, reading.sheet) if suffix in WORKBOOKS else _read_text(path, reading)
+    try:
+        cells = pl.read_parquet(path.absolute(), glob=False)
+        with path.open("rb") as file:
+            pandas = json.loads(pl.read_parquet_metadata(file).get("pandas", "{}"))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from error
+    return Grid(path, cells, has_schema=True, index=pandas.get("index_columns", []))
+
+
+def without_flags(grid: Grid) -> Grid:
+    """A table from Eurostat without the status letters after its values. Elsewhere, letters may be units."""
+    first = grid.cells.row(0) if grid.widths and grid.cells.height else ()
+    if not any(re.search(r"\w\\(time|TIME_PERIOD|geo)\s*$", cell or "") for cell in first):
+        return grid
+    cells = grid.cells.select(pl.all().str.replace(r"^\s*([-\d.]+|:) [a-z]*(?:\|?@?[A-Z])?\s*$", "${1}"))
+    return replace(grid, cells=cells, notes=[*grid.notes, "Eurostat's flags were ignored."])
 
 
 def _frame(rows: list[list[Any]], dtype: Any = pl.String) -> pl.DataFrame:
     width = max(map(len, rows), default=0)
-    return pl.DataFrame(
-        [
-            pl.Series(str(j), [row[j] if j < len(row) and row[j] != "" else None for row in rows], dtype)
-            for j in range(width)
-        ]
-    )
+    columns = ([row[j] if j < len(row) and row[j] != "" else None for row in rows] for j in range(width))
+    return pl.DataFrame([pl.Series(str(j), cells, dtype) for j, cells in enumerate(columns)])
 
 
 # Text
@@ -77,19 +90,15 @@ def _read_text(path: Path, reading: Reading) -> Grid:
     if "\r" in text:
         newline = "\r\n" if "\r\n" in text else "\n"
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    declared = re.match(r"sep=(.)\n", text)
-    if declared:
+    if declared := re.match(r"sep=(.)\n", text):
         text = text[declared.end() :]
     separator = _NAMED.get(reading.sep or "", reading.sep) or (declared[1] if declared else _separator(text))
     if len(separator) != 1 or not separator.isascii() or separator in '"\n':
         raise ValueError(f"--sep takes one character, 'tab' or 'space'; got {separator!r}.")
     widths = [len(row) for row in _head(text, separator)]
-    cells = _split(text, separator, max(widths, default=1), path)
-    notes = (
-        [] if re.match("ascii|utf", encoding, re.I) else [f"Text was read as {encoding} (see --encoding)."]
-    )
-    encoding = "utf-8" if encoding == "ascii" else encoding
-    return Grid(cells, Dialect(separator, encoding, newline, bool(declared)), widths, notes=notes)
+    cells = _split(text, separator, max([1, *widths]), path)
+    notes = [] if re.match("utf", encoding, re.I) else [f"Text was read as {encoding} (see --encoding)."]
+    return Grid(path, cells, Dialect(separator, encoding, newline, bool(declared)), widths, notes=notes)
 
 
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
@@ -97,7 +106,11 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
         data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is damaged or incomplete: {error}") from error
-    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    # Digits and plain lines would drown the few words that show the encoding. UTF-16 has to stay whole.
+    lines = data.translate(bytes.maketrans(b";\t", b",,"), b"0123456789.-").splitlines()
+    words = data if b"\0" in data else b"\n".join(line for line in lines if not line.isascii())
+    options: Any = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "exclude_encodings": _MISTAKEN}
+    encoding = encoding or chardet.detect(words, max_bytes=len(words) + 1, **options)["encoding"]
     if encoding is None:
         raise ValueError(
             f"{path} has bytes that are not plain text. If it is a table of text, name its encoding, as in "
@@ -130,13 +143,11 @@ def _separator(text: str) -> str:
         rows = [row for row in _head(start, separator) if len(row) > 1]
         usual = Counter(map(len, rows)).most_common(1)
         count = 0
-        for row in rows:
-            numbers = list(map(is_number, row))
-            words = "".join(cell for cell, number in zip(row, numbers, strict=True) if not number)
+        for row in (row for row in rows if len(row) == usual[0][0]):
+            words = "".join(filterfalse(is_number, row))
             # Spaces also occur within cells, so they count only where nothing else could separate.
-            doubtful = separator == " " and words and ("\t" in start or set(words) & set(_SEPARATORS))
-            if len(row) == usual[0][0] and not doubtful:
-                count += sum(sum(map(str.isdigit, cell)) for cell, n in zip(row, numbers, strict=True) if n)
+            if separator != " " or not words or not ("\t" in start or set(words) & set(_SEPARATORS)):
+                count += sum(map(str.isdigit, "".join(row))) - sum(map(str.isdigit, words))
         return count
 
     start = text[: max(2**15, text.find("\n", 2**15) * 3)]
@@ -153,7 +164,7 @@ def _split(text: str, separator: str, width: int, path: Path) -> pl.DataFrame:
     if '"' not in text or (
         separator != " " and pl.Series([text]).str.contains(f"^(?:{cell}[{mark}\\n])*{cell}$").item()
     ):
-        header = separator.join(map(str, range(max(width, 1))))
+        header = separator.join(map(str, range(width)))
         try:
             data = f"{header}\n{text}".encode()
             return pl.read_csv(data, separator=separator, infer_schema=False, null_values="")
@@ -181,17 +192,13 @@ def _read_workbook(path: Path, sheet: str | None) -> Grid:
     try:
         with path.open("rb") as file:
             book = calamine.load_workbook(file)
-        names = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
-        if sheet is not None and sheet not in names:
+        found = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+        if sheet is not None and sheet not in (names := [each.name for each in found]):
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {', '.join(map(repr, names))}.")
-        shown = [
-            each.name for each in book.sheets_metadata if each.visible == calamine.SheetVisibleEnum.Visible
-        ]
-        names = [name for name in names if name in (shown if sheet is None else [sheet])]
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-        sheets = [each for each in sheets if each.height]
-        if not sheets:
-            return Grid(pl.DataFrame())
+        shown = [each.name for each in found if each.visible == calamine.SheetVisibleEnum.Visible]
+        sheets = [book.get_sheet_by_name(n, load_merged_cells=False) for n in ([sheet] if sheet else shown)]
+        if not (sheets := [each for each in sheets if each.height]):
+            return Grid(path, pl.DataFrame())
         chosen = next(filter(_has_numbers, sheets), sheets[0])
         rows: list[list[Any]] = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.CalamineError as error:
@@ -200,14 +207,10 @@ def _read_workbook(path: Path, sheet: str | None) -> Grid:
         ) from error
     values = [[cell.value if isinstance(cell, calamine.CellError) else cell for cell in row] for row in rows]
     others = ", ".join(repr(each.name) for each in sheets if each is not chosen)
-    return Grid(
-        _frame([list(map(_as_text, row)) for row in values]),
-        values=values,
-        numbers=_frame(
-            [[cell if type(cell) in (int, float) else None for cell in row] for row in values], float
-        ),
-        notes=[f"Sheet {chosen.name!r} was read. Choose {others} with --sheet."] if others else [],
-    )
+    notes = [f"Sheet {chosen.name!r} was read. Choose {others} with --sheet."] if others else []
+    numbers = [[cell if type(cell) in (int, float) else None for cell in row] for row in values]
+    cells = _frame([list(map(_as_text, row)) for row in values])
+    return Grid(path, cells, values=values, numbers=_frame(numbers, float), notes=notes)
 
 
 def _has_numbers(sheet: Any) -> bool:
@@ -216,8 +219,6 @@ def _has_numbers(sheet: Any) -> bool:
 
 
 def _as_text(cell: Any) -> str:
-    if isinstance(cell, bool):
-        return str(cell).upper()
     if isinstance(cell, float):
         return repr(cell).removesuffix(".0")
-    return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)
+    return str(cell).upper() if isinstance(cell, bool) else str(cell)

@@ -23,14 +23,13 @@ def _number(mark: str, other: str) -> str:
 NUMBER = {".": _number(".\uff0e", ","), ",": _number(",", ".")}
 _COMPILED = {mark: re.compile(pattern) for mark, pattern in NUMBER.items()}
 
+TOTAL = "(?:sub-?)?totale?s?|(?:zwischen)?summe|(?:ins)?gesamt|итого|[合总小][计計]"
 UNKNOWN = ("", "na", "n/a", "nan", "null")
-MISSING = frozenset(
-    (
-        *UNKNOWN,
-        *("none", "nil", "n.a.", "<na>", "\\n", "?", ".", "-", "--", "\u2013", "\u2014"),
-        *("inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "-nan"),
-        *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
-    )
+MISSING = (
+    *UNKNOWN,
+    *("none", "nil", "n.a.", "<na>", "\\n", "?", ":", ".", "..", "...", "-", "--", "\u2013", "\u2014"),
+    *("inf", "-inf", "+inf", "infinity", "-infinity", "+infinity", "-nan"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
 )
 
 

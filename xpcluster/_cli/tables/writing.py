@@ -6,20 +6,19 @@ import io
 import math
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
-from .grids import Dialect, Grid
+from .spelling import MISSING, UNIT
+from .table import Table
 
-if TYPE_CHECKING:
-    from .source import TableSource
-
-_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
+_EXCEL = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 32_767}  # its limits
 _BLANK = "\uffff"  # marks a blank row until it is written; Unicode keeps this code out of text
 _DATES = {
     datetime.date: "yyyy-mm-dd",
@@ -29,35 +28,35 @@ _DATES = {
 }
 
 
-def check(suffix: str, grid: Grid, width: int) -> None:
-    """Raise if the format of this ending cannot hold the table."""
+def is_plain(cells: pl.Series) -> bool:
+    """Whether a column can be written as text. Extension types, such as pandas' periods, cannot."""
+    if cells.dtype in (pl.Date, pl.Datetime):  # Python's calendar runs from the year 1 to 9999
+        return cells.cast(pl.Date).to_physical().is_between(-719_161, 2_932_896).all()
+    simple = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Null, pl.Time, pl.Duration
+    return cells.dtype.is_numeric() or cells.dtype in simple
+
+
+def check(suffix: str, table: Table, added: int) -> None:
+    """Raise if the format of this ending cannot hold the table with `added` more columns."""
     if suffix in (".parquet", ".npy"):
         return
-    for name, dtype in grid.cells.schema.items():
-        if dtype.is_nested() or dtype == pl.Binary:
-            raise ValueError(f"Column {name!r} holds {dtype}, which {suffix} cannot. Write .parquet or .npy.")
+    for cells in table.body:
+        if not is_plain(cells):
+            raise ValueError(f"{suffix} cannot hold column {cells.name!r} ({cells.dtype}). Write .parquet.")
     if suffix == ".xlsx":
-        text = grid.cells.select(pl.col(pl.String).str.len_chars().max().fill_null(0))
-        for what, size, most in (
-            ("rows", grid.cells.height + grid.has_schema, _MOST_ROWS),
-            ("columns", width, _MOST_COLUMNS),
-            ("characters in a cell", max(text.row(0)) if text.width else 0, _MOST_CHARACTERS),
-        ):
+        lengths = (cells.str.len_chars().max() or 0 for cells in table.grid.cells.select(pl.col(pl.String)))
+        sizes = table.grid.cells.height + table.grid.has_schema, table.body.width + added, max([0, *lengths])
+        for (what, most), size in zip(_EXCEL.items(), sizes, strict=True):
             if size > most:
-                raise ValueError(
-                    f"A workbook holds {most:,} {what}, and this needs {size:,}. Write .csv or .parquet."
-                )
+                raise ValueError(f"A workbook holds {most:,} {what}, not {size:,}. Write .csv or .parquet.")
 
 
-def write(path: Path, table: "TableSource", added: pl.DataFrame) -> None:
-    {".xlsx": _write_workbook, ".parquet": _write_parquet}.get(path.suffix.lower(), _write_text)(
-        path, table, added
-    )
+def write(path: Path, table: Table, added: pl.DataFrame) -> None:
+    writers = {".xlsx": _write_workbook, ".parquet": _write_parquet}
+    writers.get(path.suffix.lower(), _write_text)(path, table, added)
 
 
-def _around(
-    table: "TableSource", added: pl.DataFrame, typed: bool
-) -> tuple[list[list[Any]], list[list[Any]]]:
+def _around(table: Table, added: pl.DataFrame, typed: bool) -> tuple[list[list[Any]], list[list[Any]]]:
     """The rows above and below the data, with the new names in the header."""
     grid, layout = table.grid, table.layout
     if grid.has_schema:
@@ -71,21 +70,21 @@ def _around(
         ]
 
     above, below = rows(slice(layout.start)), rows(slice(layout.stop, None))
-    if layout.header is not None:
+    if layout.header >= 0:
         above[layout.header] = [*layout.names, *added.columns]
     while below and not below[-1]:
         below.pop()
     return above, below
 
 
-def _write_text(path: Path, table: "TableSource", added: pl.DataFrame) -> None:
-    dialect, suffix = table.grid.dialect or Dialect(), path.suffix.lower()
-    separator = dialect.separator
+def _write_text(path: Path, table: Table, added: pl.DataFrame) -> None:
+    dialect, suffix = table.grid.dialect, path.suffix.lower()
+    separator = dialect.separator or ","
     if suffix == ".tsv":
         separator = "\t"
-    elif suffix == ".csv" and separator in "\t " and table.path.suffix.lower() != ".csv":
+    elif suffix == ".csv" and separator in "\t " and table.grid.path.suffix.lower() != ".csv":
         separator = ","
-    if (table.numbers.decimal or "".join(table.numbers.marks_shown) if added.width > 1 else "") == ",":
+    if added.width > 1 and (table.decimal or "".join(table.marks_shown)) == ",":
         added = added.with_columns(pl.col(pl.Float64).cast(pl.String).str.replace(".", ",", literal=True))
     body = table.body.with_columns(pl.col(pl.Duration).dt.to_string("iso"))
     body = body.rename({name: f"{j}" for j, name in enumerate(body.columns)}).hstack(added)
@@ -107,48 +106,44 @@ def _write_text(path: Path, table: "TableSource", added: pl.DataFrame) -> None:
         writer.writerows(below)
 
 
-def _write_parquet(path: Path, table: "TableSource", added: pl.DataFrame) -> None:
+def _write_parquet(path: Path, table: Table, added: pl.DataFrame) -> None:
     body = table.body
     if not table.grid.has_schema:
-        body = pl.DataFrame({name: _with_type(table, j) for j, name in enumerate(table.all_names)})
+        body = pl.DataFrame({name: _typed(table, j) for j, name in enumerate(table.names)})
     buffer = io.BytesIO()
     body.hstack(added).write_parquet(buffer)
     path.write_bytes(buffer.getvalue())
 
 
-def _with_type(table: "TableSource", j: int) -> pl.Series:
-    cells, values = table.body[:, j], table.typed(j)
-    if values is not None:
-        whole = cells.str.strip_chars().cast(pl.Int64, strict=False)
-        return whole if whole.count() == values.count() else values
-    if table.grid.values:
-        stored = [
-            row[j] if row[j] != "" else None
-            for row in table.grid.values[table.layout.start : table.layout.stop]
-        ]
-        if len({type(cell) for cell in stored} - {type(None)}) == 1:
-            return pl.Series(stored)
-    return cells
+def _typed(table: Table, j: int) -> pl.Series:
+    """A column of text as numbers, if that loses nothing: no leading zero, unit, flag or digit."""
+    cells, values = table.body[:, j], table.grid.values
+    start, stop = table.layout.start, table.layout.stop
+    telling = rf"^\s*(?:0\d|\+|-?\d{{16,}}\s*$)|{UNIT}|\s@?[a-zA-Z]"
+    if not table.why_not(j) and (values or not cells.str.contains(telling).any()):
+        with suppress(ValueError):
+            numbers = pl.Series(table.read(j), nan_to_null=True)
+            # What reads as missing keeps its spelling, unless it is a mere sign of that.
+            if cells.filter(numbers.is_null()).str.strip_chars().str.to_lowercase().is_in(MISSING).all():
+                whole = cells.str.strip_chars().cast(pl.Int64, strict=False)
+                return whole if whole.count() == numbers.count() else numbers
+    stored = [row[j] if row[j] != "" else None for row in (values or [])[start:stop]]
+    return pl.Series(stored) if len({type(cell) for cell in stored} - {type(None)}) == 1 else cells
 
 
-def _write_workbook(path: Path, table: "TableSource", added: pl.DataFrame) -> None:
-    above, below = _around(table, added, typed=True)
-    body = ([*cells, *new] for cells, new in zip(_typed_rows(table), added.iter_rows(), strict=True))
-    write_rows(path, chain(above, body, below))
-
-
-def _typed_rows(table: "TableSource") -> Iterator[Iterable[Any]]:
+def _write_workbook(path: Path, table: Table, added: pl.DataFrame) -> None:
     body, values = table.body, table.grid.values
+    rows: Iterable[Iterable[Any]] = body.iter_rows()
     if values:
-        return (row[: body.width] for row in values[table.layout.start : table.layout.stop])
-    if table.grid.has_schema:
-        return body.iter_rows()
-    typed = [table.typed(j) for j in range(body.width)]
-    numbers = pl.DataFrame({str(j): body[:, j] if each is None else each for j, each in enumerate(typed)})
-    return (
-        [cell if number is None else number for cell, number in zip(*pair, strict=True)]
-        for pair in zip(body.iter_rows(), numbers.iter_rows(), strict=True)
-    )
+        rows = (row[: body.width] for row in values[table.layout.start : table.layout.stop])
+    elif not table.grid.has_schema:
+        typed = pl.DataFrame({str(j): _typed(table, j) for j in range(body.width)})
+        rows = (
+            [text if number is None else number for text, number in zip(*pair, strict=True)]
+            for pair in zip(rows, typed.iter_rows(), strict=True)
+        )
+    above, below = _around(table, added, typed=True)
+    write_rows(path, chain(above, map(chain, rows, added.iter_rows()), below))
 
 
 def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
