@@ -7,8 +7,8 @@ import numpy as np
 from ..array_api import elliptic as portable
 from ..contract import Block, Mapper, Products
 from .jit import frozen, inline, kernel, or_empty
-from .lanes import Vector, fill, load, minimum, multiply_add, peek, store, total, where, width
-from .powers import power
+from .lanes import Vector, fill, load, multiply_add, peek, store, total, width
+from .membership import write_memberships
 from .tile import transpose_from, write_rows
 
 # Beyond this a chunk's differences leave the cache, and the matrix products of the definition are faster.
@@ -77,26 +77,6 @@ def _distance(tiles: np.ndarray, at: int, centers: np.ndarray, norms: np.ndarray
     return squared
 
 
-@inline
-def _share(table: np.ndarray, at: int, k: int, m: float, raised: bool, out: np.ndarray) -> None:
-    """From one vector of squared distances a centre, write memberships, to the power `m` if `raised`."""
-    w = width(table)
-    least, summed = fill(table, np.inf), fill(table, 0.0)
-    for j in range(k):
-        least = minimum(load(table, at + j * w), least)
-    for j in range(k):
-        squared = load(table, at + j * w)
-        ratio = where(squared <= least, 1.0, least / squared)
-        closeness = ratio if m == 2 else power(ratio, 1 / (m - 1))
-        store(out, at + j * w, closeness * ratio if raised else closeness)
-        summed = summed + closeness
-    scale = 1.0 / summed
-    if raised:
-        scale = scale * scale if m == 2 else power(scale, m)
-    for j in range(k):
-        store(out, at + j * w, load(out, at + j * w) * scale)
-
-
 @kernel
 def _tabulate(x: np.ndarray, centers: np.ndarray, norms: np.ndarray, m: float, out: np.ndarray) -> None:
     """Write memberships, or squared distances if `m` is 0."""
@@ -107,7 +87,7 @@ def _tabulate(x: np.ndarray, centers: np.ndarray, norms: np.ndarray, m: float, o
         for j in range(k):
             store(table, j * w, _distance(tile, 0, centers, norms, j))
         if m > 0:
-            _share(table, 0, k, m, False, table)
+            write_memberships(table, 0, k, m, False, table)
         write_rows(table, out, start)
 
 
@@ -137,7 +117,7 @@ def _fuzzy_step(
             for t in range(n_tiles):
                 store(table, (t * k + j) * w, _distance(tiles, t * step, centers, norms, j))
         for t in range(n_tiles):
-            _share(table, t * k * w, k, m, True, shares)
+            write_memberships(table, t * k * w, k, m, True, shares)
 
         for j in range(k):
             summed = fill(x, 0.0)

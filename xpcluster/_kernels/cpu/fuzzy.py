@@ -6,8 +6,8 @@ import numpy as np
 
 from ..contract import Block, Mapper, Step, Sums
 from .jit import frozen, inline, kernel, or_empty
-from .lanes import Vector, fill, load, minimum, multiply_add, peek, store, total, where, width
-from .powers import power
+from .lanes import fill, load, multiply_add, peek, store, total, width
+from .membership import closeness, raise_to, write_memberships
 from .tile import measure_all, padded, transpose_from, write_rows
 
 # Lane tiles that are summed in registers before a sum goes to float64.
@@ -37,26 +37,6 @@ def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], S
     return run
 
 
-@inline
-def _closeness(table: np.ndarray, at: int, k: int, m: float, raised: bool, out: np.ndarray) -> Vector:
-    """From squared distances, write t = (least / distance) ** (1 / (m - 1)), or t ** m if `raised`.
-
-    Returns the sum of t, by which t divides to give memberships.
-    """
-    w = width(table)
-    nearest = load(table, at)
-    for j in range(1, k):
-        nearest = minimum(load(table, at + j * w), nearest)
-    summed = fill(table, 0.0)
-    for j in range(k):
-        distance = load(table, at + j * w)
-        ratio = where(distance <= nearest, 1.0, nearest / distance)
-        t = ratio if m == 2 else power(ratio, 1 / (m - 1))
-        summed = summed + t
-        store(out, at + j * w, t * ratio if raised else t)  # t ** m is t * ratio
-    return summed
-
-
 @kernel
 def _memberships(x: np.ndarray, centers: np.ndarray, m: float, out: np.ndarray) -> None:
     w, k = width(x), out.shape[1]
@@ -68,9 +48,7 @@ def _memberships(x: np.ndarray, centers: np.ndarray, m: float, out: np.ndarray) 
     for start in range(0, len(x), w):
         transpose_from(x, start, rows, tile, 0)
         measure_all(tile, 0, centers, table, 0)
-        scale = 1.0 / _closeness(table, 0, k, m, False, table)
-        for j in range(k):
-            store(table, j * w, load(table, j * w) * scale)
+        write_memberships(table, 0, k, m, False, table)
         write_rows(table, out, start)
 
 
@@ -101,8 +79,8 @@ def _fuzzy_step(
         for t in range(n_tiles):
             transpose_from(x, start + t * w, rows, tiles, t * tile_step)
             measure_all(tiles, t * tile_step, centers, table, t * table_step)
-            inverse = 1.0 / _closeness(table, t * table_step, k, m, True, shares)
-            store(scales, t * w, load(scales, t * w) * (inverse * inverse if m == 2 else power(inverse, m)))
+            inverse = 1.0 / closeness(table, t * table_step, k, m, True, shares)
+            store(scales, t * w, load(scales, t * w) * raise_to(inverse, m))
 
         for j in range(k):
             summed = scatter = fill(x, 0.0)
