@@ -1,4 +1,4 @@
-"""The canopy start (McCallum, Nigam and Ungar), with thresholds that follow from the rows and k."""
+"""The canopy start (McCallum, Nigam and Ungar 2000), with thresholds that follow from the rows and k."""
 
 import math
 
@@ -28,16 +28,16 @@ def canopy(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     leaders = take_rows(leaders, np.resize(np.argsort(-mass, kind="stable"), k))
     if tight**2 <= sample.space.resolution:  # every distinct row leads; if they are too few, some repeat
         return leaders
-    closest = math.sqrt(float(to_host(sample.xp.min(sample.engine.spacing(leaders)))))
-    return means_within(sample, leaders, (tight + closest) / 2)
+    spacing = math.sqrt(float(to_host(sample.xp.min(sample.engine.spacing(leaders)))))
+    return means_within(sample, leaders, (tight + spacing) / 2)
 
 
 def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.ndarray, float]:
     """The rows that lead canopies, the weight nearest to each, and T2."""
     xp, most = rows.xp, 4 * k + 32
     leaders = [draw_by_weight(rows, rng)]
-    gaps = ClosestDistances(rows, leaders[0])
-    tight = reach = gaps.farthest()[1]  # squared, as gaps are
+    closest = ClosestDistances(rows, leaders[0])
+    tight = reach = closest.farthest()[1]  # squared, as `closest` is
     while True:
         mass = assign(rows, xp.concat(leaders)).mass
         filled = np.count_nonzero(mass >= _SPARSE * rows.mass / k)
@@ -46,7 +46,7 @@ def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.nd
         # Leaders stay valid as T2 shrinks, for they are only the farther apart beside it.
         tight = reach * _SHRINK**2
         while reach > tight and len(leaders) < most:
-            candidates = xp.astype(widen(gaps.values) > tight, gaps.values.dtype)
+            candidates = xp.astype(widen(closest.values) > tight, closest.values.dtype)
             drawn = rows.engine.pick(candidates, rows.weight, quantiles(rows, rng, 1))
-            leaders.append(gaps.add_best(rows.take(drawn)))
-            reach = gaps.farthest()[1]
+            leaders.append(closest.add_best(rows.take(drawn)))
+            reach = closest.farthest()[1]

@@ -10,7 +10,7 @@ from .rows import Rows
 
 
 class ClosestDistances:
-    """The gaps between the rows and a growing set of centres. Only `farthest` waits for the device."""
+    """The squared distances from the rows to a growing set of centres. Only `farthest` waits for the device."""
 
     def __init__(self, rows: Rows, centers: Array) -> None:
         self.rows = rows
@@ -24,17 +24,17 @@ class ClosestDistances:
         self.values = self.rows.keep(namespace(self.values).minimum(self.values, self._to(centers)))
 
     def draw(self, quantiles: Array) -> Array:
-        """One row for each of the ascending `quantiles`, with a chance in proportion to weight times gap."""
+        """A row for each of the ascending `quantiles`, with a chance in proportion to weight times value."""
         return self.rows.take(self.rows.pick(self.values, self.rows.weight, quantiles))
 
     def farthest(self) -> tuple[Array, float]:
-        """The present row with the largest gap, shape (1, d), and that gap."""
+        """The present row farthest from the centres, shape (1, d), and its squared distance."""
         rows, xp = self.rows, namespace(self.values)
-        gaps = self.values if rows.weight is None else xp.where(rows.weight > 0, self.values, -1.0)
-        return rows.take(xp.argmax(gaps, keepdims=True)), float(to_host(xp.max(gaps)))
+        dist_sq = self.values if rows.weight is None else xp.where(rows.weight > 0, self.values, -1.0)
+        return rows.take(xp.argmax(dist_sq, keepdims=True)), float(to_host(xp.max(dist_sq)))
 
     def add_best(self, candidates: Array) -> Array:
-        """Add the candidate that leaves the least weighted sum of gaps, and return it, shape (1, d).
+        """Add the candidate that leaves the least weighted sum of the values, and return it, shape (1, d).
 
         A choice among several needs rows whose blocks are at hand, such as a coreset's.
         """
@@ -45,8 +45,8 @@ class ClosestDistances:
         width = rows.engine.temporaries * (candidates.shape[0] + rows.row_length)
 
         def sweep(block: Block) -> list[tuple[Array, Array]]:
-            gaps = self.values[block.start : block.start + block.size]
-            return [rows.engine.trial(tile, candidates, gaps[tile.span]) for tile in block.tiles(width)]
+            dist_sq = self.values[block.start : block.start + block.size]
+            return [rows.engine.trial(tile, candidates, dist_sq[tile.span]) for tile in block.tiles(width)]
 
         trials = rows.reduce(sweep, operator.add)
         best = xp.argmin(merge_pairwise((sums for _, sums in trials), operator.add), keepdims=True)

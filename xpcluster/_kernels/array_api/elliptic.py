@@ -32,9 +32,9 @@ def fuzzy_step(centers: Array, norms: Array, m: float) -> Callable[[Block], Prod
             shares = shares * tile.weight
         offsets, products = [], []
         for j in range(centers.shape[0]):
-            gap = tile.x - centers[j, :]
-            offsets.append(shares[j, :] @ gap)
-            products.append((gap.T * shares[j, :]) @ gap)
+            diff = tile.x - centers[j, :]
+            offsets.append(shares[j, :] @ diff)
+            products.append((diff.T * shares[j, :]) @ diff)
         return Products(row_sums(shares), xp.stack(offsets), xp.stack(products), row_sums(shares * table))
 
     return over_tiles(sweep, Products.plus, _width(centers))

@@ -32,8 +32,8 @@ def _measure(x: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
             for first in range(0, d, RUN):
                 run = fill(x, 0.0)
                 for f in range(first, min(d, first + RUN)):
-                    gap = load(tile, f * w) - peek(centers, j * d + f)
-                    run = run + maximum(gap, 0.0 - gap)
+                    diff = load(tile, f * w) - peek(centers, j * d + f)
+                    run = run + maximum(diff, 0.0 - diff)
                 distance = distance + run
             store(table, j * w, distance)
         write_rows(table, out, start)

@@ -67,11 +67,11 @@ def _distance(tiles: np.ndarray, at: int, centers: np.ndarray, norms: np.ndarray
     for column in range(0, d, 4):
         first = second = third = fourth = fill(tiles, 0.0)
         for f in range(column, d):
-            gap, entry = load(tiles, at + f * w) - peek(centers, j * d + f), (j * d + f) * columns + column
-            first = multiply_add(gap, peek(norms, entry), first)
-            second = multiply_add(gap, peek(norms, entry + 1), second)
-            third = multiply_add(gap, peek(norms, entry + 2), third)
-            fourth = multiply_add(gap, peek(norms, entry + 3), fourth)
+            diff, entry = load(tiles, at + f * w) - peek(centers, j * d + f), (j * d + f) * columns + column
+            first = multiply_add(diff, peek(norms, entry), first)
+            second = multiply_add(diff, peek(norms, entry + 1), second)
+            third = multiply_add(diff, peek(norms, entry + 2), third)
+            fourth = multiply_add(diff, peek(norms, entry + 3), fourth)
         squared = squared + multiply_add(first, first, second * second)
         squared = squared + multiply_add(third, third, fourth * fourth)
     return squared
@@ -104,7 +104,7 @@ def _fuzzy_step(
     (n, d), k, w = x.shape, len(centers), width(x)
     step = ((d + 4) | 1) * w  # an odd count of vectors keeps tiles out of each other's cache sets
     rows, amounts = np.empty(w, np.int32), np.zeros(_CHUNK * w, x.dtype)
-    tiles, gaps = np.zeros(_CHUNK * step, x.dtype), np.ones(_CHUNK * step, x.dtype)
+    tiles, diffs = np.zeros(_CHUNK * step, x.dtype), np.ones(_CHUNK * step, x.dtype)
     table, shares = np.zeros(_CHUNK * k * w, x.dtype), np.zeros(_CHUNK * k * w, x.dtype)
 
     for start in range(0, n, _CHUNK * w):
@@ -127,27 +127,27 @@ def _fuzzy_step(
                 summed = multiply_add(share, load(table, (t * k + j) * w), summed)
                 for f in range(d):
                     at = t * step + f * w
-                    store(gaps, at + w, load(tiles, at) - peek(centers, j * d + f))
+                    store(diffs, at + w, load(tiles, at) - peek(centers, j * d + f))
             scatter[j] += total(summed)
-            _add_products(gaps, step, n_tiles, shares, j, sums)
+            _add_products(diffs, step, n_tiles, shares, j, sums)
 
 
 @inline
 def _add_products(
-    gaps: np.ndarray, step: int, n_tiles: int, shares: np.ndarray, j: int, sums: np.ndarray
+    diffs: np.ndarray, step: int, n_tiles: int, shares: np.ndarray, j: int, sums: np.ndarray
 ) -> None:
-    """Add a chunk's shares of the products of `gaps` to the lower triangle of centre j."""
-    k, w = len(sums), width(gaps)
+    """Add a chunk's shares of the products of `diffs` to the lower triangle of centre j."""
+    k, w = len(sums), width(diffs)
     for f in range(sums.shape[1]):
         row = sums[j, f]
         for g in range(0, f + 1, 4):
-            first = second = third = fourth = fill(gaps, 0.0)
+            first = second = third = fourth = fill(diffs, 0.0)
             for t in range(n_tiles):
-                share, at = load(gaps, t * step + f * w) * load(shares, (t * k + j) * w), t * step + g * w
-                first = multiply_add(load(gaps, at), share, first)
-                second = multiply_add(load(gaps, at + w), share, second)
-                third = multiply_add(load(gaps, at + 2 * w), share, third)
-                fourth = multiply_add(load(gaps, at + 3 * w), share, fourth)
+                share, at = load(diffs, t * step + f * w) * load(shares, (t * k + j) * w), t * step + g * w
+                first = multiply_add(load(diffs, at), share, first)
+                second = multiply_add(load(diffs, at + w), share, second)
+                third = multiply_add(load(diffs, at + 2 * w), share, third)
+                fourth = multiply_add(load(diffs, at + 3 * w), share, fourth)
             row[g] += total(first)
             row[g + 1] += total(second)
             row[g + 2] += total(third)

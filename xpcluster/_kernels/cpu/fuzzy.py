@@ -98,8 +98,8 @@ def _fuzzy_step(
             for j in range(k):
                 scatter = fill(x, 0.0)
                 for t in range(n_tiles):
-                    gap = load(tiles, t * tile_step + f * w) - centers[j, f]
-                    scatter = multiply_add(gap * gap, load(shares, t * table_step + j * w), scatter)
+                    diff = load(tiles, t * tile_step + f * w) - centers[j, f]
+                    scatter = multiply_add(diff * diff, load(shares, t * table_step + j * w), scatter)
                 squares[j, f] += total(scatter)
 
 

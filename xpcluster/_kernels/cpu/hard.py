@@ -108,12 +108,12 @@ def _accumulate(
     mass, offsets, squares, _, scatter, _ = running
     d, squared = x.shape[1], 0.0
     for f in range(d):
-        gap = np.float64(x[i, f]) - centers[j, f]
-        offsets[j, f] += weight * gap
-        squared += gap * gap
+        diff = np.float64(x[i, f]) - centers[j, f]
+        offsets[j, f] += weight * diff
+        squared += diff * diff
     for f in range(d if squares.shape[1] > 1 else 0):
-        gap = np.float64(x[i, f]) - centers[j, f]
-        squares[j, f] += weight * gap * gap
+        diff = np.float64(x[i, f]) - centers[j, f]
+        squares[j, f] += weight * diff * diff
     mass[j] += weight
     scatter[j] += weight * squared
 
