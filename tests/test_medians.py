@@ -40,3 +40,12 @@ def test_many_rows_are_sorted_a_few_features_at_a_time():
     model = xc.KMeans(3, metric="cityblock", scale="standard", random_state=0).fit(X)
     expected = np.array([np.median(X[model.labels_ == j], axis=0) for j in range(3)])
     assert_close(model.cluster_centers_, expected, atol=1e-4)
+
+
+def test_manhattan_is_cityblock():
+    X = np.random.default_rng(0).exponential(size=(41, 3))
+    model = xc.KMeans(1, metric="manhattan").fit(X)
+    np.testing.assert_array_equal(model.cluster_centers_[0], np.median(X, axis=0))
+    assert model.metric == "manhattan"
+    with pytest.raises(ValueError, match="medians"):
+        model.partial_fit(X)
