@@ -10,7 +10,7 @@ from .rows import Rows
 
 
 class ClosestDistances:
-    """The squared distances from the rows to a growing set of centres. Only `farthest` waits for the device."""
+    """Squared distances from the rows to a growing set of centres. Only `farthest` waits for the device."""
 
     def __init__(self, rows: Rows, centers: Array) -> None:
         self.rows = rows
