@@ -15,6 +15,7 @@ from ..space import Space
 from . import ENGINE as DENSE
 from .jit import inline, kernel, or_empty, strict_kernel
 from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, store, width
+from .sparse_labelled import add_exactly, group_distances, group_sums
 
 _DOUBLES = Lanes(types.float64)
 
@@ -44,14 +45,7 @@ def _transpose(centers: np.ndarray, columns: np.ndarray, norms: np.ndarray) -> N
         for j in range(len(centers)):
             columns[f, j] = centers[j, f]
         for j in range(len(centers)):
-            high[j], low[j] = _add_exactly(high[j], low[j], np.float64(columns[f, j]) ** 2)
-
-
-@strict_kernel
-def _add_exactly(high: float, low: float, term: float) -> tuple[float, float]:
-    total = high + term
-    taken = total - high
-    return total, low + ((high - (total - taken)) + (term - taken))
+            high[j], low[j] = add_exactly(high[j], low[j], np.float64(columns[f, j]) ** 2)
 
 
 @intrinsic
@@ -89,7 +83,7 @@ def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table
                 for at in range(x.indptr[i], x.indptr[i + 1]):
                     center = np.float64(columns[x.indices[at], j])
                     distance += (x.data[at] - center) ** 2
-                    high, low = _add_exactly(high, low, -(center**2))
+                    high, low = add_exactly(high, low, -(center**2))
                 distance += max(high + low, 0.0)
             table[i, j] = distance
 
@@ -223,4 +217,6 @@ ENGINE = tabled.engine_on(DENSE, SparseDistances)._replace(
     extent=extent,
     hard_step=hard_step,
     fuzzy_step=fuzzy_step,
+    group_sums=group_sums,
+    group_distances=group_distances,
 )
