@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy import sparse
 
 import xpcluster as xc
 from xpcluster._cli.vectors import columns
@@ -94,7 +95,7 @@ def test_shards_are_read_by_slices_and_by_rows(tmp_path):
 
 
 def test_named_arrays(command):
-    np.savez("a.npz", ids=IDS, vectors=VECTORS, kinds=GROUPS)
+    np.savez("a.npz", ids=np.array(IDS, "S"), vectors=VECTORS, kinds=GROUPS.astype(">i2"))
     assert command("fit a.npz -k 3 --label kinds -o out.csv")["accuracy"] == 1
     assert pd.read_csv("out.csv").to_dict("list") == {"ids": IDS, "kinds": [*GROUPS], "cluster": [*GROUPS]}
     halves = (VECTORS.view("uint32") >> 16).astype("<u2")
@@ -122,7 +123,9 @@ def test_options_and_models_choose_among_the_columns(command):
     pq.write_table(table().append_column("other", [[[0.5, j] for j in range(60)]]), "a.parquet")
     assert "'embedding', 'other'. Name one with --columns" in command.error("fit a.parquet")
     assert command("fit a.parquet -k 2 --columns other")["features"] == ["other[0]", "other[1]"]
-    assert command("fit a.parquet -k 3 --exclude other")["sizes"] == [20] * 3
+    assert "'other' holds list" in command.error("fit a.parquet -k 3 --columns Embedding -o out.csv")
+    command("fit a.parquet -k 3 --exclude other,tokens -o out.csv")
+    assert pd.read_csv("out.csv").to_dict("list") == {"id": IDS, "cluster": GROUPS.tolist()}
     command("fit a.parquet -k 2 --columns tokens --save model.npz")
     assert command("predict model.npz a.parquet")["features"] == ["tokens"]
 
@@ -138,6 +141,9 @@ def test_options_and_models_choose_among_the_columns(command):
         ("good.parquet bare.parquet", "Only one of good.parquet and bare.parquet has the column 'id'"),
         ("good.npy narrow.npy", "narrow.npy has vectors of 4 values, and good.npy of 5"),
         ("good.npy data.csv", "different kinds of data"),
+        ("model.npz", "is a saved model"),
+        ("sparse.npz", "holds a sparse matrix"),
+        ("cut.h5", "is a .h5 file, which this command does not read"),
         ("null.parquet", "has no vectors"),
         ("cut.parquet", "cut.parquet is damaged"),
         ("cut.npy", "cut.npy is incomplete"),
@@ -155,6 +161,9 @@ def test_an_error_names_the_file(command, files, message):
     for name, each in {"good": VECTORS, "cut": VECTORS, "narrow": VECTORS[:, 1:]}.items():
         np.save(f"{name}.npy", each)
     np.savez("cut.npz", VECTORS)
+    sparse.save_npz("sparse.npz", sparse.csr_array(VECTORS))
+    xc.save(xc.KMeans(1).fit(VECTORS), "model.npz")
+    Path("cut.h5").touch()
     save_safetensors("cut.safetensors", x=("F32", VECTORS))
     for path in Path().glob("cut.*"):
         path.write_bytes(path.read_bytes()[:-9])

@@ -214,7 +214,7 @@ def tree(
     cutoff: Annotated[
         float | None, Option(help="Cut where the inconsistency coefficient exceeds this, as MATLAB does.")
     ] = None,
-    height: Annotated[float | None, Option(help="Cut at this distance.")] = None,
+    height: Annotated[float | None, Option(min=0, help="Cut at this distance.")] = None,
     k: Annotated[int | None, Option("-k", "--clusters", min=1, help="Cut into this many clusters.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the dendrogram (.png, .svg, .pdf).")] = None,
     leaves: Annotated[int, Option(min=0, metavar="COUNT", help="The leaves to draw; 0 for all.")] = 30,

@@ -15,7 +15,7 @@ from . import methods, summaries
 from .jobs import Job
 from .sources import Clustering, Reading, Source, thinned
 from .summaries import Summary
-from .wording import counted
+from .wording import counted, explain
 
 
 def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
@@ -101,7 +101,7 @@ def compare(job: Job, k: str, seeds: int, method: list[str] | None = None, **par
         except ValueError as error:
             if names or not results:
                 raise
-            job.notes.append(f"{name} was not run. {error}")
+            job.notes.append(f"{name} was not run. {explain(error)}")
             continue
         medians = {key: median(each[key] for each in runs) for key in runs[0]}
         results.append({"method": name, **medians, "runs": list(runs)})
@@ -130,6 +130,8 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
         raise ValueError("tree takes a table or an array. To classify a raster, use fit.")
     if len(cuts) > 1 or (not cuts and job.destinations() != [job.plot]):
         raise ValueError("Cut the tree with one of --cutoff, --height and -k, or only draw it with --plot.")
+    if np.isnan([*cuts.values()]).any():
+        raise ValueError(f"--{min(cuts)} must be a number.")
     source = job.read()
     if (count := np.isfinite(source.X[:]).all(axis=1).sum()) < 2:
         raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {count}.")

@@ -14,6 +14,29 @@ _RASTERS = (
     *(".hdr", ".bil", ".bip", ".bsq"),
     *(".png", ".jpg", ".jpeg", ".bmp", ".webp"),
 )
+_UNREAD = {
+    (
+        ".h5",
+        ".hdf5",
+        ".mat",
+        ".pt",
+        ".pth",
+        ".pkl",
+        ".pickle",
+    ): "Save its array as .npy, or its table as Parquet.",
+    (
+        ".json",
+        ".jsonl",
+        ".ndjson",
+        ".dta",
+        ".sav",
+        ".sas7bdat",
+        ".rds",
+        ".rdata",
+    ): "Save it as Parquet or CSV.",
+    (".shp", ".dbf", ".gpkg", ".geojson", ".db", ".sqlite"): "Export its table as CSV.",
+    (".zip", ".tar", ".7z", ".bz2", ".xz", ".zst"): "Unpack it first.",
+}
 
 
 def source_type(paths: Sequence[Path], reading: Reading) -> type[Source]:
@@ -27,6 +50,9 @@ def source_type(paths: Sequence[Path], reading: Reading) -> type[Source]:
 
 def _type_of(path: Path, reading: Reading) -> type[Source]:
     suffix = path.suffix.lower()
+    for endings, advice in _UNREAD.items():
+        if suffix in endings:
+            raise ValueError(f"{path} is a {suffix} file, which this command does not read. {advice}")
     if suffix in _ARRAYS:
         from .vectors.arrays import ArraySource
 

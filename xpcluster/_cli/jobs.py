@@ -93,6 +93,7 @@ class Job:
         logging.getLogger("xpcluster").setLevel(logging.ERROR if self.quiet else logging.NOTSET)
         if self.model:
             self._load_model(self.model)
+        self.kind.check_options(self.data[0], self.reading)
         self.reading.scratch = self.output and self.output.parent
         with Outputs(inputs) as self.outputs, warnings.catch_warnings():
             for path in self.destinations():

@@ -107,6 +107,8 @@ class Recipe(NamedTuple):
             if k and not self.selects:
                 parameters = {"min_clusters": k[0], "max_clusters": k[-1]} | parameters
             low, high = parameters.get("min_clusters", 1), parameters.get("max_clusters", np.inf)
+            if low > high:
+                raise ValueError(f"--min-clusters {low} is more than --max-clusters {high}.")
             k = 2 if self.selects else min(max(k[len(k) // 2] if k else 10, low), high)
         if not parameters.get("min_clusters", k) <= k <= parameters.get("max_clusters", k):
             raise ValueError(f"-k {k} must lie between --min-clusters and --max-clusters.")
@@ -119,6 +121,8 @@ class Recipe(NamedTuple):
     def fit(self, X: Any, weight: Any = None) -> tuple[Any, Any]:
         """The fitted model, and the scores of each k if several were tried."""
         model = self.estimator()
+        if X.shape[1] == 1 and (model.metric == "correlation" or model.scale == "rows"):
+            raise ValueError("--metric correlation and --scale rows need at least two features.")
         picks = thinned(len(X), 1000)
         complete = int(np.isfinite(X[picks]).all(axis=1).sum())
         wanted = self.k[-1] if self.selects and self.k else model.n_clusters if self.k else 1

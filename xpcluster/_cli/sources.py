@@ -111,9 +111,12 @@ class Source:
         self.notes: list[str] = []
         self.about: dict[str, str] = {}  # further heads of the summary, each with its line
         self.facts: dict[str, Any] = {}  # further entries of the JSON summary
+
+    @classmethod
+    def check_options(cls, path: Path, reading: Reading) -> None:
         for name in _PARTICULAR:
-            if getattr(reading, name) is not None and name not in self.options:
-                raise ValueError(f"--{name} does not apply to {self.path}.")
+            if getattr(reading, name) is not None and name not in cls.options:
+                raise ValueError(f"--{name} does not apply to {path}.")
 
     @classmethod
     def memberships_path(cls, path: Path) -> Path | None:

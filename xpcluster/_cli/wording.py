@@ -11,7 +11,7 @@ def option(parameter: str) -> str:
 def explain(error: Exception) -> str:
     from .._validation.parameters import ParameterError
 
-    if isinstance(error, ParameterError):
+    if isinstance(error, ParameterError) and error.name.isidentifier():
         return printable(f"{option(error.name)} {error.problem}")
     if isinstance(error, OSError) and error.filename:
         return f"Cannot read {error.filename}: {error.strerror}."

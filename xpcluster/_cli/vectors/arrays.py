@@ -72,14 +72,27 @@ def _read(path: Path, wanted: str | None) -> tuple[Any, dict[str, np.ndarray]]:
         raise ValueError(f"{path} must hold rows of real numbers; it holds {vectors.dtype} of shape {shape}.")
     if len(shape) == 1:
         vectors = replace(vectors, shape=(*shape, 1)) if isinstance(vectors, Shard) else vectors[:, None]
-    return vectors, {each: values for each, values in columns.items() if values.dtype.kind in "biufUSM"}
+    return vectors, {each: _as_column(values) for each, values in columns.items()}
+
+
+def _as_column(values: np.ndarray) -> np.ndarray:
+    """Numbers in this machine's byte order, or else text."""
+    if values.dtype.kind in "biuf" and values.itemsize <= 8:
+        return values.astype(values.dtype.newbyteorder("="))
+    return np.strings.decode(values, errors="replace") if values.dtype.kind == "S" else values.astype(str)
 
 
 def _choose_array(path: Path, shapes: Mapping[str, tuple[int, ...]], wanted: str | None) -> str:
+    if not shapes:
+        raise ValueError(f"{path} holds no array.")
+    if {"indptr", "indices", "data"} <= set(shapes):
+        raise ValueError(f"{path} holds a sparse matrix. Cluster that in Python, with xpcluster.KMeans.")
+    if {"header", "cluster_centers"} <= set(shapes) and wanted is None:
+        raise ValueError(f"{path} is a saved model. To apply it, use: xpcluster predict {path} DATA")
     tables = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
     if wanted in shapes or (wanted is None and len(tables) == 1):
         return wanted or tables[0]
-    held = listing([f"{name} {shape}" for name, shape in shapes.items()]) or "no array"
+    held = listing([f"{name} {shape}" for name, shape in shapes.items()])
     raise ValueError(f"{path} holds {held}. Name the one to cluster with --array.")
 
 

@@ -6,7 +6,7 @@ decoded once, a batch at a time, into a temporary file.
 
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from ..._rows.shards import Shard
 from ..._validation.vectors import is_vector_type, stack_vectors
 from ..._xp import spans
-from ..sources import PARQUET, Reading, companion
+from ..sources import PARQUET, Reading, companion, find
 from ..wording import listing
 from .source import VectorSource
 
@@ -40,11 +40,13 @@ class ColumnSource(VectorSource):
         for path, schema in zip(paths, schemas, strict=True):
             if name not in schema.names or not is_vector_type(schema.field(name).type):
                 raise ValueError(f"{path} has no column of vectors named {name!r}, as {self.path} has.")
-        self._schema = _joint_schema(paths, [each.remove(each.get_field_index(name)) for each in schemas])
+        left_out = {name, *_named(reading.exclude, schemas[0], "--exclude")}
+        beside = [pa.schema(field for field in schema if field.name not in left_out) for schema in schemas]
+        self._schema = _joint_schema(paths, beside)
         dtype = np.result_type(*{_float_for(schema.field(name).type) for schema in schemas})
         self._open([self._decode(name, dtype, reading.scratch)], replace(reading, columns=(), exclude=()))
         self.names = [f"{name}[{j}]" for j in range(self.X.shape[1])]
-        self.left_out = dict.fromkeys(self._schema.names, "beside the vectors")
+        self.left_out = dict.fromkeys(self._schema.names, "not the vectors")
 
     @classmethod
     def memberships_path(cls, path: Path) -> Path | None:
@@ -86,12 +88,13 @@ class ColumnSource(VectorSource):
 def vector_column(path: Path, reading: Reading) -> str | None:
     """The column to cluster; or None if the options or the model ask for plain columns, or all are plain."""
     schema = _read_schema(path)
-    asked = [name.strip() for each in reading.columns for name in (each, *each.split(","))]
-    excluded = [name.strip() for each in reading.exclude for name in (each, *each.split(","))]
-    found = [field for field in schema if is_vector_type(field.type) and field.name not in excluded]
-    if asked:
+    found = [field for field in schema if is_vector_type(field.type)]
+    if not found:
+        return None
+    found = [field for field in found if field.name not in _named(reading.exclude, schema, "--exclude")]
+    if asked := _named(reading.columns, schema, "--columns"):
         found = [field for field in found if field.name in asked]
-        if found and set(reading.columns) != {found[0].name}:
+        if found and len(asked) > 1:
             raise ValueError(f"Column {found[0].name!r} holds vectors, so --columns must name it alone.")
     elif reading.features and set(reading.features) <= set(schema.names):
         return None
@@ -101,6 +104,10 @@ def vector_column(path: Path, reading: Reading) -> str | None:
         names = listing([repr(field.name) for field in found])
         raise ValueError(f"{path} has several columns of vectors: {names}. Name one with --columns.")
     return found[0].name if found else None
+
+
+def _named(requests: Sequence[str], schema: pa.Schema, option: str) -> list[str]:
+    return [schema.names[j] for j in find(requests, schema.names, option)]
 
 
 def _value_type(kind: pa.DataType) -> pa.DataType:

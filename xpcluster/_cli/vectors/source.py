@@ -45,6 +45,8 @@ class VectorSource(Source):
             self._read_classes(reading.label)
 
     def _read_classes(self, label: str) -> None:
+        if not self._schema.names:
+            raise ValueError(f"--label does not apply to {self.path}, which holds nothing but vectors.")
         found = find([label], self._schema.names, "--label")
         if len(found) != 1 or not _is_plain(self._schema.field(found[0]).type):
             raise ValueError(f"--label takes one column of classes; got {label!r}.")
@@ -67,7 +69,7 @@ class VectorSource(Source):
         for field in self._schema if path.suffix.lower() == ".csv" else ():
             if not _is_plain(field.type):
                 raise ValueError(
-                    f"Column {field.name!r} holds {field.type}, which .csv cannot. Write .parquet or .npy."
+                    f"Column {field.name!r} holds {field.type}, which needs .parquet, or --exclude."
                 )
 
     def deliver(self, clustering: Clustering, request: Request) -> Profile:
