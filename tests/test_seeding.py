@@ -6,7 +6,7 @@ from xpcluster._centroid import seeding
 from xpcluster._kernels.space import Space
 from xpcluster._rows.engines import choose_engine
 from xpcluster._rows.rows import Rows
-from xpcluster._rows.sampling import coreset, random_blend
+from xpcluster._statistics.sampling import coreset, random_blend
 from xpcluster._xp import to_host
 
 from . import reference

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from .._rows.gaps import ClosestDistances, draw_by_weight, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
-from .._rows.statistics import assign
 from .._scores.groups import means_within
+from .._statistics.closest import ClosestDistances, draw_by_weight, quantiles
+from .._statistics.sampling import coreset
+from .._statistics.summaries import assign
 from .._xp import Array, take_rows, to_host, widen
 from .seeding import seeding_size
 

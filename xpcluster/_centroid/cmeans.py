@@ -8,8 +8,8 @@ import numpy as np
 
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
-from .._rows.statistics import share
+from .._statistics.sampling import coreset
+from .._statistics.summaries import share
 from .._xp import Array
 from .model import SoftModel, Update
 from .records import Stopping

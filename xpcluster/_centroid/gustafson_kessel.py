@@ -10,8 +10,8 @@ from array_api_compat import device
 from .._kernels.array_api.distances import differences
 from .._kernels.contract import Mapper, Products, Sums
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters
 from .._rows.threads import serial_blas
+from .._statistics.summaries import Clusters
 from .._xp import Array, like, to_host
 from .model import SoftModel, Update
 from .shapes import Frame, Shapes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, assign, between, share
+from .._statistics.summaries import Clusters, assign, between, share
 from .._xp import Array, take_rows
 from .cmeans import FuzzyMeans
 from .lloyd import Means, next_centers

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
-from .._rows.statistics import Clusters, moments, share
 from .._scores.merit import BicScorer
+from .._statistics.sampling import coreset
+from .._statistics.summaries import Clusters, moments, share
 from .._xp import Array
 from .isodata import Fuzziness, Rule, isodata
 from .records import Event, Solution, Stopping

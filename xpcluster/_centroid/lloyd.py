@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._rows.gaps import ClosestDistances
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, assign
+from .._statistics.closest import ClosestDistances
+from .._statistics.summaries import Clusters, assign
 from .._xp import Array, take_rows
 from .medians import Medians
 from .model import Model, Update

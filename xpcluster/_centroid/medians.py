@@ -6,8 +6,8 @@ import numpy as np
 
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
-from .._rows.statistics import assign
 from .._rows.threads import checkpoint, run_all, thread_count
+from .._statistics.summaries import assign
 from .._xp import Array, namespace, row_sums, spans, take_rows, to_host, widen
 from .model import Model, Update
 

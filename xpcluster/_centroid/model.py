@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from .._kernels.contract import Mapper
-from .._rows import results
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters
+from .._statistics import results
+from .._statistics.summaries import Clusters
 from .._xp import Array
 
 

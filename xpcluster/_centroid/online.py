@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, between
+from .._statistics.summaries import Clusters, between
 from .._xp import Array, like, take_rows, to_host, widen
 
 

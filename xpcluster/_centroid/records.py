@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters
+from .._statistics.summaries import Clusters
 from .._xp import Array
 from .model import Model, SoftModel
 

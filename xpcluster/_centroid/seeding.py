@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from .._rows.gaps import ClosestDistances, draw_by_weight, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import coreset, random_indices
-from .._rows.statistics import assign, extent
+from .._statistics.closest import ClosestDistances, draw_by_weight, quantiles
+from .._statistics.sampling import coreset, random_indices
+from .._statistics.summaries import assign, extent
 from .._xp import Array, like, take_rows, to_host, widen
 from .lloyd import lloyd
 from .records import Stopping

@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 
 from .._kernels.space import Space
-from .._rows import results
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
 from .._scores.groups import describe
+from .._statistics import results
+from .._statistics.sampling import coreset
 from .._xp import Array, like, put_rows, take_rows, to_host
 from .fuzzifier import search_m
 from .gustafson_kessel import AdaptiveEllipsoids, weigh

@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import device
 
 from .._rows.rows import Rows
-from .._rows.statistics import assign, moments
+from .._statistics.summaries import assign, moments
 from .._xp import Array, like, namespace, to_host
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from array_api_compat import device
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, between
+from .._statistics.summaries import Clusters, between
 from .._xp import Array, like, take_rows, widen
 from .records import Event
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, largest_change, mean_variance
+from .._statistics.summaries import Clusters, largest_change, mean_variance
 from .model import Update
 from .records import Stopping
 

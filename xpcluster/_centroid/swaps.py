@@ -6,10 +6,10 @@ A round adds a few centres, lets all settle, removes as many again, and keeps th
 
 import numpy as np
 
-from .._rows.gaps import ClosestDistances, quantiles
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
-from .._rows.statistics import between, utilities
+from .._statistics.closest import ClosestDistances, quantiles
+from .._statistics.sampling import coreset
+from .._statistics.summaries import between, utilities
 from .._xp import Array, take_rows
 from .lloyd import lloyd
 from .records import Stopping

@@ -7,7 +7,7 @@ from .._pairwise.distances import without_offset
 from .._pairwise.executor import PairExecutor
 from .._pairwise.linkage import METHODS, cut, link_points, means
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
+from .._statistics.sampling import coreset
 from .._xp import Array, take_rows, to_host, widen
 from .seeding import greedy_seeds
 

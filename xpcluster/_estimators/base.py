@@ -20,12 +20,13 @@ from .._centroid.swaps import best_start
 from .._centroid.ward_start import ward_start
 from .._kernels.csr import Csr
 from .._progress import iterations
-from .._rows import results, validate
 from .._rows.engines import with_metric
 from .._rows.rows import Rows
-from .._rows.sampling import random_indices, uniform_sample
-from .._rows.statistics import Clusters
 from .._rows.stored import Stored
+from .._statistics import results
+from .._statistics.sampling import random_indices, uniform_sample
+from .._statistics.summaries import Clusters
+from .._validation import validate
 from .._validation.features import feature_names
 from .._validation.inputs import Table, read_centers
 from .._validation.metrics import canonical_name, read_metric_name

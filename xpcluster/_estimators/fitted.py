@@ -16,10 +16,10 @@ from .._centroid.model import Model
 from .._kernels.contract import Mapper
 from .._kernels.csr import Csr
 from .._kernels.space import PLAIN, Space
-from .._rows import validate
 from .._rows.checking import Unusual
 from .._rows.engines import open_rows, with_metric
 from .._rows.rows import Rows
+from .._validation import validate
 from .._validation.features import check_features
 from .._validation.inputs import Table, check_out, read_source, read_weight
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host

@@ -13,7 +13,7 @@ from .._centroid.fuzzifier import LADDER
 from .._centroid.model import Model, SoftModel
 from .._centroid.records import Solution
 from .._rows.rows import Rows
-from .._rows.sampling import random_blend
+from .._statistics.sampling import random_blend
 from .._validation.parameters import check_choice, check_fuzzifier
 from .._xp import Array
 from .base import CenterEstimator, Start

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from .._centroid.model import Model
 from .._centroid.online import absorb
-from .._rows import results
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters
+from .._statistics import results
+from .._statistics.summaries import Clusters
 from .._validation.metrics import canonical_name
 from .._xp import Array, like, natural_dtype
 from .base import CenterEstimator, open_fit

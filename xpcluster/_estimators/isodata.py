@@ -11,8 +11,8 @@ from .._centroid.isodata import Fuzziness, Rule, isodata
 from .._centroid.isodata_auto import search
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
-from .._rows.sampling import coreset
 from .._scores.merit import BicScorer
+from .._statistics.sampling import coreset
 from .._validation.parameters import check_integer, check_number
 from .._xp import Array
 from .base import CenterEstimator

@@ -13,8 +13,8 @@ from sklearn.base import BaseEstimator
 from .._pairwise import points
 from .._pairwise.distances import Metric
 from .._pairwise.executor import PairExecutor, open_executor
-from .._rows import validate
 from .._rows.engines import open_rows
+from .._validation import validate
 from .._validation.features import feature_names
 from .._validation.inputs import read_table
 from .._validation.parameters import check_choice

@@ -12,12 +12,12 @@ from sklearn.base import clone
 
 from .._centroid.merge_down import merge_down
 from .._centroid.model import SoftModel
-from .._rows.results import labels_of
 from .._rows.rows import Rows
-from .._rows.sampling import random_indices
 from .._scores.groups import without_absent
 from .._scores.merit import BicScorer
 from .._scores.scoring import SCORES, FuzzyFit, Partition
+from .._statistics.results import labels_of
+from .._statistics.sampling import random_indices
 from .._validation.metrics import METRICS, ROW_METRICS, canonical_name
 from .._validation.parameters import check_choice, check_integer, make_generator
 from .._validation.partitions import open_partition

@@ -9,8 +9,8 @@ import numpy as np
 from array_api_compat import device, is_torch_array
 
 from .._kernels.pair_contract import HAMMING, SQUARES, row_start
-from .._rows import validate
 from .._rows.engines import open_rows
+from .._validation import validate
 from .._validation.features import feature_names
 from .._validation.inputs import read_table
 from .._validation.metrics import METRICS

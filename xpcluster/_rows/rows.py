@@ -39,7 +39,7 @@ _MAPPED_BYTES = 40 * 2**20
 
 @dataclass
 class Known:
-    """What `statistics` has learnt of some rows, so that it need not make a pass again."""
+    """What `_statistics` has learnt of some rows, so that it need not make a pass again."""
 
     moments: tuple[Array, Array] | None = None
     mean_variance: float | None = None

@@ -5,10 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from .._rows import results
 from .._rows.rows import Rows
-from .._rows.statistics import Clusters, assign, moments
 from .._rows.threads import serial_blas
+from .._statistics import results
+from .._statistics.summaries import Clusters, assign, moments
 from .._xp import Array, like, take_rows, to_host, widen
 from .groups import Groups, covariances
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from .._kernels.contract import Mapper, Tile, over_tiles
-from .._rows import validate
 from .._rows.engines import open_rows
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._xp import Array, like, on_device_of, row_sums, to_host
+from . import validate
 from .features import feature_names
 from .inputs import read_source, read_table
 from .labels import check_length, encode, read_labels

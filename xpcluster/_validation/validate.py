@@ -10,11 +10,11 @@ from array_api_compat import device
 from .._kernels.contract import Mapper, Tile, over_tiles
 from .._kernels.csr import Csr
 from .._kernels.space import Space
+from .._rows.checking import SAFE
+from .._rows.rows import Rows
+from .._rows.threads import serial_blas
+from .._statistics.summaries import covariance, extent, moments
 from .._xp import Array, has_float64, namespace, to_host, widen
-from .checking import SAFE
-from .rows import Rows
-from .statistics import covariance, extent, moments
-from .threads import serial_blas
 
 SCALES = (None, "standard", "minmax", "whiten", "log", "rows")
 

@@ -5,8 +5,8 @@ import operator
 import numpy as np
 
 from .._kernels.contract import Block
+from .._rows.rows import Rows
 from .._xp import Array, like, merge_pairwise, namespace, to_host
-from .rows import Rows
 
 
 class ClosestDistances:

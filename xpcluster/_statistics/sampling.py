@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from .._rows.rows import Rows
+from .._rows.stored import Stored
+from .._rows.threads import serial_blas
 from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
-from .gaps import ClosestDistances
-from .rows import Rows
-from .stored import Stored
-from .threads import serial_blas
+from .closest import ClosestDistances
 
 
 def random_indices(rows: Rows, count: int, rng: np.random.Generator) -> Array:

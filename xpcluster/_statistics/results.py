@@ -1,8 +1,8 @@
 """Results with one entry for each row. An omitted row gets the label -1, and NaN for anything else."""
 
+from .._rows.rows import Rows
 from .._xp import Array, namespace, to_host, widen
-from .rows import Rows
-from .statistics import Clusters
+from .summaries import Clusters
 
 
 def labels(rows: Rows, centers: Array) -> Array:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.contract import Mapper, Step, Sums, Tile, over_tiles
+from .._rows.rows import Rows
+from .._rows.threads import serial_blas
 from .._xp import Array, like, segment_sums, to_host, widen
-from .rows import Rows
-from .threads import serial_blas
 
 
 class Clusters(NamedTuple):

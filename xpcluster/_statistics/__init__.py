@@ -1,0 +1,1 @@
+"""What methods and scores may ask of the rows, wherever those live."""
