@@ -128,8 +128,9 @@ def test_encodings_are_read_and_kept(command, encoding, names):
     assert Path("out.csv").read_bytes() == as_text(expected, newline="\r\n").encode(encoding)
 
 
-def test_a_pound_sign_is_the_only_accent():
-    np.testing.assert_array_equal(read(spelled("£{}".format, ",").encode("cp1252")).X, X)
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_pound_sign_is_the_only_accent(separator):
+    np.testing.assert_array_equal(read(spelled("£{}".format, separator).encode("cp1252")).X, X)
 
 
 @pytest.mark.parametrize("separator", ", \t;")
@@ -452,6 +453,11 @@ def test_a_column_that_only_parquet_holds(command, column):
     before, after = (pl.read_parquet(name).select("odd") for name in ("table.parquet", "out.parquet"))
     assert after.schema == before.schema
     assert pq.read_table("out.parquet")["odd"].cast(column.type).combine_chunks().equals(column)
+
+
+def test_a_cell_too_long_for_a_workbook_is_refused(command):
+    Path("table.csv").write_text(CLEAN.replace("item 7,", "x" * 40_000 + ","))
+    assert "32,767 characters in a cell, not 40,000" in command.error("fit table.csv -k 3 -o out.xlsx")
 
 
 def test_advice_suits_the_kind_of_file():

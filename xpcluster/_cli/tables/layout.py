@@ -148,8 +148,8 @@ def _may_be_names(rows: list[_Row], numeric: set[int]) -> bool:
     cells = pl.Series([row.cells[j] for row in rows if row.numbers for j in columns], dtype=pl.String)
     if not columns or len(cells) == len(columns):
         return False
-    values = cells.str.strip_chars().str.replace(",", ".").cast(float, strict=False).to_numpy()
-    values = values.reshape(-1, len(columns))
+    floats = cells.str.strip_chars().str.replace(",", ".").cast(float, strict=False)
+    values = floats.set(floats.is_infinite(), None).to_numpy().reshape(-1, len(columns))
     steps = np.diff(values, axis=1)
     rising = np.all(steps >= 0, axis=1) & np.any(steps > 0, axis=1)
     ordered = rising | np.all(steps < 0, axis=1)
@@ -189,8 +189,8 @@ def _end(cells: pl.DataFrame, start: int, numeric: set[int], missing: frozenset[
     for last in reversed(range(start, cells.height)):
         row = _survey(cells.row(last), missing)
         first = min(row.filled, default=0)
-        total = not keep and _SUMMARY.fullmatch(row.cells[first].strip())
-        total = total and (cells[start:, first] == row.cells[first]).sum() == 1  # not a category
+        summary = not keep and _SUMMARY.fullmatch(row.cells[first].strip())
+        total = summary and (cells[start:, first] == row.cells[first]).sum() == 1  # and not a category
         remark = len(row.filled) == 1 < cells.width or row.cells[0].startswith(("#", "```"))
         if row.filled and not (total or (remark and first in row.words & numeric)):
             return last + 1

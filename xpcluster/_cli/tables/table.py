@@ -62,8 +62,10 @@ class Table:
             raise ValueError(f"{self.grid.path}: {self.names[column]!r} holds {cells.dtype}, not numbers.")
         if self.stored is not None:
             values = values.fill_null(self.stored[:, column])
-        codes = pl.Series(list(self.missing)).cast(values.dtype, strict=False).drop_nulls()
-        return values.set(values.is_in(codes.to_list()), None).to_numpy()
+        if self.declared:  # -999 also stands for -999.0
+            codes = pl.Series(self.declared).cast(values.dtype, strict=False)
+            values = values.set(values.is_in(codes.to_list()), None)
+        return values.to_numpy()
 
     @cached_property
     def marks_shown(self) -> set[str]:
@@ -81,12 +83,9 @@ class Table:
         """Cells of text from all over the column, without the missing ones."""
         cells = (self.cells[:, column] if with_stored else self._text(column)).drop_nulls()
         count = int(np.clip(20_000 // self.cells.width, 30, 300))
-        cells = cells[thinned(len(cells), 20 * count)] if cells.dtype == pl.String else pl.Series(dtype=str)
-        cells = cells.filter(~self._is_missing(cells.str.strip_chars()))
-        return cells.gather_every(len(cells) // count or 1).to_list()
-
-    def _is_missing(self, cells: pl.Series) -> pl.Series:
-        return cells.str.to_lowercase().is_in(list(self.missing))
+        spread = cells[thinned(len(cells), 10 * count)].to_list() if cells.dtype == pl.String else []
+        sample = [cell for cell in spread if cell.strip().lower() not in self.missing]
+        return sample[:: len(sample) // count or 1]
 
     def _parse(self, cells: pl.Series, column: int) -> pl.Series:
         """Plain numbers are cast at once, and only the other cells meet the patterns."""
@@ -106,7 +105,7 @@ class Table:
 
         rows = hard.arg_true()
         text = cells.gather(rows).str.strip_chars()
-        known = ~self._is_missing(text)
+        known = ~text.str.to_lowercase().is_in(list(self.missing))
         values = values.scatter(rows.filter(~known), None)
         rows, text = rows.filter(known), text.filter(known)
         point, comma = _under(".", text), _under(",", text)

@@ -6,6 +6,7 @@ import numpy as np
 def find_totals(X: np.ndarray, named: np.ndarray) -> np.ndarray:
     """A mask of the totals and subtotals. `named` marks the rows whose text speaks of a total."""
     X = X[:, :: -(-X.shape[1] // 8)].astype(float)  # eight columns are proof enough
+    X[np.isinf(X)] = np.nan
     found = np.zeros(len(X), bool)
     if named.any():
         sums = np.nancumsum(np.where(named[:, None], 0, X), axis=0)

@@ -40,12 +40,13 @@ def check(suffix: str, table: Table, added: int) -> None:
     """Raise if the format of this ending cannot hold the table with `added` more columns."""
     if suffix in (".parquet", ".npy"):
         return
-    for cells in table.body:
-        if not is_plain(cells):
-            raise ValueError(f"{suffix} cannot hold column {cells.name!r} ({cells.dtype}). Write .parquet.")
+    for column in table.body:
+        if not is_plain(column):
+            raise ValueError(f"{suffix} cannot hold column {column.name!r} ({column.dtype}). Write .parquet.")
     if suffix == ".xlsx":
-        lengths = (cells.str.len_chars().max() or 0 for cells in table.grid.cells.select(pl.col(pl.String)))
-        sizes = table.grid.cells.height + table.grid.has_schema, table.body.width + added, max([0, *lengths])
+        cells = table.grid.cells
+        lengths = cells.select(pl.col(pl.String).str.len_chars().max().fill_null(0)).to_numpy()
+        sizes = cells.height + table.grid.has_schema, table.body.width + added, lengths.max(initial=0)
         for (what, most), size in zip(_EXCEL.items(), sizes, strict=True):
             if size > most:
                 raise ValueError(f"A workbook holds {most:,} {what}, not {size:,}. Write .csv or .parquet.")
