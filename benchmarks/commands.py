@@ -110,7 +110,28 @@ def command(*arguments):
     return script("from xpcluster._cli.main import main; main()", *arguments)
 
 
+def shards(count=8, rows=327_680, width=768, k=1024):
+    """8 GB of Parquet, file to file. The shards are links to one file of one row group, to spare the disk."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.parquet") for number in range(count)]
+        make_vectors(Path(folder, "vectors.npy"), rows, width)
+        vectors = pa.FixedSizeListArray.from_arrays(np.load(Path(folder, "vectors.npy")).ravel(), width)
+        pq.write_table(
+            pa.table({"id": np.arange(rows), "embedding": vectors}), paths[0], use_dictionary=False
+        )
+        for path in paths[1:]:
+            path.hardlink_to(paths[0])
+        seconds, peak = command("fit", *paths, "-k", k, "--distances", "-o", Path(folder, "out.parquet"))
+        size = count * paths[0].stat().st_size / 1e9
+    print(f"{size:.1f} GB of Parquet shards, k={k}: {seconds:.0f} s, {peak:.0f} MB")
+
+
 def main(only=None):
+    if only == "shards":  # it needs 11 GB of disk, so it runs only by name
+        return shards()
     print(f"--help answers in {min(command('--help').seconds for _ in range(5)):.2f} s")
     print(f"{'best of three':14} {'ours, s':>8} {'MB':>5} {'script, s':>10} {'MB':>5} {'ratio':>6}")
     for name, (ending, make, k, code) in CASES.items():

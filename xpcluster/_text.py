@@ -1,4 +1,4 @@
-"""Tables as lines of text."""
+"""Text laid out to be read: tables as lines, and names cut to a length."""
 
 import math
 import unicodedata
@@ -14,6 +14,10 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], room: float = 
             parts.append(columns[0])
         parts[-1] = [f"{line}  {cell}" for line, cell in zip(parts[-1], column, strict=True)]
     return [line for part in parts for line in ("", *part)][1:]
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def _padded(cells: Sequence[str]) -> list[str]:

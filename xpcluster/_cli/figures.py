@@ -106,8 +106,7 @@ def of_rows(
         lines = points(min(1500, 50_000 // d + 100))
         memberships = model.predict_proba(X[lines.rows]) if soft else None
         yield Picture(
-            f"Each cluster's {source.unit}s and its centre"
-            + f", after {lines.mapping}" * bool(lines.mapping),
+            f"Each cluster's {source.unit}s and its centre" + f", {lines.mapping}" * bool(lines.mapping),
             lambda ax: draw_profiles(ax, lines, memberships, palette, source.first),
             (12.0, 1.3 + 1.9 * panel_grid(clustering.k)[1]),
         )

@@ -121,7 +121,8 @@ class Job:
 
     def deliver(self, source: Source, clustering: Clustering, **facts: Any) -> Summary:
         """Write the clusters, their statistics and the report. Returns the summary, with `facts` in it."""
-        self.say(f"Writing {self.output}" if self.output else "Counting")
+        if self.output:
+            self.say(f"Writing {self.output}")
         moments = bool(self.stats or self.report or clustering.model is None)
         request = Request(
             self.outputs,

@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex
 
 from .._scores.members import cramers_v, cross_table, typical_rows
 from .._scores.profiles import Profile
+from .._text import shortened
 from .printing import digits_for, number
 from .sources import Clustering, Source, thinned
 from .wording import counted, joined
@@ -124,7 +125,7 @@ def _members_and_divisions(
 
     def name_of(row: int) -> str:
         name = columns[naming][int(np.searchsorted(rows, row))] if naming else None
-        return f"row {numbers[row]}" if name is None else name if len(name) <= 80 else f"{name[:79]}…"
+        return f"row {numbers[row]}" if name is None else shortened(name, 80)
 
     places = np.full(clustering.k + 1, -1)  # the last serves the label -1
     places[shown] = range(len(shown))
@@ -153,4 +154,10 @@ def _division(name: str, cells: pl.Series, places: np.ndarray, k: int) -> Divisi
         codes = cells.replace_strict(values, range(len(values)), default=-1)
     counts = cross_table(places, np.where(cells.is_null(), -1, codes), (k, len(values)))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    return Division(name, values, shares, counts.sum(axis=0) / max(counts.sum(), 1), cramers_v(counts))
+    return Division(
+        name,
+        [shortened(value, 40) for value in values],
+        shares,
+        counts.sum(axis=0) / max(counts.sum(), 1),
+        cramers_v(counts),
+    )

@@ -13,6 +13,15 @@ from .._validation.vectors import find_vectors
 from .._xp import Array, on_device_of, take_rows, to_host, widen
 from ._canvas import fitted_attribute
 
+_SCALINGS: dict[str | None, str] = {
+    "standard": "standardised",
+    "minmax": "scaled from 0 to 1",
+    "whiten": "whitened",
+    "log": "as standardised logarithms",
+    "rows": "each row standardised",
+}
+_ANGULAR = {"cosine": "as unit vectors", "correlation": "as centred unit vectors"}
+
 
 class Points(NamedTuple):
     values: np.ndarray  # (n, d), with NaN for what is missing
@@ -20,7 +29,7 @@ class Points(NamedTuple):
     rows: np.ndarray  # their positions in X
     centers: np.ndarray  # (k, d), or (0, d)
     names: list[str]  # of the features
-    mapping: str = ""  # what was done to the values, such as "scale standard"
+    mapping: str = ""  # what was done to the values, such as "standardised"
 
     @property
     def n_clusters(self) -> int:
@@ -28,11 +37,11 @@ class Points(NamedTuple):
 
     def mapped(self, space: Space, scale: str | None, metric: str) -> "Points":
         """The points and centres in the space in which a model measures its distances."""
-        steps = [f"scale {scale}"] * bool(scale) + [f"metric {metric}"] * space.spherical
+        steps = [each for each in (_SCALINGS.get(scale), _ANGULAR.get(metric)) if each]
         if not steps:
             return self
         values, centers = space.transform(self.values), space.for_centers().transform(self.centers)
-        return self._replace(values=values, centers=centers, mapping=" and ".join(steps))
+        return self._replace(values=values, centers=centers, mapping=", ".join(steps))
 
 
 def choose_points(X: Any, labels: Any, centers: Any, max_points: int) -> Points:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._colors import colors
+from .._text import shortened
 from .._validation.inputs import read_table
 from .._validation.labels import check_length
 from .._xp import on_device_of, take_rows
@@ -69,6 +70,7 @@ def draw_profiles(
     width = (1 if memberships is None else 0.92) / across
     places = np.arange(len(points.names))
     ticks = places[:: math.ceil(len(places) / _MOST_TICKS)]
+    names = [shortened(points.names[f], 20) for f in ticks]
     ax.set_axis_off()
     shared = coloured = None
     for place, j in enumerate(shown):
@@ -88,7 +90,7 @@ def draw_profiles(
             panel.plot(places, points.centers[j], color="black", linewidth=1.6)
         panel.autoscale_view()
         panel.set_title("no cluster" if j < 0 else f"cluster {j + first}", fontsize=9, pad=2)
-        panel.set_xticks(ticks, [shortened(points.names[f]) for f in ticks], rotation=90, parse_math=False)
+        panel.set_xticks(ticks, names, rotation=50, ha="right", rotation_mode="anchor", parse_math=False)
         panel.tick_params(labelsize=7, labelleft=column == 0, labelbottom=place + across >= len(shown))
         panel.spines[["top", "right"]].set_visible(False)
     if coloured is not None:
@@ -98,9 +100,5 @@ def draw_profiles(
 
 def panel_grid(count: int) -> tuple[int, int]:
     """How many panels go across, and how many down."""
-    across = max(1, min(count, 3), math.ceil(math.sqrt(count)))
+    across = max(1, count) if count <= 4 else math.ceil(math.sqrt(count))
     return across, max(1, math.ceil(count / across))
-
-
-def shortened(name: str, most: int = 20) -> str:
-    return name if len(name) <= most else f"{name[: most - 1]}…"

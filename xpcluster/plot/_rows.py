@@ -52,7 +52,7 @@ def draw_clusters(ax: Any, chosen: Points, palette: np.ndarray, first: int = 0) 
     elif d > 2:
         points, centers, names = _project(points, centers, numbers >= 0)
     if chosen.mapping:
-        names = [f"{names[0]}, after {chosen.mapping}", names[1]]
+        names = [f"{names[0]}, {chosen.mapping}", names[1]]
 
     dots = {"s": np.clip(1500 / max(len(points), 1) ** 0.75, 3, 24), "linewidths": 0, "rasterized": True}
     ax.scatter(*points[numbers >= 0].T, color=palette[numbers[numbers >= 0]], alpha=0.75, **dots)
