@@ -68,6 +68,25 @@ def test_predict_matches_columns_by_name_and_keeps_the_scaling(command):
     assert "asks for 'width'" in command.error("predict model.npz more.csv")
 
 
+@pytest.mark.parametrize("second", ["b.csv", "b.xlsx", "b.parquet"])
+@pytest.mark.parametrize(("out", "read"), [("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)])
+def test_several_tables_are_rows_in_order(command, second, out, read):
+    table = pd.read_csv("data.csv")
+    Path("a.csv").write_text(as_text([["A title"], *ROWS[:2], [], *ROWS[2:3]]))
+    rest = table[2:][table.columns[::-1]]
+    {"b.csv": rest.to_csv, "b.xlsx": rest.to_excel, "b.parquet": rest.to_parquet}[second](second, index=False)
+    summary = command(f"fit a.csv {second} -k 3 --label kind -o {out}")
+    assert (summary["used"], summary["accuracy"], summary["classes"]) == (60, 1, list("abc"))
+    pd.testing.assert_frame_equal(read(out), table.assign(cluster=GROUPS), check_dtype=False)
+
+
+def test_tables_with_other_columns_are_not_joined(command):
+    pd.read_csv("data.csv").assign(more=1.5).to_csv("wider.csv", index=False)
+    assert "Only one of data.csv and wider.csv has the column 'more'" in command.error(
+        "fit data.csv wider.csv"
+    )
+
+
 def test_an_earlier_result_is_no_feature(command):
     command("fit data.csv -k 3 -o out.csv")
     assert command("fit out.csv -k 2 -o again.csv")["left_out"]["cluster"] == "an earlier result"

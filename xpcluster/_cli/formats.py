@@ -41,14 +41,14 @@ _UNREAD = {
 
 def source_type(paths: Sequence[Path], reading: Reading) -> type[Source]:
     """The kind of source that all of the files are."""
-    first = _type_of(paths[0], reading)
+    first = _type_of(paths[0], reading, len(paths) > 1)
     for path in paths[1:]:
-        if _type_of(path, reading) is not first:
+        if _type_of(path, reading, True) is not first:
             raise ValueError(f"{paths[0]} and {path} hold different kinds of data, so they cannot be joined.")
     return first
 
 
-def _type_of(path: Path, reading: Reading) -> type[Source]:
+def _type_of(path: Path, reading: Reading, several: bool) -> type[Source]:
     suffix = path.suffix.lower()
     for endings, advice in _UNREAD.items():
         if suffix in endings:
@@ -67,9 +67,10 @@ def _type_of(path: Path, reading: Reading) -> type[Source]:
         from .rasters import RasterSource
 
         return RasterSource
+    from .joined import JoinedTables
     from .tables import TableSource
 
-    return TableSource
+    return JoinedTables if several else TableSource
 
 
 def _has_envi_header(path: Path) -> bool:

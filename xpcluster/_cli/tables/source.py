@@ -22,12 +22,13 @@ _NAMING = re.compile("text|categ|enum|label|index|identifiers")  # among the rea
 
 
 class TableSource(Source):
+    joins = True
     writes = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy")
     options = ("label", "header", "sep", "decimal", "encoding", "sheet", "totals")
 
-    def __init__(self, path: Path, reading: Reading) -> None:
-        super().__init__(path, reading)
-        self.table = table = Table(path, reading)
+    def __init__(self, paths: list[Path], reading: Reading, table: Table | None = None) -> None:
+        super().__init__(paths, reading)
+        self.table = table = table or Table(self.path, reading)
         self.notes += table.notes
         self.named = any(table.layout.names)
         self._is_data = ~table.blank
@@ -37,8 +38,8 @@ class TableSource(Source):
         self.left_out |= dict.fromkeys(label, "label")
         if doubtful := [repr(name) for name, why in self.left_out.items() if why == PERHAPS]:
             raise ValueError(
-                f"{path}: The whole numbers in {listing(doubtful)} could be identifiers or dates. Leave such "
-                "columns out with --exclude or, if they are measurements, list the features with --columns."
+                f"{self.path}: The whole numbers in {listing(doubtful)} could be identifiers or dates. Leave "
+                "them out with --exclude or, if they are measurements, list the features with --columns."
             )
         X = pl.DataFrame({str(j): table.read(j) for j in chosen}).to_numpy(order="c")
         self.X = X if self._is_data.all() else X[self._is_data]
@@ -114,23 +115,28 @@ class TableSource(Source):
             if _NAMING.search(f"{self.left_out[name]} {table.why_not(j)}")
         }
 
+    def table_for(self, path: Path) -> Table:
+        """The table to write to `path`."""
+        return self.table
+
     def check_output(self, path: Path, k: int) -> None:
-        writing.check(path.suffix.lower(), self.table, k)
+        writing.check(path.suffix.lower(), self.table_for(path), k)
 
     def deliver(self, clustering: Clustering, request: Request) -> Profile:
         assert clustering.labels is not None
         if request.path and request.path.suffix.lower() == ".npy":
             write_arrays(self, clustering.labels, clustering.model, request)
         elif request.path:
+            table = self.table_for(request.path)
             added = added_columns(self, clustering, request)
             columns = []
-            for name, kind in zip(distinct(list(added), self.table.names), added, strict=True):
+            for name, kind in zip(distinct(list(added), table.names), added, strict=True):
                 full = np.full(len(self._is_data), np.nan)
                 full[self._is_data] = added[kind]
                 column = pl.Series(name, full, nan_to_null=True)
                 columns.append(column.cast(pl.Int32) if kind in ("cluster", "outlier") else column)
             with request.outputs.draft(request.path) as draft:
-                writing.write(draft, self.table, pl.DataFrame(columns))
+                writing.write(draft, table, pl.DataFrame(columns))
         return Profile.of(self.X, clustering.labels, clustering.k, request.moments)
 
 

@@ -107,12 +107,15 @@ def _write_text(path: Path, table: Table, added: pl.DataFrame) -> None:
         writer.writerows(below)
 
 
+def typed_body(table: Table) -> pl.DataFrame:
+    if table.grid.has_schema:
+        return table.body
+    return pl.DataFrame({name: _typed(table, j) for j, name in enumerate(table.names)})
+
+
 def _write_parquet(path: Path, table: Table, added: pl.DataFrame) -> None:
-    body = table.body
-    if not table.grid.has_schema:
-        body = pl.DataFrame({name: _typed(table, j) for j, name in enumerate(table.names)})
     buffer = io.BytesIO()
-    body.hstack(added).write_parquet(buffer)
+    typed_body(table).hstack(added).write_parquet(buffer)
     path.write_bytes(buffer.getvalue())
 
 
@@ -138,10 +141,9 @@ def _write_workbook(path: Path, table: Table, added: pl.DataFrame) -> None:
     if values:
         rows = (row[: body.width] for row in values[table.layout.start : table.layout.stop])
     elif not table.grid.has_schema:
-        typed = pl.DataFrame({str(j): _typed(table, j) for j in range(body.width)})
         rows = (
             [text if number is None else number for text, number in zip(*pair, strict=True)]
-            for pair in zip(rows, typed.iter_rows(), strict=True)
+            for pair in zip(rows, typed_body(table).iter_rows(), strict=True)
         )
     above, below = _around(table, added, typed=True)
     write_rows(path, chain(above, map(chain, rows, added.iter_rows()), below))
