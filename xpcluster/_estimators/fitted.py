@@ -30,7 +30,7 @@ Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and t
 
 class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
-    _effort: ClassVar[int] = 1
+    _pass_cost: ClassVar[int] = 1
 
     metric: str
     nan_policy: str
@@ -93,7 +93,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
             message = "This needs float64, which the device of X lacks; computing in float32."
             warnings.warn(message, UserWarning, stacklevel=4)
             dtype = "float32"
-        rows.space, rows.n_clusters, rows.effort = PLAIN[dtype], k, self._effort
+        rows.space, rows.n_clusters, rows.pass_cost = PLAIN[dtype], k, self._pass_cost
         if sample_weight is None and table.masked is None:
             return rows
         with on_device_of(rows.home):

@@ -24,7 +24,7 @@ class FuzzyEstimator(CenterEstimator):
     _starts: ClassVar[Mapping[str, Start]] = {**CenterEstimator._starts, "membership": random_blend}
     _objective_name = "objective_"
     _fitted: ClassVar[Mapping[str, type | str]] = {"m_": float}
-    _effort = 6
+    _pass_cost = 6
 
     m: float | str
     accelerate: bool

@@ -50,7 +50,7 @@ class GustafsonKessel(FuzzyEstimator):
     """
 
     _fitted: ClassVar[Mapping[str, type | str]] = {"m_": float, "covariances_": "kdd", "_norms": "kdd"}
-    _effort = 24
+    _pass_cost = 24
 
     def __init__(
         self,

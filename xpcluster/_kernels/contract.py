@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from .._xp import Array, merge_pairwise
+from .minibatch_contract import Choice, Index, Moving, Pricing, Run, Tally
 from .space import Space
 
 T = TypeVar("T")
@@ -108,6 +109,9 @@ class Engine(NamedTuple):
     hard_step: Callable[[Array, Step], HardStep]
     fuzzy_step: Callable[[Array, float, Step], Callable[[Block], Sums]]
     summarize: Callable[[Array, Sums, bool], tuple[Array, Array]]
+    # On a mini-batch
+    choose: Callable[[Array, Array, Index | None, Pricing | None, Run], Choice]
+    absorb: Callable[[Array, Array | None, Choice, Moving, Run], tuple[Moving, Tally]]
     # With a norm for each centre
     elliptic_squares: Callable[[Array, Array], Mapper]
     elliptic_memberships: Callable[[Array, Array, float], Mapper]

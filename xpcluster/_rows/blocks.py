@@ -30,7 +30,7 @@ class Source(Protocol):
     weight: Array | None
     omitted: Array | None
     n_clusters: int
-    effort: int
+    pass_cost: int
     mapped: tuple[Space, np.ndarray] | None
 
     @property
@@ -85,7 +85,7 @@ def cut(rows: Source) -> list[RowBlock]:
     # Each block has its own sums, which must repay their merging and fit in memory.
     affordable = max(4, (min(_bytes(rows) // 8, 256 * _MB) + 16 * _MB) // (16 * rows.n_clusters * d))
     # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
-    worthwhile = math.isqrt(n * rows.effort * _row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
+    worthwhile = math.isqrt(n * rows.pass_cost * _row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
     count = 1 << max(min(worthwhile, max(2, n // 1024), affordable, _MOST_BLOCKS).bit_length() - 1, 0)
     grain = rows.values.grain if isinstance(rows.values, Stored) else 1
     edges = sorted({n, *(n * block // count // grain * grain for block in range(count))})

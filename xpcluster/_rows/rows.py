@@ -61,7 +61,7 @@ class Rows:
     n_clusters: int = 1  # about how many centres passes will bring; it sizes the blocks
     weight_unit: float = 1.0  # what the caller's weights were divided by, to bring them near 1
     fraction: float = 1.0  # the share of the caller's rows that these are a uniform sample of
-    effort: int = 1  # about how many hard passes one of the fit's own costs; it too sizes the blocks
+    pass_cost: int = 1  # about how many hard passes one of the fit's own costs; it too sizes the blocks
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, np.ndarray] | None = None  # the first rows, already in that space
     known: Known = field(default_factory=Known, init=False)
@@ -128,7 +128,7 @@ class Rows:
         blocks = self.blocks
         if self.unchecked:
             blocks = [CheckedBlock(block, self.engine, self.space, self.row_length) for block in blocks]
-        with self._repeatable(self.engine.uses_blas):
+        with self.repeatable(self.engine.uses_blas):
             results = run_all(sweep, blocks, self._n_threads if len(blocks) > 1 else 1)
         self.unchecked = False
         return results
@@ -161,7 +161,8 @@ class Rows:
         self.each(sweep)
         return tuple(results)
 
-    def _repeatable(self, uses_blas: bool = False) -> AbstractContextManager[None]:
+    def repeatable(self, uses_blas: bool = False) -> AbstractContextManager[None]:
+        """Within this, matrix products do not round by the thread count."""
         blas = (uses_blas or self.space.whitening is not None) and isinstance(self.home, np.ndarray)
         return serial_blas() if blas else NOTHING
 
@@ -213,17 +214,17 @@ class Rows:
 
     def transform(self, points: Array) -> Array:
         """Points in the data's units, from any backend, as centres for these rows."""
-        with self._repeatable():
+        with self.repeatable():
             return self.engine.prepare(like(points, self.home), self.space, None)
 
     def transform_centers(self, centers: Array) -> Array:
         """Reported centres, from any backend, in the working space. They may not be mapped as rows are."""
-        with self._repeatable():
+        with self.repeatable():
             return self.engine.prepare(like(centers, self.home), self.space.for_centers(), None)
 
     def inverse_transform(self, centers: Array) -> Array:
         """Centres in the data's units."""
-        with self._repeatable():
+        with self.repeatable():
             return self.space.inverse_transform(centers)
 
     def as_centers(self, points: Array) -> Array:
@@ -274,5 +275,5 @@ class Rows:
             self.n_clusters,
             self.weight_unit,
             self.fraction,
-            self.effort,
+            self.pass_cost,
         )

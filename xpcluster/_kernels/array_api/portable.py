@@ -12,7 +12,7 @@ from array_api_compat import device
 from ..._xp import Array, namespace, one_hot, row_sums, running_sum, segment_sums, widen
 from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums, Tile, over_tiles
 from ..space import Space
-from . import elliptic, labelled
+from . import elliptic, labelled, minibatch
 from .distances import TEMPORARIES, Distances, differences
 from .membership import memberships_of
 
@@ -215,6 +215,8 @@ ENGINE = Engine(
     hard_step=hard_step,
     fuzzy_step=fuzzy_step,
     summarize=summarize,
+    choose=minibatch.choose,
+    absorb=minibatch.absorb,
     elliptic_squares=elliptic.squared_distances,
     elliptic_memberships=elliptic.memberships,
     elliptic_step=elliptic.fuzzy_step,

@@ -2,7 +2,7 @@
 
 from ..array_api import portable
 from ..contract import Engine
-from . import elliptic, fuzzy, hard, labelled, nearest, preprocess, tables
+from . import absorbing, choosing, elliptic, fuzzy, hard, labelled, nearest, preprocess, tables
 
 ENGINE = Engine(
     name="numba",
@@ -23,6 +23,8 @@ ENGINE = Engine(
     hard_step=hard.hard_step,
     fuzzy_step=fuzzy.fuzzy_step,
     summarize=hard.summarize,
+    choose=choosing.choose,
+    absorb=absorbing.absorb,
     elliptic_squares=elliptic.squared_distances,
     elliptic_memberships=elliptic.memberships,
     elliptic_step=elliptic.fuzzy_step,

@@ -294,3 +294,13 @@ def bits(_: Any, mask: Any) -> Any:
 def lowest_bit(_: Any, number: Any) -> Any:
     """The position of the lowest set bit of a nonzero integer."""
     return operation(number(number), lambda e, value: e.builder.cttz(value, cgutils.true_bit))
+
+
+@intrinsic
+def low_bits(_: Any, number: Any) -> Any:
+    """The lowest 32 bits of a float."""
+
+    def emit(e: Emitter, value: Any) -> Any:
+        return e.builder.trunc(e.builder.bitcast(value, ir.IntType(number.bitwidth)), _I32)
+
+    return operation(types.int32(number), emit)

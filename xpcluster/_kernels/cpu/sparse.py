@@ -7,12 +7,15 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from ..._xp import spans
 from ..array_api import tabled
 from ..array_api.membership import memberships_of
 from ..contract import Assignment, Block, HardStep, Step, Sums, Tile
 from ..csr import Csr
+from ..minibatch_contract import Choice, Index, Pricing, Run
 from ..space import Space
 from . import ENGINE as DENSE
+from .choosing import merge
 from .jit import inline, kernel, or_empty, strict_kernel
 from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, store, width
 from .sparse_labelled import add_exactly, group_distances, group_sums
@@ -86,6 +89,30 @@ def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table
                     high, low = add_exactly(high, low, -(center**2))
                 distance += max(high + low, 0.0)
             table[i, j] = distance
+
+
+def choose(
+    x: Csr | np.ndarray, centers: np.ndarray, index: Index | None, pricing: Pricing | None, run: Run
+) -> Choice:
+    """A sparse row meets every centre."""
+    if isinstance(x, np.ndarray):
+        return DENSE.choose(x, centers, index, pricing, run)
+    metric, n, k = SparseDistances(centers), x.shape[0], len(centers)
+    labels, values = np.empty((2, n), np.int32), np.empty((2, n))
+    step = max(1, 2**17 // k)
+    every = np.tile(np.arange(k, dtype=np.int32), (min(step, n), 1))
+
+    def task(start: int, stop: int) -> None:
+        for span in spans(start, stop, step):
+            costs = metric.measure(x.span(span)).T
+            if pricing:
+                costs *= pricing.join
+            part = pricing and pricing._replace(own=pricing.own[span])
+            choice = merge(every[: len(costs)], costs, len(costs), part)
+            labels[:, span], values[:, span] = choice[:2], choice[2:]
+
+    run(task, n, 4 * (len(x.data) // n + 4) * k)
+    return Choice(*labels, *values)
 
 
 def hard_step(centers: np.ndarray, step: Step) -> HardStep:
@@ -215,6 +242,7 @@ ENGINE = tabled.engine_on(DENSE, SparseDistances)._replace(
     magnitudes=magnitudes,
     flaws=flaws,
     extent=extent,
+    choose=choose,
     hard_step=hard_step,
     fuzzy_step=fuzzy_step,
     group_sums=group_sums,

@@ -1,0 +1,137 @@
+"""The fused update of running means. `array_api.minibatch.absorb` defines it."""
+
+import numpy as np
+
+from ..csr import Csr
+from ..minibatch_contract import Choice, Moving, Run, Tally
+from .choosing import by_label
+from .jit import frozen, inline, kernel, or_empty
+from .lanes import peek
+from .tile import prefetch_rows
+
+
+def absorb(
+    x: np.ndarray | Csr, weight: np.ndarray | None, choice: Choice, moving: Moving, run: Run
+) -> tuple[Moving, Tally]:
+    means, mass, axes, spread = moving
+    k, d = means.shape
+    sums = np.zeros((6, k))
+    sums[0] = mass
+    if axes is not None:
+        sums[1] = spread
+    sweep, x = (_absorb_dense, frozen(x)) if isinstance(x, np.ndarray) else (_absorb_sparse, x)
+    rows = x, or_empty(weight), choice.squared, choice.margins, *by_label(choice.labels, k)
+    state = means, means[:0] if axes is None else axes, sums
+    run(lambda start, stop: sweep(*rows, *state, start, stop), k, 8 * (d + 16) * (x.shape[0] // k + 2))
+    return Moving(means, sums[0], axes, sums[1]), Tally(sums[2], sums[3], sums[4], sums[5])
+
+
+@inline
+def _tally(
+    weight: np.ndarray, squared: np.ndarray, margins: np.ndarray, items: np.ndarray, sums: np.ndarray, j: int
+) -> float:
+    """Enter these rows in column j of `sums`. Returns the share of the new mean that a unit of weight has."""
+    mass = scatter = margin = 0.0
+    for at in range(len(items)):
+        i = peek(items, at)
+        amount = peek(weight, i) if len(weight) else 1.0
+        mass += amount
+        scatter += amount * peek(squared, i)
+        margin += amount * peek(margins, i)
+    total = sums[0, j] + mass
+    total = total if total > 1e-9 * sums[0, j] else 0.0
+    sums[0, j], sums[2, j], sums[3, j], sums[4, j] = total, len(items), scatter, margin
+    return 1 / total if total else 0.0
+
+
+@inline
+def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.ndarray, j: int) -> None:
+    """Move mean j by ``steps[0]`` and turn its axis by ``steps[1]``. Both are then cleared."""
+    shift = length = 0.0
+    for f in range(means.shape[1]):
+        means[j, f] += steps[0, f]
+        shift += np.float64(steps[0, f]) ** 2
+        steps[0, f] = 0
+    sums[5, j] = shift
+    if len(axes) and sums[0, j]:
+        variance = steps.dtype.type(sums[1, j] / sums[0, j])
+        for f in range(means.shape[1]):
+            steps[1, f] += variance * axes[j, f]
+            length += np.float64(steps[1, f]) ** 2
+        scale = 1 / np.sqrt(length)
+        for f in range(means.shape[1]):
+            axes[j, f] = steps[1, f] * scale if length else axes[j, f]
+            steps[1, f] = 0
+        sums[1, j] = np.sqrt(length) * sums[0, j]
+
+
+@kernel
+def _absorb_dense(
+    x: np.ndarray,
+    weight: np.ndarray,
+    squared: np.ndarray,
+    margins: np.ndarray,
+    items: np.ndarray,
+    starts: np.ndarray,
+    means: np.ndarray,
+    axes: np.ndarray,
+    sums: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    d, real = x.shape[1], x.dtype.type
+    steps = np.zeros((2, d), x.dtype)
+    for j in range(start, stop):
+        if starts[j] == starts[j + 1]:
+            continue
+        unit = _tally(weight, squared, margins, items[starts[j] : starts[j + 1]], sums, j)
+        for at in range(starts[j], starts[j + 1]):
+            prefetch_rows(x, items, at + 3, min(at + 4, len(items)))
+            i = np.uint32(peek(items, at))
+            share, along = real(unit * weight[i] if len(weight) else unit), real(0)
+            for f in range(d if len(axes) else 0):
+                along += (x[i, f] - means[j, f]) * axes[j, f]
+            for f in range(d):
+                offset = share * (x[i, f] - means[j, f])
+                steps[0, f] += offset
+                steps[1, f] += along * offset
+        _advance(means, axes, steps, sums, j)
+
+
+@kernel
+def _absorb_sparse(
+    x: Csr,
+    weight: np.ndarray,
+    squared: np.ndarray,
+    margins: np.ndarray,
+    items: np.ndarray,
+    starts: np.ndarray,
+    means: np.ndarray,
+    axes: np.ndarray,
+    sums: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    d = means.shape[1]
+    steps = np.zeros((2, d))
+    for j in range(start, stop):
+        if starts[j] == starts[j + 1]:
+            continue
+        unit = _tally(weight, squared, margins, items[starts[j] : starts[j + 1]], sums, j)
+        origin = shares = projections = 0.0
+        for f in range(d if len(axes) else 0):
+            origin += np.float64(means[j, f]) * axes[j, f]
+        for i in items[starts[j] : starts[j + 1]]:
+            share, along = unit * weight[i] if len(weight) else unit, -origin
+            for at in range(x.indptr[i], x.indptr[i + 1] if len(axes) else 0):
+                along += np.float64(peek(x.data, at)) * peek(axes, j * d + peek(x.indices, at))
+            for at in range(x.indptr[i], x.indptr[i + 1]):
+                f = np.uint64(peek(x.indices, at))
+                steps[0, f] += share * peek(x.data, at)
+                steps[1, f] += share * along * peek(x.data, at)
+            shares += share
+            projections += share * along
+        for f in range(d):
+            steps[0, f] -= shares * means[j, f]
+            steps[1, f] -= projections * means[j, f]
+        _advance(means, axes, steps, sums, j)

@@ -1,0 +1,58 @@
+"""The two passes over a mini-batch: what they are given and what they return.
+
+They serve a search, so they may be approximate. Tables with k entries are on the host.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._xp import Array
+
+# ``run(task, count, work)`` calls ``task(start, stop)`` over ``range(count)``, perhaps in threads. Each item
+# takes `work` multiply-adds.
+Run = Callable[[Callable[[int, int], None], int, float], None]
+
+
+class Index(NamedTuple):
+    """Centres filed in groups. A row need only meet those in the groups of its nearest few routers."""
+
+    routers: Array  # (groups, d)
+    groups: np.ndarray  # (k,) int32: each centre's
+    n_probes: int
+
+
+class Pricing(NamedTuple):
+    """What turns a squared distance into a cost. A row always meets its own centre's group."""
+
+    join: np.ndarray  # (k,) the positive factor for any centre but the row's own
+    stay: np.ndarray  # (k,) that for its own
+    own: Array  # (rows,) int32; -1 for none
+
+
+class Choice(NamedTuple):
+    """Each row's cheapest centre."""
+
+    labels: Array  # int32
+    rivals: Array  # int32: the next cheapest
+    squared: Array  # the squared distance to the cheapest
+    margins: Array  # how much more the rival costs
+
+
+class Moving(NamedTuple):
+    """Running means, and the long axis of each one's rows. A pass may overwrite the k-by-d tables."""
+
+    means: Array  # (k, d)
+    mass: np.ndarray  # (k,) the weight that each mean stands for
+    axes: Array | None = None  # (k, d) unit vectors, if they are to be followed
+    spread: np.ndarray | None = None  # (k,) the weighted sum of the squared offsets along each axis
+
+
+class Tally(NamedTuple):
+    """What a mini-batch adds to each centre."""
+
+    count: np.ndarray
+    scatter: np.ndarray  # the weighted sum of `Choice.squared`
+    margin: np.ndarray  # that of `Choice.margins`
+    shift: np.ndarray  # the squared distance that the mean moved

@@ -1,0 +1,102 @@
+"""Rows in a random order, to be taken a mini-batch at a time. What is drawn depends on shapes alone."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.csr import Csr
+from .._kernels.minibatch_contract import Choice, Index, Moving, Pricing, Tally
+from .._xp import Array, rows_in, spans, take_rows
+from .rows import Rows
+from .stored import Stored
+from .threads import run_all, thread_count
+
+_MB = 2**20
+_NEAR_BYTES = 32 * _MB  # of a buffer that is filled from memory
+_THREAD_WORK, _TASK_WORK = 2**22, 2**30  # multiply-adds that repay waking a thread, and keep Ctrl-C prompt
+
+
+class Batch(NamedTuple):
+    x: Array  # in the working space
+    weight: Array | None
+
+
+class Batches:
+    """`size` present rows, shuffled once. A buffer holds those that come next, or all if they are few."""
+
+    def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
+        self.rows, self.size = rows, size
+        if size == rows.n_present:
+            ranks = np.arange(size)
+        else:
+            ranks = np.sort(rng.choice(rows.n_present, size, replace=False, shuffle=False))
+        self._order = take_rows(rows.present(ranks), rng.permutation(size))
+        # From disk or Dask, filling a buffer reads all the rows.
+        at_hand = rows.remembers and not isinstance(rows.values, Stored)
+        self._capacity = _NEAR_BYTES // _row_bytes(rows) if at_hand else most_rows(rows)
+        self._held = slice(0, 0)
+        self._buffer = Batch(None, None)
+        self._n_threads = thread_count()
+
+    def __getitem__(self, span: slice) -> Batch:
+        if span.start < self._held.start or span.stop > self._held.stop:
+            self._buffer = Batch(None, None)
+            length = span.stop - span.start
+            start = 0 if self.size <= self._capacity else span.start
+            stop = (
+                self.size if self.size <= self._capacity else start + length * (self._capacity // length or 1)
+            )
+            self._held = slice(start, min(stop, self.size))
+            self._buffer = self._gather(self._order[self._held])
+        (x, weight), within = self._buffer, slice(span.start - self._held.start, span.stop - self._held.start)
+        return Batch(rows_in(x, within), None if weight is None else weight[within])
+
+    def _gather(self, indices: Array) -> Batch:
+        rows = self.rows
+        weight = None if rows.weight is None else rows.gather(rows.weight, indices)
+        if not isinstance(rows.values, np.ndarray) or not isinstance(rows.home, np.ndarray):
+            with rows.repeatable():
+                return Batch(rows.engine.prepare(rows.raw(indices), rows.space, None), weight)
+        x, d = np.empty((len(indices), rows.shape[1]), rows.space.dtype), rows.shape[1]
+
+        def fill(start: int, stop: int) -> None:
+            for piece in spans(start, stop, max(1, 2**16 // d)):
+                x[piece] = rows.engine.prepare(rows.values[indices[piece]], rows.space, None)
+
+        with rows.repeatable():
+            if rows.space.whitening is None:
+                self.run(fill, len(x), 32 * (d + 16))
+            else:  # a matrix product may round by its shape
+                fill(0, len(x))
+        return Batch(x, weight)
+
+    def choose(
+        self, x: Array, centers: Array, index: Index | None = None, pricing: Pricing | None = None
+    ) -> Choice:
+        with self.rows.repeatable(self.rows.engine.uses_blas):
+            return self.rows.engine.choose(x, centers, index, pricing, self.run)
+
+    def absorb(self, batch: Batch, choice: Choice, moving: Moving) -> tuple[Moving, Tally]:
+        with self.rows.repeatable(self.rows.engine.uses_blas):
+            return self.rows.engine.absorb(*batch, choice, moving, self.run)
+
+    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
+        """Share out a task whose result does not depend on how it is divided."""
+        n_threads = min(self._n_threads, int(count * work / _THREAD_WORK))
+        n_parts = max(n_threads, math.ceil(count * work / _TASK_WORK))
+        if n_parts <= 1:
+            task(0, count)
+        else:
+            parts = spans(0, count, math.ceil(count / n_parts))
+            run_all(lambda part: task(part.start, part.stop), parts, n_threads)
+
+
+def most_rows(rows: Rows) -> int:
+    """How many of these rows a fit may hold a copy of, beside the copies that it takes to make it."""
+    return (_NEAR_BYTES + min(rows.shape[0] * _row_bytes(rows) // 16, 224 * _MB)) // _row_bytes(rows)
+
+
+def _row_bytes(rows: Rows) -> int:
+    return rows.row_length * (np.dtype(rows.space.dtype).itemsize + 4 * isinstance(rows.values, Csr)) + 8
