@@ -14,6 +14,7 @@ import xpcluster as xc
 from . import methods, summaries
 from .jobs import Job
 from .sources import Clustering, Reading, Source, thinned
+from .starts import init_file, read_centers
 from .summaries import Summary
 from .wording import counted, explain
 
@@ -26,7 +27,7 @@ def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
         return {each.name: given.pop(each.name) for each in fields(kind) if each.name in given}
 
     job = Job(reading=Reading(**take(Reading)), **take(Job))
-    with job.running(methods.init_file(given.get("init"))):
+    with job.running(init_file(given.get("init"))):
         summary = command(job, **given)
     return summary | {"written": list(map(str, job.destinations()))}
 
@@ -34,11 +35,16 @@ def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
 def fit(
     job: Job, method: str, k: str, drop_outliers: bool, criterion: str | None = None, **parameters: Any
 ) -> Summary:
+    if start := init_file(parameters.get("init")):
+        del parameters["init"]
     recipe = methods.Recipe(method, methods.parse_k(k), parameters | _shared(job), criterion)
     estimator = recipe.estimator()
     _check_memberships(job, estimator)
     source = job.read(estimator.n_clusters)
     outliers = None
+    if start:
+        centers = read_centers(start, source, recipe.k)
+        recipe = recipe._replace(k=len(centers), parameters=recipe.parameters | {"init": centers})
     recipe = recipe.suited_to(source)
     if drop_outliers:
         job.say("Looking for outliers")

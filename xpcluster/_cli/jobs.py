@@ -135,10 +135,10 @@ class Job:
             bool(self.report),
         )
         profile = source.deliver(clustering, request)
-        summary = summaries.describe(source, clustering, profile, self.notes) | facts
         if self.stats:
             with self.outputs.draft(self.stats) as draft:
                 _write_stats(draft, source, profile)
+        summary = summaries.describe(source, clustering, profile, self.notes) | facts
         if self.report:
             self.say(f"Writing {self.report}")
             from .report import render
@@ -163,9 +163,14 @@ def _write_stats(path: Path, source: Source, profile: Profile) -> None:
     for j, (size, values) in enumerate(zip(profile.sizes.tolist(), table.tolist(), strict=True)):
         rows.append([j + source.first, size, *(None if math.isnan(value) else value for value in values)])
     if path.suffix.lower() == ".xlsx":
-        from .tables.writing import write_rows
+        from .tables.writing import EXCEL_LIMITS, write_rows
 
-        write_rows(path, rows)
+        if len(rows[0]) > (most := EXCEL_LIMITS["columns"]):
+            warnings.warn(
+                f"--stats has {len(rows[0]):,} columns. A workbook holds {most:,}, and .csv all.",
+                stacklevel=1,
+            )
+        write_rows(path, (row[:most] for row in rows))
     else:
         with path.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(rows)

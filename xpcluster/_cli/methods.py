@@ -3,17 +3,14 @@
 import inspect
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import xpcluster as xc
 
-from .formats import source_type
-from .sources import Reading, Source, thinned
-from .wording import counted, option
+from .sources import Source, thinned
+from .wording import option
 
 ESTIMATORS = {
     "kmeans": "KMeans",
@@ -44,30 +41,6 @@ def takes(method: str, parameter: str) -> bool:
     return parameter in inspect.signature(estimator_type(method)).parameters
 
 
-def init_file(init: str | None) -> Path | None:
-    """The file that --init names. The name of a start has no ending."""
-    return Path(init) if init and Path(init).suffix else None
-
-
-def read_centers(path: Path, source: Source) -> np.ndarray:
-    """The centres of a saved model, or the rows of an array or table, with the source's features."""
-    if path.suffix.lower() == ".npz":
-        with suppress(ValueError):  # then it is an array
-            model = xc.load(path)
-            names = list(getattr(model, "feature_names_in_", ()))
-            order = (
-                [names.index(name) for name in source.names]
-                if set(source.names) == set(names)
-                else slice(None)
-            )
-            return model.cluster_centers_[:, order]
-    reading = Reading(features=source.names if source.named else ())
-    kind = source_type([path], reading)
-    if kind.unit != "row":
-        raise ValueError(f"--init takes a table, an array or a saved model; got {path}.")
-    return np.asarray(kind([path] if kind.joins else path, reading).X)
-
-
 class Recipe(NamedTuple):
     method: str
     k: int | range | None
@@ -84,14 +57,7 @@ class Recipe(NamedTuple):
         defaults = source.defaults(self.method, self.k)
         own = {name: value for name, value in defaults.items() if takes(self.method, name)}
         given = {name: value for name, value in self.parameters.items() if value is not None}
-        k = self.k or (None if self.criterion else defaults.get("k"))
-        if path := init_file(given.get("init")):
-            centers = given["init"] = read_centers(path, source)
-            k = len(centers)
-            if centers.shape[1] != len(source.names) or self.k not in (None, k):
-                held = f"{counted(k, 'centre')} of {counted(centers.shape[1], 'value')}"
-                features = counted(len(source.names), source.feature)
-                raise ValueError(f"{path} holds {held}. It needs one for each cluster of -k, of {features}.")
+        k = self.k or defaults.get("k")
         return self._replace(k=k, parameters=own | given)
 
     def estimator(self) -> Any:
@@ -112,8 +78,6 @@ class Recipe(NamedTuple):
             k = 2 if self.selects else min(max(k[len(k) // 2] if k else 10, low), high)
         if not parameters.get("min_clusters", k) <= k <= parameters.get("max_clusters", k):
             raise ValueError(f"-k {k} must lie between --min-clusters and --max-clusters.")
-        if isinstance(init := parameters.get("init"), str) and init_file(init):  # not read yet
-            parameters = parameters | {"init": "auto"}
         model = estimator_type(method)(k, nan_policy="omit", **parameters)
         model._check_parameters()
         return model

@@ -18,7 +18,7 @@ import polars as pl
 from .spelling import MISSING, UNIT
 from .table import Table
 
-_EXCEL = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 32_767}  # its limits
+EXCEL_LIMITS = {"rows": 1_048_576, "columns": 16_384, "characters in a cell": 32_767}
 _BLANK = "\uffff"  # marks a blank row until it is written; Unicode keeps this code out of text
 _DATES = {
     datetime.date: "yyyy-mm-dd",
@@ -47,7 +47,7 @@ def check(suffix: str, table: Table, added: int) -> None:
         cells = table.grid.cells
         lengths = cells.select(pl.col(pl.String).str.len_chars().max().fill_null(0)).to_numpy()
         sizes = cells.height + table.grid.has_schema, table.body.width + added, lengths.max(initial=0)
-        for (what, most), size in zip(_EXCEL.items(), sizes, strict=True):
+        for (what, most), size in zip(EXCEL_LIMITS.items(), sizes, strict=True):
             if size > most:
                 raise ValueError(f"A workbook holds {most:,} {what}, not {size:,}. Write .csv or .parquet.")
 
