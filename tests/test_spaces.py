@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from scipy.stats import zscore
 
 import xpcluster as xc
 from xpcluster._xp import to_host
@@ -29,6 +30,47 @@ def test_scale_is_a_fit_on_scaled_rows_reported_in_the_data_units(backend, scale
     assert_close(model.cluster_centers_, np.c_[expected @ np.linalg.inv(matrix), np.full(5, 0.1)], atol=1e-8)
     assert model.inertia_ == pytest.approx(reference.inertia(X @ matrix, expected, weight), rel=1e-7)
     assert_close(backend.call(model.transform, with_constant), cdist(X @ matrix, expected), rtol=1e-6)
+
+
+def test_log_scale_is_a_fit_on_standardised_logarithms_and_reports_geometric_means(backend):
+    X = np.exp(groups(spread=2)[0]) * [1e-9, 1, 1e12]
+    logs = np.log(X) / np.log(X).std(axis=0)
+    expected = reference.lloyd(logs, logs[:5], 3)[-1]
+    model = backend.fit(xc.KMeans(5, init=X[:5], scale="log", max_iter=3, tol=0), X)
+    assert_close(model.cluster_centers_, np.exp(expected * np.log(X).std(axis=0)))
+    assert model.inertia_ == pytest.approx(reference.inertia(logs, expected))
+    assert_close(backend.call(model.transform, X), cdist(logs, expected), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("column", "mapped"),
+    [
+        ([0, 2, 4, 200], [0, 1, 1 + np.log(2), 1 + np.log(100)]),
+        ([-4, 0.1, 2, 400], [-1, 0.025, 0.5, 1 + np.log(100)]),
+        ([-9, -3, 0, 6], [-9, -3, 0, 6]),
+    ],
+)
+def test_log_scale_is_linear_over_zeros_and_negatives(backend, column, mapped):
+    X, mapped = np.c_[column, np.zeros(4)], np.c_[mapped] / np.std(mapped)
+    model = backend.fit(xc.KMeans(4, init=X, scale="log"), X)
+    assert_close(model.cluster_centers_, X, atol=1e-12)
+    assert_close(backend.call(model.transform, X), cdist(mapped, mapped), atol=1e-7)
+
+
+def test_log_scale_labels_new_rows_of_any_size_and_sign():
+    model = xc.KMeans(2, scale="log").fit(np.float32([[1], [2], [1000], [2000]]))
+    assert model.predict([[0], [-1e300], [1e-300], [1e300]]).tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans])
+def test_scale_rows_is_a_fit_on_standardised_rows(backend, Estimator):
+    X = groups(d=6, spread=1)[0] * np.random.default_rng(0).uniform(0.1, 50, (300, 1)) + 7
+    standard = zscore(X, axis=1, ddof=1)
+    expected = Estimator(4, init=standard[:4], max_iter=20, random_state=0).fit(standard)
+    model = backend.fit(Estimator(4, init=X[:4], scale="rows", max_iter=20, random_state=0), X)
+    assert_close(model.cluster_centers_, expected.cluster_centers_, atol=1e-8)
+    assert objective(model) == pytest.approx(objective(expected))
+    assert_close(backend.call(model.transform, X), expected.transform(standard), rtol=1e-6)
 
 
 @pytest.mark.parametrize("scale", ["standard", "minmax", "whiten"])
