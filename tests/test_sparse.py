@@ -78,13 +78,35 @@ def test_rows_are_never_made_dense():
 
 def test_what_sparse_rows_cannot_do_is_named():
     X = sparse.csr_array(topics()[0])
-    for options in ({"metric": "correlation"}, {"metric": "cityblock"}, {"scale": "whiten"}):
+    for options in (
+        {"metric": "correlation"},
+        {"metric": "cityblock"},
+        *({"scale": each} for each in ("whiten", "log", "rows")),
+    ):
         with pytest.raises(ValueError, match="would make sparse X dense"):
             xc.KMeans(4, **options).fit(X)
     with pytest.raises(TypeError, match="KMeans and FuzzyCMeans do"):
         xc.ISODATA(4).fit(X)
     X.data[X.indptr[9]] = np.inf
     with pytest.raises(ValueError, match=f"infinity at row 9, column {X.indices[X.indptr[9]]}"):
+        xc.KMeans(4).fit(X)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "bsr", "coo"])
+@pytest.mark.parametrize("change", [1, -1, 10**6])
+def test_indices_beyond_the_shape_are_refused(form, change):
+    X = sparse.csr_array(topics()[0]).asformat(form)
+    model = xc.KMeans(4, init="random", n_init=1).fit(X)
+    (X.row if form == "coo" else X.indices)[:] += change
+    for method in (model.fit, model.predict):
+        with pytest.raises(ValueError, match=r"indices of sparse X do not suit its shape \(600, 80\)"):
+            method(X)
+
+
+def test_row_pointers_that_fall_are_refused():
+    X = sparse.csr_array(topics()[0])
+    X.indptr[5] = 10**6
+    with pytest.raises(ValueError, match="indices of sparse X"):
         xc.KMeans(4).fit(X)
 
 

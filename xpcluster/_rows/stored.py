@@ -65,7 +65,7 @@ class Stored:
         """A slice of whole rows."""
         rows = key[0] if isinstance(key, tuple) else key
         try:
-            self._check_file()
+            self.check_file()
             return np.asarray(self.array[rows])
         except MemoryError:
             raise
@@ -85,8 +85,8 @@ class Stored:
         run_all(fill, np.split(order, np.flatnonzero(np.diff(slab)) + 1), thread_count())
         return out
 
-    def _check_file(self) -> None:
-        """Raise if a read would go wrong without saying so."""
+    def check_file(self) -> None:
+        """Raise if a read or a write would go wrong without saying so."""
 
 
 class Mapped(Stored):
@@ -101,7 +101,7 @@ class Mapped(Stored):
                 mapping.madvise(mmap.MADV_WILLNEED, end - end % mmap.PAGESIZE, slab.nbytes)
             yield span, slab
 
-    def _check_file(self) -> None:
+    def check_file(self) -> None:
         # Touching a page beyond the end of the file would kill the process.
         mapping, offset = self.array._mmap, self.array.offset
         needed = offset - offset % mmap.ALLOCATIONGRANULARITY + len(mapping)
@@ -109,7 +109,7 @@ class Mapped(Stored):
 
 
 class Hdf5(Stored):
-    def _check_file(self) -> None:
+    def check_file(self) -> None:
         # HDF5 gives zeros for what lies beyond the end of the file.
         file = self.array.file
         if file.mode == "r" and file.driver == "sec2":

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from .inputs import column_names, is_frame
+from .vectors import find_vectors
 
 
 def feature_names(X: Any) -> np.ndarray | None:
     """The names of a frame's columns, if they are text."""
-    names = column_names(X) if is_frame(X) else []
+    names = column_names(X) if is_frame(X) and find_vectors(X) is None else []
     n_text = sum(isinstance(name, str) for name in names)
     if 0 < n_text < len(names):
         raise TypeError("Only some of X's column names are text. Use X.columns = X.columns.astype(str).")

@@ -1,8 +1,10 @@
 """From what users pass to plain numeric arrays, with errors that name the cause."""
 
+import datetime
 import math
 import sys
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,14 @@ from array_api_compat import is_array_api_obj, is_dask_array, is_torch_array
 from .._kernels.csr import Csr
 from .._rows.rows import Rows
 from .._rows.stored import Stored
-from .._xp import Array, home_of, like, namespace, rows_in, spans, to_host, widen
+from .._xp import Array, home_of, like, namespace, natural_dtype, rows_in, spans, to_host, widen
+from .vectors import find_vectors, stack_vectors
+
+_NOT_NUMBERS: dict[str, tuple[type, ...]] = {
+    "text": (str, bytes),
+    "dates or times": (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64),
+    "lists of unequal lengths": (list, tuple, np.ndarray),
+}
 
 
 class Table(NamedTuple):
@@ -55,7 +64,8 @@ def read_source(X: Any) -> Table:
     if _is_sparse(X):
         return Table(_from_sparse(X), None)
     if hasattr(X, "to_dask_array"):
-        X = X.map_partitions(_from_frame, meta=_from_frame(X._meta))
+        dtype = natural_dtype(meta := _from_frame(X._meta))  # any partition may turn out to have nulls
+        X = X.map_partitions(_from_partition, dtype, meta=meta.astype(dtype))
     if (lazy := X if is_dask_array(X) else Stored.of(X)) is None:
         return read_table(X)
     _as_real(np.array(["x"]) if lazy.dtype.kind == "O" else np.empty(0, lazy.dtype), "X")
@@ -71,6 +81,8 @@ def read_table(X: Any) -> Table:
         raise TypeError("Sparse input is not supported here. Pass X.toarray() if that fits in memory.")
     if is_dask_array(X) or hasattr(X, "to_dask_array"):
         raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
+    if (vectors := find_vectors(X)) is not None:
+        X = stack_vectors(vectors, "X")
     values = _from_frame(X) if is_frame(X) else _as_real(X, "X")
     _check_shape(values.shape)
     masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
@@ -80,12 +92,13 @@ def read_table(X: Any) -> Table:
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         mend = (
-            "X.reshape(-1, 1) if it holds one feature, or X.reshape(1, -1) if it holds one row"
+            "X.reshape(-1, 1) if it holds one feature, or X.reshape(1, -1) if it holds one row."
             if len(shape) < 2
-            else "X.reshape(-1, X.shape[-1]) if the last axis holds the features"
+            else "X.reshape(-1, X.shape[-1]) if the last axis holds the features. "
+            "To cluster the pixels of an image or a volume, use xpcluster.segment(estimator, image)."
         )
         raise ValueError(
-            f"X must be 2-D, rows by features; got {len(shape)}-D. Reshape your data with {mend}."
+            f"X must be 2-D, rows by features; got {len(shape)}-D. Reshape your data with {mend}"
         )
     if 0 in shape:
         what = "feature" if shape[0] else "sample"
@@ -124,6 +137,10 @@ def check_out(out: Any, table: Table, sample: Array) -> None:
     dtype = out.dtype if isinstance(out.dtype, np.dtype) else to_host(out[:1, ...]).dtype
     if not (dtype.kind == "f" if sample.ndim == 2 else dtype.kind in "if" and np.can_cast(np.int32, dtype)):
         raise TypeError(f"out must hold {'floats' if sample.ndim == 2 else 'int32 or wider'}; got {dtype}.")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError("out is read-only. Open a memory map with the mode 'r+' or 'w+'.")
+    if stored := Stored.of(out):
+        stored.check_file()
 
 
 def read_centers(init: Any, shape: tuple[int, int]) -> Array:
@@ -152,10 +169,27 @@ def _as_real(data: Any, name: str) -> Array:
         )
     if kind in "biuf":
         return values
-    if kind != "O" or any(isinstance(cell, str | bytes) for cell in values.flat):
-        found = "dates or times" if kind in "mM" else "records" if kind == "V" else "text"
-        raise ValueError(f"{name} holds {found}, not numbers. Convert it to numbers, or leave it out.")
-    return values.astype(np.float64)
+    if kind == "O":
+        return _from_objects(values, name)
+    raise _not_numbers(name, "dates or times" if kind in "mM" else "records" if kind == "V" else "text")
+
+
+def _from_objects(cells: np.ndarray, name: str) -> np.ndarray:
+    """Python's numbers as floats, with NaN for None and for pandas' missing value."""
+    kinds = set(map(type, cells.flat))
+    for found, types in _NOT_NUMBERS.items():
+        if any(issubclass(kind, types) for kind in kinds):
+            raise _not_numbers(name, found)
+    if (pandas := sys.modules.get("pandas")) and type(pandas.NA) in kinds:
+        cells = np.where(pandas.isna(cells), np.nan, cells)
+    try:
+        return cells.astype(np.float64)
+    except (TypeError, OverflowError) as error:
+        raise TypeError(f"{name} holds something other than real numbers: {error}") from None
+
+
+def _not_numbers(name: str, found: str) -> ValueError:
+    return ValueError(f"{name} holds {found}, not numbers. Convert it to numbers, or leave it out.")
 
 
 def _from_frame(frame: Any) -> np.ndarray:
@@ -177,6 +211,10 @@ def _from_frame(frame: Any) -> np.ndarray:
     return values
 
 
+def _from_partition(frame: Any, dtype: str) -> np.ndarray:
+    return _from_frame(frame).astype(dtype, copy=False)
+
+
 def _is_sparse(X: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(X)
@@ -187,8 +225,22 @@ def _from_sparse(X: Any) -> Csr:
 
     _check_shape(X.shape)
     _as_real(np.empty(0, X.dtype), "X")
-    matrix = X.tocsr()
-    if has_repeats(Csr.of(matrix)):
+    matrix = _sound(X).tocsr()
+    if has_repeats(Csr.of(matrix)._replace(data=np.empty(0))):
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return Csr.of(matrix)
+
+
+def _sound(matrix: Any) -> Any:
+    """`matrix`, if its indices lie within its shape. SciPy does not insist, and no kernel checks."""
+    try:
+        if matrix.format == "coo":
+            type(matrix)(matrix)  # this constructor checks
+        elif hasattr(matrix, "check_format"):
+            copy(matrix).check_format(full_check=True)  # it may replace the arrays of what it checks
+    except ValueError as error:
+        raise ValueError(
+            f"The indices of sparse X do not suit its shape {matrix.shape}: {error}. They must count from 0."
+        ) from None
+    return matrix

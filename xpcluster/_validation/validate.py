@@ -5,18 +5,21 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from array_api_compat import device
+from array_api_compat import device, is_dask_array
 
 from .._kernels.contract import Mapper, Tile, over_tiles
 from .._kernels.csr import Csr
 from .._kernels.space import Space
 from .._rows.checking import SAFE
+from .._rows.memory import require_memory
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._statistics.summaries import covariance, extent, moments
 from .._xp import Array, has_float64, namespace, to_host, widen
 
 SCALES = (None, "standard", "minmax", "whiten", "log", "rows")
+
+_WHITENING_TABLES = 10  # the d-by-d tables that summing and factoring the covariance hold at once
 
 
 def omit(rows: Rows, mask: Array) -> Rows:
@@ -36,7 +39,8 @@ def check_finite(
     rows: Rows, nan_policy: str, names: np.ndarray | None, first_row: int = 0
 ) -> tuple[Rows, float, bool]:
     """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does."""
-    if not rows.xp.isdtype(rows.values.dtype, "real floating"):
+    # Dask's dtype is only a claim: a chunk of an integer column that has nulls arrives as floats.
+    if not (rows.xp.isdtype(rows.values.dtype, "real floating") or is_dask_array(rows.values)):
         return rows, 1.0, False
     largest, mostly_tiny = _magnitudes(rows)
     if math.isfinite(largest):
@@ -143,6 +147,10 @@ def fit_space(rows: Rows, scale: str | None, metric: str) -> Space:
         if metric in ("cosine", "correlation"):  # the cosine of standardised rows is their correlation
             return replace(rows.space, metric="correlation")
         return replace(rows.space, metric=metric, standard_rows=True)
+    if scale == "whiten":
+        d = rows.shape[1]
+        advice = f"Whitening works on tables of {d:,} by {d:,}. Reduce the features, or use scale='standard'."
+        require_memory(_WHITENING_TABLES * 8 * d * d, advice)
     widest = "float64" if has_float64(rows.home) else rows.space.dtype
     space = rows.space
     if scale == "log":
