@@ -6,7 +6,7 @@ from xpcluster._centroid import seeding
 from xpcluster._kernels.space import Space
 from xpcluster._rows.engines import choose_engine
 from xpcluster._rows.rows import Rows
-from xpcluster._statistics.sampling import coreset, random_blend
+from xpcluster._statistics.sampling import coreset, random_blend, training_sample
 from xpcluster._xp import to_host
 
 from . import reference
@@ -104,3 +104,24 @@ def test_restarts_keep_the_best():
     rng = np.random.default_rng(3)
     single = [xc.KMeans(12, init="random", n_init=1, random_state=rng).fit(X).inertia_ for _ in range(6)]
     assert xc.KMeans(12, init="random", n_init=6, random_state=3).fit(X).inertia_ == min(single) < max(single)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_training_sample_keeps_remote_groups_and_stands_for_the_whole(backend, weighted):
+    X, _ = groups(20_000, 3)
+    X[:5] += 900
+    X[5:8] -= 600
+    weight = np.random.default_rng(0).integers(1, 4, len(X)).astype(float) if weighted else None
+    rows = rows_of(backend, X, weight)
+    for seed in range(3):
+        sample = training_sample(rows, 200, np.random.default_rng(seed))
+        values = to_host(sample.values)
+        assert len(values) == 200
+        assert (values.min(axis=1) > 500).any()
+        assert (values.max(axis=1) < -300).any()
+        assert sample.mass / sample.fraction == pytest.approx(rows.mass, rel=0.1)
+
+
+def test_a_training_sample_of_plain_groups_is_uniform(backend):
+    sample = training_sample(rows_of(backend, groups(20_000)[0]), 2000, np.random.default_rng(0))
+    assert (sample.shape[0], sample.weight, sample.fraction) == (2000, None, 0.1)

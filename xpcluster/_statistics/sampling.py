@@ -8,6 +8,8 @@ from .._rows.threads import serial_blas
 from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
 from .closest import ClosestDistances
 
+_SMALL_COPY = 2**22  # values; a copy of so many is always affordable
+
 
 def random_indices(rows: Rows, count: int, rng: np.random.Generator) -> Array:
     """`count` different present rows, in their order."""
@@ -19,6 +21,53 @@ def uniform_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     if rows.n_present <= size:
         return rows
     return rows.subset(random_indices(rows, size, rng)).but(fraction=size / rows.n_present)
+
+
+def training_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+    """What a fit under ``max_samples=size`` runs on: a uniform sample, and the remote rows that it missed.
+
+    Where the copy would take more memory than a fit may, that is all the rows, as they are.
+    """
+    if min(size, rows.n_present) > rows.shape[0] // 3 + _SMALL_COPY // rows.row_length:
+        return rows
+    if rows.n_present <= size:
+        return rows if rows.remembers else _in_memory(rows)
+    drawn = to_host(random_indices(rows, size, rng))
+    sample = rows.subset(drawn).but(fraction=size / rows.n_present)
+    remote = _remote_rows(rows, sample, size // 8, rng)
+    if not len(remote):
+        return sample
+    del sample
+    drawn = rng.choice(drawn, size - len(remote), replace=False)
+    fraction = len(drawn) / (rows.n_present - len(remote))
+    indices = np.sort(np.concatenate([drawn, remote]))
+    # A drawn row stands for 1 / fraction rows, and a remote one for itself.
+    weight = like(np.where(np.isin(indices, remote), fraction, 1.0), rows.home)
+    if rows.weight is not None:
+        weight = weight * rows.gather(rows.weight, indices)
+    return rows.subset(indices, weight).but(fraction=fraction)
+
+
+def _remote_rows(rows: Rows, sample: Rows, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of the `most` rows that would cost most, among those far costlier than any in `sample`.
+
+    A row's cost is its weight times its squared distance to the nearest of a few rows that span the sample.
+    """
+    pivots = [sample.take(random_indices(sample, min(rows.n_clusters, sample.n_present, 24), rng))]
+    closest = ClosestDistances(sample, pivots[0])
+    for _ in range(8):
+        pivots.append(closest.add_best(closest.farthest()[0]))
+
+    def weighted(closest: ClosestDistances) -> Array:
+        return closest.values if closest.rows.weight is None else closest.values * closest.rows.weight
+
+    usual = float(to_host(sample.xp.max(weighted(closest))))
+    costs = weighted(ClosestDistances(rows, rows.xp.concat(pivots)))
+    beyond = rows.but(weight=rows.keep(namespace(costs).astype(costs > 2 * usual, costs.dtype)))
+    if not beyond.n_present:
+        return np.empty(0, int)
+    indices = to_host(beyond.present(np.arange(beyond.n_present)))
+    return indices[np.argsort(-to_host(rows.gather(costs, indices)), kind="stable")[:most]]
 
 
 def coreset(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
