@@ -11,7 +11,10 @@ def squared_distances(X, centers):
 
 
 def memberships(X, centers, m):
-    table = squared_distances(X, centers)
+    return memberships_of(squared_distances(X, centers), m)
+
+
+def memberships_of(table, m):
     result = np.empty_like(table)
     for i, row in enumerate(table):
         if row.min() == 0:

@@ -9,13 +9,25 @@ import pytest
 import xpcluster as xc
 from xpcluster._xp import to_host
 
-from .reference import squared_distances
+from . import reference
 
-every_estimator = pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA])
-every_source_estimator = pytest.mark.parametrize(
-    "Estimator", [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA, xc.FuzzyISODATA]
-)
+# Every centre-based estimator. One that joins this list is held to the promises and the hard inputs.
+ESTIMATORS = [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA, xc.FuzzyISODATA, xc.GustafsonKessel]
+
+# Those whose number of clusters may differ from `n_clusters`, and those that keep a d-by-d table for each.
+RESHAPING = (xc.ISODATA, xc.FuzzyISODATA)
+ELLIPTIC = (xc.GustafsonKessel,)
+
+FIXED_K = {"max_std": np.inf, "min_distance": 0}  # thresholds at which ISODATA neither splits nor merges
+
+every_estimator = pytest.mark.parametrize("Estimator", ESTIMATORS)
 both_floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def make(Estimator, k, **options):
+    """An estimator with those of the `options` that it has."""
+    model = Estimator(k)
+    return model.set_params(**{name: options[name] for name in options.keys() & model.get_params()})
 
 
 def groups(n=300, d=3, k=4, spread=30.0, seed=0, dtype=np.float64):
@@ -51,12 +63,38 @@ def assert_same_partition(labels, truth):
     assert len(set(zip(labels, truth, strict=True))) == len(set(labels)) == len(set(truth))
 
 
+def squared_distances(model, X, unit=1.0):
+    """From each row to each of an unscaled model's clusters, by a plain loop, with both divided by `unit`."""
+    X, centers = np.asarray(X, float) / unit, to_host(model.cluster_centers_).astype(float) / unit
+    if not hasattr(model, "_norms"):
+        return reference.squared_distances(X, centers)
+    pairs = zip(centers, to_host(model._norms), strict=True)
+    return np.stack([np.sum(((X - center) @ norm) ** 2, axis=1) for center, norm in pairs], axis=1)
+
+
+def expected_objective(model, X):
+    """What an unscaled model's objective must be on X."""
+    table = squared_distances(model, X)
+    if not hasattr(model, "m_"):
+        return table.min(axis=1).sum()
+    return np.sum(reference.memberships_of(table, model.m_) ** model.m_ * table)
+
+
+def assert_right_labels(model, X, labels=None):
+    """The right-labels promise, for `labels_` unless others are given."""
+    labels = model.labels_ if labels is None else labels
+    _assert_least(squared_distances(model, X), labels, to_host(model.cluster_centers_).dtype)
+
+
 def assert_nearest(X, centers, labels):
-    """The right-labels promise, at the tolerance of the centres' dtype."""
-    centers, labels = to_host(centers), to_host(labels)
-    table = squared_distances(X, centers)
-    tolerance = 1e-5 if centers.dtype == np.float32 else 1e-12
-    assert np.all(table[np.arange(len(X)), labels] <= table.min(axis=1) * (1 + tolerance))
+    """The right-labels promise, for plain centres."""
+    centers = to_host(centers)
+    _assert_least(reference.squared_distances(X, centers), labels, centers.dtype)
+
+
+def _assert_least(table, labels, dtype):
+    tolerance = 1e-5 if dtype == np.float32 else 1e-12
+    assert np.all(table[np.arange(len(table)), to_host(labels)] <= table.min(axis=1) * (1 + tolerance))
 
 
 def assert_close(actual, expected, rtol=1e-9, atol=0.0):

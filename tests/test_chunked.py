@@ -11,7 +11,7 @@ import xpcluster as xc
 from xpcluster._estimators import base
 from xpcluster._rows import threads
 
-from .support import assert_close, every_source_estimator, groups, objective
+from .support import assert_close, every_estimator, groups, objective
 
 dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
 
@@ -26,7 +26,7 @@ def assert_same_fit(model, expected):
     assert objective(model) == pytest.approx(objective(expected), rel=1e-5)
 
 
-@every_source_estimator
+@every_estimator
 @pytest.mark.parametrize("chunks", [(2100, 4), UNEVEN])
 def test_one_seed_gives_the_fit_in_memory(Estimator, chunks):
     X = groups(20_000, 4, 5, spread=6, dtype=np.float32)[0]
@@ -78,6 +78,26 @@ def test_a_dask_frame_keeps_its_names():
     model = xc.KMeans(4, random_state=0).fit(dd.from_pandas(frame, 3))
     assert_same_fit(model, xc.KMeans(4, random_state=0).fit(frame))
     assert model.feature_names_in_.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("kind", ["nullable", "parquet", "parquet as an array"])
+def test_nulls_in_integer_columns_are_missing_values(kind, tmp_path):
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame(groups()[0].round(), columns=["a", "b", "c"]).astype("Int64")
+    frame.iloc[250, 1] = pd.NA
+    lazy = dd.from_pandas(frame, 3)
+    if kind != "nullable":
+        pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+        for part in range(3):  # without pandas' notes, so that the columns read as plain int64
+            table = pa.Table.from_pandas(frame[100 * part : 100 * part + 100], preserve_index=False)
+            pq.write_table(table.replace_schema_metadata(), tmp_path / f"{part}.parquet")
+        lazy = dd.read_parquet(tmp_path)
+        lazy = lazy if kind == "parquet" else lazy.to_dask_array()
+    model, expected = (xc.KMeans(4, init="maximin", nan_policy="omit").fit(each) for each in (lazy, frame))
+    assert_same_fit(model, expected)
+    assert model.predict(lazy).compute().tolist() == expected.labels_.tolist()
+    with pytest.raises(ValueError, match="NaN at row 250"):
+        xc.KMeans(4).fit(lazy)
 
 
 def test_predictions_are_lazy_and_outlast_a_refit():
@@ -137,7 +157,7 @@ def make_rows(n):
 def after_each_iteration(monkeypatch, action):
     from contextlib import nullcontext
 
-    monkeypatch.setattr(base, "progress", lambda *_: nullcontext(lambda objective: action()))
+    monkeypatch.setattr(base, "iterations", lambda *_: nullcontext(lambda objective: action()))
 
 
 @pytest.mark.slow

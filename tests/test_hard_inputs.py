@@ -9,14 +9,20 @@ from xpcluster._xp import to_host
 
 from . import reference
 from .support import (
+    ELLIPTIC,
+    ESTIMATORS,
+    FIXED_K,
+    RESHAPING,
     around,
     assert_close,
-    assert_nearest,
+    assert_right_labels,
     assert_same_partition,
     both_floats,
     every_estimator,
     groups,
+    make,
     objective,
+    squared_distances,
 )
 
 
@@ -45,16 +51,19 @@ def test_large_offsets(backend, Estimator, name):
     X, truth = FAR_FROM_THE_ORIGIN[name]
     model = backend.fit(Estimator(truth.max() + 1, init="k-means++", random_state=0), X)
     assert_same_partition(model.labels_, truth)
-    assert_nearest(X, model.cluster_centers_, model.labels_)
+    assert_right_labels(model, X)
     np.testing.assert_array_equal(backend.call(model.predict, X), to_host(model.labels_))
 
 
+@every_estimator
 @pytest.mark.parametrize("d", [2, 150])
-def test_labels_do_not_depend_on_the_batch(backend, d):
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_labels_do_not_depend_on_the_batch(backend, Estimator, d):
     X = groups(90_000 if d == 2 else 9000, d, spread=0.3, dtype=np.float32)[0] + np.float32(5.4e6)
-    model = backend.fit(xc.KMeans(20, init="k-means++", max_iter=2, random_state=0), X[:2000])
+    k = 3 if Estimator in ELLIPTIC else 20
+    model = backend.fit(make(Estimator, k, init=X[:k], m=1.1, max_iter=2, **FIXED_K), X[:600])
     batch = backend.call(model.predict, X)
-    assert_nearest(X, model.cluster_centers_, batch)
+    assert_right_labels(model, X, batch)
     np.testing.assert_array_equal(
         [backend.call(model.predict, X[i : i + 1])[0] for i in range(30)], batch[:30]
     )
@@ -68,36 +77,57 @@ def test_extreme_scales(backend, Estimator, scale, dtype):
     model = backend.fit(Estimator(4, init="k-means++", random_state=0), scaled)
     assert_same_partition(model.labels_, truth)
     np.testing.assert_array_equal(backend.call(model.predict, scaled), to_host(model.labels_))
-    centers = to_host(model.cluster_centers_).astype(float) / scale
     distances = backend.call(model.transform, scaled).astype(float) / scale
-    assert_close(distances, np.sqrt(reference.squared_distances(X, centers)), rtol=1e-4)
-
-
-@pytest.mark.parametrize("d", [3, 150])
-def test_a_fill_value_beside_ordinary_rows(backend, d):
-    X, truth = groups(120, d, dtype=np.float32)
-    X[0], truth[0] = np.finfo(np.float32).min, 4
-    for Estimator in (xc.KMeans, xc.FuzzyCMeans, xc.ISODATA):
-        assert_same_partition(backend.fit(Estimator(5, init="k-means++", random_state=0), X).labels_, truth)
-    X = X.astype(float)
-    X[0] = np.finfo(float).min
-    with pytest.raises(ValueError, match="If the large ones mark missing data"):
-        backend.fit(xc.KMeans(5), X)
-
-
-def test_rows_far_beyond_the_fitted_ones(backend):
-    model = backend.fit(xc.FuzzyCMeans(4, init="k-means++", random_state=0), groups(dtype=np.float32)[0])
-    far = np.full((1, 3), 1e30, np.float32)
-    assert_close(backend.call(model.transform, far), np.full((1, 4), 3**0.5 * 1e30), rtol=1e-6)
-    assert_close(backend.call(model.predict_proba, far), np.full((1, 4), 0.25), rtol=1e-6)
+    assert_close(distances, np.sqrt(squared_distances(model, scaled, scale)), rtol=1e-4)
 
 
 @every_estimator
-@pytest.mark.parametrize("engine", ["auto", "array-api"])
+@pytest.mark.parametrize(("scale", "dtype"), [(1e30, "f4"), (1e-30, "f4"), (1e300, "f8"), (1e-300, "f8")])
+@pytest.mark.parametrize("options", [{"metric": "cosine"}, {"metric": "correlation"}, {"scale": "rows"}])
+def test_directions_at_extreme_scales(backend, Estimator, options, scale, dtype):
+    X, truth = groups(120, 6)
+    scaled = (X * scale).astype(dtype)
+    model = backend.fit(make(Estimator, 4, init=scaled[:4], **FIXED_K, **options), scaled)
+    np.testing.assert_array_equal(to_host(model.labels_), truth)
+    for each in (scaled, X.astype(dtype), (X / scale).astype(dtype)):
+        np.testing.assert_array_equal(backend.call(model.predict, each), truth)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_a_tiny_row_among_ordinary_ones_keeps_its_direction(backend, metric):
+    X, truth = groups(120, 6)
+    X[4:8] *= [[1e-160], [1e-170], [1e-200], [1e-300]]
+    model = backend.fit(xc.KMeans(4, init=X[:4], metric=metric), X)
+    np.testing.assert_array_equal(to_host(model.labels_), truth)
+
+
+@every_estimator
+@pytest.mark.parametrize("d", [3, 150])
+def test_a_fill_value_beside_ordinary_rows(backend, Estimator, d):
+    X, truth = groups(120, min(d, 8) if Estimator in ELLIPTIC else d, dtype=np.float32)
+    X[0], truth[0] = np.finfo(np.float32).min, 4
+    assert_same_partition(backend.fit(Estimator(5, init="k-means++", random_state=0), X).labels_, truth)
+    X = X.astype(float)
+    X[0] = np.finfo(float).min
+    with pytest.raises(ValueError, match="If the large ones mark missing data"):
+        backend.fit(Estimator(5), X)
+
+
+@every_estimator
+def test_rows_far_beyond_the_fitted_ones(backend, Estimator):
+    model = backend.fit(Estimator(4, init="k-means++", random_state=0), groups(dtype=np.float32)[0])
+    far = np.full((1, 3), 1e30, np.float32)
+    table = squared_distances(model, far)
+    assert_close(backend.call(model.transform, far), np.sqrt(table), rtol=1e-6)
+    if hasattr(model, "m_"):
+        assert_close(backend.call(model.predict_proba, far), reference.memberships_of(table, model.m_), 1e-6)
+
+
+@every_estimator
+@pytest.mark.parametrize("engine", ["auto", pytest.param("array-api", marks=pytest.mark.slow)])
 def test_the_mean_of_18_million_float32_rows(Estimator, engine):
     X = np.random.default_rng(0).random((18_000_000, 1), np.float32) + np.float32(100)
-    limits = {"max_clusters": 1, "max_std": 1} if Estimator is xc.ISODATA else {}
-    model = Estimator(1, init=X[:1], max_iter=1, engine=engine, **limits).fit(X)
+    model = make(Estimator, 1, init=X[:1], m=2, max_clusters=1, max_std=1, max_iter=1, engine=engine).fit(X)
     assert model.cluster_centers_[0, 0] == pytest.approx(X.mean(dtype=float), abs=1e-5)
 
 
@@ -129,7 +159,7 @@ def test_predict_in_another_precision(backend, Estimator, dtype):
     np.testing.assert_array_equal(backend.call(model.predict, X.astype(other)), to_host(model.labels_))
 
 
-@pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans])
+@pytest.mark.parametrize("Estimator", [each for each in ESTIMATORS if each not in RESHAPING])
 @pytest.mark.parametrize("distinct", [1, 3])
 @pytest.mark.parametrize("init", ["auto", "random", "uniform", "maximin", "k-means||"])
 def test_fewer_distinct_rows_than_clusters(backend, Estimator, distinct, init):
@@ -141,12 +171,13 @@ def test_fewer_distinct_rows_than_clusters(backend, Estimator, distinct, init):
     assert not reference.squared_distances(to_host(model.cluster_centers_), points).min(axis=1).any()
 
 
-def test_isodata_drops_down_to_the_distinct_rows(backend):
+@pytest.mark.parametrize("Estimator", RESHAPING)
+def test_isodata_drops_down_to_the_distinct_rows(backend, Estimator):
     points = groups(3, 5)[0]
-    model = backend.fit(xc.ISODATA(5, random_state=0), np.tile(points, (10, 1)))
-    assert (model.n_clusters_, model.inertia_) == (3, 0)
+    model = backend.fit(Estimator(5, random_state=0), np.tile(points, (10, 1)))
+    assert (model.n_clusters_, objective(model)) == (3, 0)
     with pytest.warns(ConvergenceWarning, match="too few distinct rows"):
-        assert backend.fit(xc.ISODATA(5, random_state=0), np.tile(points[0], (10, 1))).inertia_ == 0
+        assert objective(backend.fit(Estimator(5, random_state=0), np.tile(points[0], (10, 1)))) == 0
 
 
 @every_estimator
@@ -184,10 +215,10 @@ def test_masked_rows_are_omitted(Estimator, engine, dtype, fill):
 @every_estimator
 @pytest.mark.parametrize(("n", "d", "k"), [(60, 1, 2), (60, 4097, 4), (60, 3, 1), (7, 3, 7), (1, 1, 1)])
 def test_edge_shapes(backend, Estimator, n, d, k):
-    X, _ = groups(n, d, k, spread=30, dtype=np.float32)
+    X, _ = groups(n, min(d, 65) if Estimator in ELLIPTIC else d, k, spread=30, dtype=np.float32)
     model = backend.fit(Estimator(k, init="maximin", random_state=0), X)
-    assert_nearest(X, model.cluster_centers_, model.labels_)
-    if Estimator is not xc.ISODATA:
+    assert_right_labels(model, X)
+    if Estimator not in RESHAPING:
         assert len(set(to_host(model.labels_).tolist())) == k
 
 
@@ -230,6 +261,8 @@ GOOD = groups(20)[0]
         (GOOD.astype(str), None, "text, not numbers"),
         (GOOD.astype(str).astype(object), None, "text, not numbers"),
         (GOOD.astype("M8[s]"), None, "dates or times"),
+        (GOOD.astype("M8[s]").astype(object), None, "dates or times"),
+        (np.full((9, 2), {}), None, "X holds something other than real numbers"),
         (GOOD[:2], None, "n_clusters=3 is more than the number of rows, n_samples=2. Ask for fewer"),
         (GOOD, np.arange(20) < 2, "not counting 18 that are omitted or have weight zero"),
         (GOOD, np.arange(20) - 1, "not negative"),
@@ -246,6 +279,21 @@ def test_bad_input_is_named_and_loses_nothing(Estimator, X, weight, message):
     assert all(vars(model)[name] is value for name, value in before.items())
 
 
+def test_odd_columns_of_a_frame_are_read_or_named():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(GOOD, columns=["a", "b", "c"]).convert_dtypes()
+    frame.iloc[4, 1] = pd.NA
+    assert xc.KMeans(2, nan_policy="omit").fit(frame.to_numpy()).labels_[4] == -1
+    for odd in (pd.Timestamp("2020", tz="UTC"), pd.Period("2020"), pd.Interval(0, 1)):
+        with pytest.raises((ValueError, TypeError), match="Column 'odd' of X holds"):
+            xc.KMeans(2).fit(frame.assign(odd=odd))
+
+
+def test_whitening_that_memory_cannot_hold_is_refused_at_once():
+    with pytest.raises(MemoryError, match="tables of 1,000,000 by 1,000,000"):
+        xc.KMeans(2, scale="whiten").fit(np.ones((3, 10**6), np.uint8))
+
+
 @every_estimator
 def test_wrong_widths(Estimator):
     with pytest.raises(ValueError, match=r"X has 2 features, but \w+ is expecting 3"):
@@ -255,11 +303,12 @@ def test_wrong_widths(Estimator):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans])
+@every_estimator
 def test_more_than_2_to_the_31_elements(Estimator):
-    X = np.zeros((2**23 + 1000, 256), np.uint8)
+    d = 32 if Estimator in ELLIPTIC else 256
+    X = np.zeros((2**31 // d + 1000, d), np.uint8)
     X[-500:] = 200
-    model = Estimator(2, init=X[[0, -1]] + 1, max_iter=1).fit(X)
+    model = make(Estimator, 2, init=X[[0, -1]] + 1, max_iter=1, **FIXED_K).fit(X)
     assert np.flatnonzero(model.labels_).tolist() == list(range(len(X) - 500, len(X)))
     assert_close(model.cluster_centers_, X[[0, -1]].astype(float), atol=1e-2)
 

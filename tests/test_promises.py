@@ -1,6 +1,7 @@
 """The seven promises of docs/promises.md."""
 
 import tracemalloc
+from contextlib import nullcontext
 
 import array_api_compat
 import numpy as np
@@ -12,8 +13,21 @@ from xpcluster._kernels import cpu
 from xpcluster._rows import blocks, rows, threads
 from xpcluster._xp import namespace, to_host
 
-from . import reference
-from .support import around, assert_close, assert_nearest, both_floats, every_estimator, groups, objective
+from .support import (
+    ELLIPTIC,
+    ESTIMATORS,
+    FIXED_K,
+    around,
+    assert_close,
+    assert_right_labels,
+    both_floats,
+    every_estimator,
+    expected_objective,
+    groups,
+    make,
+    objective,
+    squared_distances,
+)
 
 STARTS = ["auto", "k-means++", "k-means||", "random", "uniform", "maximin"]
 
@@ -38,6 +52,7 @@ def test_1_results_are_of_the_kind_given(backend, Estimator):
     np.testing.assert_array_equal(on_host, to_host(model.labels_))
 
 
+@every_estimator
 @pytest.mark.parametrize(
     ("given", "computed"),
     [
@@ -51,17 +66,18 @@ def test_1_results_are_of_the_kind_given(backend, Estimator):
         ("f8", "f8"),
     ],
 )
-def test_1_dtypes(backend, given, computed):
-    X = (np.abs(groups(100, 5)[0]) * 3 // 8).astype(given)
-    model = backend.fit(xc.KMeans(2, init="maximin", random_state=0), X)
+def test_1_dtypes(backend, Estimator, given, computed):
+    X = (np.abs(groups(100, 5)[0]) // 8).astype(given)
+    model = backend.fit(make(Estimator, 2, init=np.unique(X, axis=0)[[0, -1]], max_iter=2, **FIXED_K), X)
     assert to_host(model.cluster_centers_).dtype == computed
-    assert_nearest(X, model.cluster_centers_, model.labels_)
+    assert_right_labels(model, X)
 
 
+@every_estimator
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
-def test_1_host_arrays_of_other_libraries_use_the_fused_engine(library):
+def test_1_host_arrays_of_other_libraries_use_the_fused_engine(Estimator, library):
     X = pytest.importorskip(library).asarray(groups(dtype=np.float32)[0])
-    model = xc.KMeans(4, random_state=0).fit(X)
+    model = Estimator(4, init="maximin", random_state=0).fit(X)
     assert model.engine_ == "numba"
     assert type(model.labels_) is type(model.transform(X)) is type(X)
 
@@ -70,30 +86,38 @@ def test_1_host_arrays_of_other_libraries_use_the_fused_engine(library):
 @both_floats
 @pytest.mark.parametrize("d", [3, 140])
 def test_2_labels_are_nearest_and_the_objective_is_theirs(backend, Estimator, d, dtype):
-    X = groups(400, d, spread=1, dtype=dtype)[0] + dtype(1000)
+    X = groups(400, min(d, 20) if Estimator in ELLIPTIC else d, spread=1, dtype=dtype)[0] + dtype(1000)
     model = backend.fit(Estimator(4, init="k-means++", max_samples=150, max_iter=3, random_state=0), X)
-    centers = to_host(model.cluster_centers_)
-    assert_nearest(X, centers, model.labels_)
+    assert_right_labels(model, X)
     np.testing.assert_array_equal(backend.call(model.predict, X), to_host(model.labels_))
-    expected = (
-        reference.fuzzy_objective(X, centers, model.m_)
-        if hasattr(model, "m_")
-        else reference.inertia(X, centers)
-    )
-    assert objective(model) == pytest.approx(expected, rel=1e-5) == -model.score(backend.array(X))
-    assert_close(
-        backend.call(model.transform, X), np.sqrt(reference.squared_distances(X, centers)), rtol=1e-5
-    )
+    assert objective(model) == pytest.approx(expected_objective(model, X), rel=1e-5)
+    assert objective(model) == pytest.approx(-model.score(backend.array(X)), rel=1e-6)
+    assert_close(backend.call(model.transform, X), np.sqrt(squared_distances(model, X)), rtol=1e-5)
 
 
+@every_estimator
+@pytest.mark.parametrize("accelerate", [True, False])
+def test_2_the_history_holds_each_iterations_objective_which_never_rises(Estimator, accelerate):
+    X, _ = groups(300, 2, k=6, spread=2)
+    options = {"init": X[:6], "m": 2, "accelerate": accelerate, **FIXED_K}
+    fits = [make(Estimator, 6, max_iter=steps, **options).fit(X) for steps in range(1, 13)]
+    true = np.array([expected_objective(model, X) for model in fits])
+    assert np.all(np.diff(true) <= 1e-12 * true[0])
+    assert true[-1] < 0.99 * true[0]
+    history = fits[-1].objective_history_
+    assert_close(np.array(history), true[: len(history)])
+
+
+@every_estimator
 @pytest.mark.parametrize("d", [2, 9, 150])
-def test_2_ties_go_to_the_lowest_index(backend, d):
+def test_2_ties_go_to_the_lowest_index(backend, Estimator, d):
+    d = min(d, 12) if Estimator in ELLIPTIC else d
     centers = np.unique(np.random.default_rng(0).integers(2, size=(30, d)), axis=0)[::-1] * 2.0
     X = np.random.default_rng(1).integers(3, size=(300, d)).astype(float)
-    model = backend.fit(xc.KMeans(len(centers), init=centers), centers)
-    np.testing.assert_array_equal(
-        backend.call(model.predict, X), reference.squared_distances(X, centers).argmin(axis=1)
-    )
+    model = backend.fit(make(Estimator, len(centers), init=centers, m=2, **FIXED_K), centers)
+    if Estimator in ELLIPTIC:  # a fitted norm is round only within rounding
+        model._norms = np.tile(np.eye(d), (len(centers), 1, 1))
+    np.testing.assert_array_equal(backend.call(model.predict, X), squared_distances(model, X).argmin(axis=1))
 
 
 @every_estimator
@@ -101,10 +125,11 @@ def test_2_ties_go_to_the_lowest_index(backend, d):
     ("engine", "d", "scale"), [("auto", 8, None), ("auto", 64, "whiten"), ("array-api", 8, None)]
 )
 def test_3_any_thread_count_gives_the_same_bits(monkeypatch, Estimator, engine, d, scale):
-    X = np.random.default_rng(0).random((30_000, d), np.float32)
-    model = Estimator(30, init="k-means++", max_iter=4, scale=scale, engine=engine, random_state=0)
-    if Estimator is xc.FuzzyCMeans:
-        model.set_params(m=1.1)
+    n, k = (30_000, 30) if Estimator in (xc.KMeans, xc.FuzzyCMeans) else (12_000, 6)
+    X = np.random.default_rng(0).random((n, d), np.float32)
+    options = {"init": "k-means++", "m": 1.1, "max_iter": 4, "scale": scale, "engine": engine}
+    model = make(Estimator, k, random_state=0, **options)
+    monkeypatch.setattr(blocks, "_BLOCK_WORK", 2**16)
     fits = []
     for count in (1, 2, 5):
         monkeypatch.setattr(rows, "thread_count", lambda count=count: count)
@@ -121,14 +146,17 @@ def test_3_thread_limits_are_honoured(monkeypatch):
     assert threads.thread_count() == 1
 
 
-@pytest.mark.parametrize("init", STARTS)
-def test_3_draws_ignore_the_backend_and_the_blocks(monkeypatch, backend, init):
+@pytest.mark.parametrize(
+    ("Estimator", "init"),
+    [*((xc.KMeans, init) for init in STARTS), *((each, "auto") for each in ESTIMATORS[1:])],
+)
+def test_3_draws_ignore_the_backend_and_the_blocks(monkeypatch, backend, Estimator, init):
     X, _ = groups(4200, 5, spread=1)
-    options = {"n_clusters": 5, "init": init, "n_init": 1, "max_iter": 1, "random_state": 7}
-    expected = xc.KMeans(**options).fit(X).cluster_centers_
+    options = {"init": init, "m": 1.5, "n_init": 1, "max_iter": 1, "random_state": 7}
+    expected = make(Estimator, 5, **options).fit(X).cluster_centers_
     monkeypatch.setattr(blocks, "_BLOCK_WORK", 1)
     monkeypatch.setattr(blocks, "_TILE_WORK", 70_000)
-    assert_close(backend.fit(xc.KMeans(**options), X).cluster_centers_, expected, atol=1e-9)
+    assert_close(backend.fit(make(Estimator, 5, **options), X).cluster_centers_, expected, atol=1e-9)
 
 
 @every_estimator
@@ -139,13 +167,14 @@ def test_4_numbering_follows_the_sum_of_coordinates(backend, Estimator):
         np.testing.assert_array_equal(to_host(model.labels_), truth)
 
 
+@every_estimator
 @both_floats
-def test_4_equal_sums_are_numbered_by_successive_coordinates(dtype):
+def test_4_equal_sums_are_numbered_by_successive_coordinates(Estimator, dtype):
     X, truth = around([[0, 1, 9], [0, 8, 2], [3, 3, 4], [8, 1, 1]], 0.1, n_each=50)
     X[truth < 2, 0] = 0
-    for seed in range(5):
+    for seed in range(3):
         proportions = np.random.default_rng(seed).permutation(len(X))
-        model = xc.KMeans(4, random_state=seed).fit(
+        model = make(Estimator, 4, init="maximin", random_state=seed, **FIXED_K).fit(
             (X / X.sum(axis=1, keepdims=True)).astype(dtype)[proportions]
         )
         np.testing.assert_array_equal(model.labels_, truth[proportions])
@@ -160,7 +189,8 @@ def test_4_equal_sums_are_numbered_by_successive_coordinates(dtype):
         xc.KMeans(5, init="k-means++", scale="minmax", max_samples=100),
         xc.KMeans(5, init="k-means++", scale="whiten"),
         xc.FuzzyCMeans(4, init="membership", stop_on="membership", tol=1e-4),
-        xc.ISODATA(3, init="k-means++"),
+        xc.KMeans(5, init="k-means++", scale="log"),
+        *(Estimator(3) for Estimator in ESTIMATORS[1:]),
     ],
     ids=lambda model: f"{type(model).__name__}-{model.init if isinstance(model.init, str) else 'given'}",
 )
@@ -183,7 +213,12 @@ def test_5_rows_of_weight_zero_are_absent(backend, model):
         (xc.KMeans(16, init="k-means++", metric="cosine", scale="standard"), (6_000_000, 6), "u1"),
         (xc.KMeans(400, init="random", n_init=1, engine="array-api"), (100_000, 8), "f4"),
         (xc.FuzzyCMeans(200, m=2, init="membership"), (200_000, 2), "f8"),
+        (xc.KMeans(2, init="random", n_init=1, max_samples=449_999), (450_000, 160), "f4"),
         (xc.ISODATA(10, max_std=20), (3_000_000, 16), "f4"),
+        *(
+            (make(Estimator, 50, init="random", n_init=1, m=1.1, **FIXED_K), (600_000, 2), "f8")
+            for Estimator in ESTIMATORS[3:]
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -200,22 +235,26 @@ def test_6_memory_is_bounded(model, shape, dtype):
     assert peak < X.nbytes / 2 + 32 * len(X) + 128e6
 
 
-def test_7_a_failing_kernel_is_not_hidden(monkeypatch):
+@every_estimator
+def test_7_a_failing_kernel_is_not_hidden(monkeypatch, Estimator):
     def broken(*arguments):
         raise RuntimeError("no kernel")
 
     monkeypatch.setattr(cpu, "ENGINE", cpu.ENGINE._replace(hard_step=broken))
     with pytest.raises(RuntimeError, match="no kernel"):
-        xc.KMeans(2).fit(groups()[0])
+        Estimator(2).fit(groups()[0])
 
 
-def test_7_precision_never_drops_silently(strict):
+@every_estimator
+def test_7_precision_never_drops_silently(strict, Estimator):
     X, truth = around([[0] * 6, [9] * 6], 1, n_each=40, dtype=np.float32)
     narrow = strict.asarray(X, device=strict.Device("no_float64"))
-    for Estimator in (xc.KMeans, xc.FuzzyCMeans, xc.ISODATA):
-        np.testing.assert_array_equal(to_host(Estimator(2, random_state=0).fit(narrow).labels_), truth)
+    model = Estimator(2, init="maximin", random_state=0)
+    with pytest.warns(UserWarning, match="needs float64") if Estimator in ELLIPTIC else nullcontext():
+        np.testing.assert_array_equal(to_host(model.fit(narrow).labels_), truth)
+    model.fit(X.astype(float))
     with pytest.warns(UserWarning, match="needs float64"):
-        np.testing.assert_array_equal(to_host(xc.KMeans(2).fit(X.astype(float)).predict(narrow)), truth)
+        np.testing.assert_array_equal(to_host(model.predict(narrow)), truth)
 
 
 @every_estimator
@@ -231,11 +270,11 @@ def test_7_only_small_summaries_reach_the_host_one_an_iteration(monkeypatch, str
         monkeypatch.setattr(Array, name, counted)
 
     X = strict.asarray(groups(3000, 12, spread=0.7)[0], device=strict.Device("device1"))
-    options = {xc.FuzzyCMeans: {"m": 1.2}, xc.ISODATA: {"max_std": 50, "min_distance": 0}}.get(Estimator, {})
+    options = {"init": X[:6, :] + 0.1, "m": 1.2, "max_std": 50, "min_distance": 0, "tol": 1e-30}
     counts = []
     for steps in (4, 10):
         sizes.clear()
-        model = Estimator(6, init=X[:6, :] + 0.1, max_iter=steps, tol=1e-30, **options).fit(X)
+        model = make(Estimator, 6, max_iter=steps, **options).fit(X)
         assert model.n_iter_ == steps
         assert max(sizes) <= 5 * 6 + 2
         counts.append(len(sizes))

@@ -9,7 +9,7 @@ import pytest
 import xpcluster as xc
 from xpcluster._rows import stored
 
-from .support import assert_close, every_source_estimator, groups, objective, run_python
+from .support import assert_close, every_estimator, groups, objective, run_python
 
 h5py, zarr = pytest.importorskip("h5py"), pytest.importorskip("zarr")
 
@@ -34,7 +34,7 @@ def on_disk(kind, X, folder, chunks=None, mode="r"):
 every_store = pytest.mark.parametrize("kind", ["memmap", "zarr", "hdf5"])
 
 
-@every_source_estimator
+@every_estimator
 @pytest.mark.parametrize(
     ("kind", "chunks"), [("memmap", None), ("zarr", (7001, 2)), ("hdf5", (999, 4)), ("hdf5", (20_000, 1))]
 )
@@ -127,6 +127,17 @@ def test_a_truncated_file_is_named_and_the_model_kept(kind, tmp_path):
             method(source)
     assert vars(model).keys() == before.keys()
     assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_an_out_that_cannot_be_written_is_refused_before_it_is_touched(tmp_path):
+    X = groups(9000)[0]
+    model = xc.KMeans(4).fit(X)
+    with pytest.raises(ValueError, match="read-only"):
+        model.predict(X, out=on_disk("memmap", model.labels_, tmp_path))
+    out = on_disk("memmap", model.labels_, tmp_path, mode="r+")
+    os.truncate(out.filename, 4096)
+    with pytest.raises(OSError, match="truncated"):
+        model.predict(X, out=out)
 
 
 @pytest.mark.slow
