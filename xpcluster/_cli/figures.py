@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 
 import xpcluster as xc
 
-from .._colors import colors
 from ..plot._points import Points, choose_points
 from ..plot._profiles import MOST_PANELS, draw_profiles, panel_grid
 from ..plot._rows import draw_clusters
@@ -73,8 +72,6 @@ def of_rows(
     source: Source, clustering: Clustering, centers: np.ndarray, palette: np.ndarray
 ) -> Iterator[Picture]:
     """The pictures of the clusters themselves."""
-    if source.overview is not None:
-        yield Picture("The class map", lambda ax: _draw_map(ax, source.overview, clustering.k))
     model = clustering.model
     scaler = model or clustering.scaler
     d = len(source.names)
@@ -123,8 +120,3 @@ def of_fit(clustering: Clustering) -> Iterator[Picture]:
         yield Picture("The objective during the fit", lambda ax: xc.plot.objective(model, ax=ax))
     if getattr(model, "events_", None):
         yield Picture("The number of clusters during the fit", lambda ax: xc.plot.events(model, ax=ax))
-
-
-def _draw_map(ax: Any, overview: Any, k: int) -> None:
-    ax.imshow(np.dstack([colors(k + 1)[overview], overview > 0]), interpolation="none")
-    ax.set_axis_off()

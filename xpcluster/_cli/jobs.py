@@ -111,10 +111,7 @@ class Job:
 
     def read(self, most_clusters: int = 0) -> Source:
         self.say(f"Reading {listing(list(map(str, self.data)), 3)}")
-        kind = self.kind
-        if len(self.data) > 1 and not kind.joins:
-            raise ValueError("Give one such file at a time.")
-        source = kind(self.data if kind.joins else self.data[0], self.reading)
+        source = self.kind(self.data, self.reading)
         if self.output:
             source.check_output(self.output, 3 + most_clusters * self.memberships)
         return source
@@ -151,9 +148,7 @@ class Job:
 
 def _write_stats(path: Path, source: Source, profile: Profile) -> None:
     means, deviations = profile.moments()
-    further = source.stats_columns() | (
-        {"area_km2": profile.sizes * source.cell_area} if source.cell_area else {}
-    )
+    further = source.stats_columns()
     header = [f"{what} {name}" for name in source.names for what in ("mean", "std")]
     rows: list[list[Any]] = [["cluster", f"{source.unit}s", "share", *header, *further]]
     shares = profile.sizes / max(profile.sizes.sum(), 1)

@@ -91,7 +91,6 @@ class Source:
     first: ClassVar[int] = 0  # the number of the first cluster
     writes: ClassVar[tuple[str, ...]]  # the endings of its outputs
     options: ClassVar[tuple[str, ...]] = ()  # those it takes of `_PARTICULAR`
-    joins: ClassVar[bool] = False  # whether it is constructed from a list of paths
 
     X: np.ndarray  # the rows to fit, with NaN for missing values
     names: list[str]  # of the columns of X
@@ -100,12 +99,10 @@ class Source:
     sampled = False  # whether X is only a sample
     classes: np.ndarray | None = None  # each row's position in `class_names`, or -1
     class_names: Sequence[str] = ()
-    overview: np.ndarray | None = None  # of a raster: its class map, thinned to be looked at
-    cell_area: float | None = None  # of a pixel, in square kilometres
     palette: np.ndarray | None = None  # (k, 3), if the clusters have colours of their own; set by `deliver`
 
-    def __init__(self, paths: Any, reading: Reading) -> None:
-        self.paths: list[Path] = list(paths) if self.joins else [paths]
+    def __init__(self, paths: list[Path], reading: Reading) -> None:
+        self.paths = paths
         self.path = self.paths[0]
         self.left_out: dict[str, str] = {}
         self.notes: list[str] = []

@@ -22,7 +22,6 @@ _NAMING = re.compile("text|categ|enum|label|index|identifiers")  # among the rea
 
 
 class TableSource(Source):
-    joins = True
     writes = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy")
     options = ("label", "header", "sep", "decimal", "encoding", "sheet", "totals")
 

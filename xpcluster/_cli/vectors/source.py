@@ -20,7 +20,6 @@ class VectorSource(Source):
     """Subclasses find the vectors and `_schema`, and then call `_open`."""
 
     writes = (".npy", ".csv", ".parquet")
-    joins = True
 
     _schema: pa.Schema  # of the columns beside the vectors, such as ids
 
