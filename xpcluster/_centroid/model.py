@@ -69,6 +69,10 @@ class SoftModel(Model):
     def evaluate(self, rows: Rows) -> tuple[Array, float]:
         return self.labels(rows), self.objective(rows)
 
+    def prefers(self, trial: Clusters, current: Clusters) -> bool:
+        """Whether an extrapolated model, whose step found `trial`, is worth keeping."""
+        return trial.objective <= current.objective
+
     def coordinates(self, radius: float) -> Array:
         """The parameters as k rows of lengths, along which steps are extrapolated.
 
