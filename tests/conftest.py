@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pytest
 
-from xpcluster._rows.engines import triton_obstacle, usable_gpus
+from xpcluster._rows.gpus import triton_obstacle, usable_gpus
 from xpcluster._xp import to_host
 
-BACKENDS = ["numba", "numpy", "strict", "cupy", "triton", "torch", "jax"]
+BACKENDS = ["numba", "numpy", "strict", "cupy", "triton", "torch", "torch-cuda", "jax"]
 
 
 @dataclass
@@ -48,7 +48,7 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     def uses_cupy(item):
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        return backend in ("cupy", "triton") or "cupy" in item.fixturenames
+        return backend in ("cupy", "triton", "torch-cuda") or "cupy" in item.fixturenames
 
     if config.getoption("gpu_only"):
         items[:] = filter(uses_cupy, items)
@@ -107,6 +107,12 @@ def backend(request):
     elif name == "torch":
         torch = pytest.importorskip("torch")
         yield Backend(name, lambda values: torch.from_numpy(np.array(values)))
+    elif name == "torch-cuda":
+        request.getfixturevalue("triton")
+        torch = pytest.importorskip("torch")
+        if not torch.cuda.is_available():
+            pytest.skip("PyTorch finds no GPU")
+        yield Backend(name, lambda values: torch.from_numpy(np.array(values)).cuda(), "auto")
     else:
         jax = pytest.importorskip("jax")
         with jax.enable_x64(True):

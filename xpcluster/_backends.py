@@ -11,11 +11,12 @@ def show_backends() -> None:
     from ._rows.threads import thread_count
 
     fused = f"engine numba ({_version('numba')}), {thread_count()} threads, {BYTES}-byte vectors"
+    shared = "engine numba on the CPU, triton where CuPy has it, array-api elsewhere"
     uses = {
         "numpy": lambda: fused,
         "cupy": _describe_gpus,
-        "torch": lambda: "engine numba on the CPU, array-api elsewhere",
-        "jax": lambda: "engine numba on the CPU, array-api elsewhere",
+        "torch": lambda: shared,
+        "jax": lambda: shared,
     }
     print(f"xpcluster {__version__}")
     for module, describe in uses.items():
@@ -27,12 +28,14 @@ def show_backends() -> None:
 
 
 def _describe_gpus() -> str:
-    from ._rows.engines import triton_obstacle, usable_gpus
+    from ._rows.gpus import cupy_obstacle, triton_obstacle, usable_gpus
 
     def describe(number: int) -> str:
         import cupy
 
         name = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
+        if obstacle := cupy_obstacle(number):
+            return f"cuda:{number} {name}, unusable, as {obstacle}"
         obstacle = triton_obstacle(number)
         engine = f"array-api, as {obstacle}" if obstacle else f"triton ({_version('triton')})"
         return f"cuda:{number} {name}, engine {engine}"

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 NOTHING: AbstractContextManager[None] = nullcontext()
 _HOST = np.empty((0, 0))
+_DLPACK_GPUS = (2, 10, 13)  # CUDA, ROCm, and CUDA's managed memory
+_KINDS = {"f": "real floating", "c": "complex floating", "b": "bool", "u": "unsigned integer"}
 
 
 def namespace(x: Array) -> Namespace:
@@ -42,6 +44,17 @@ def on_device_of(x: Array) -> AbstractContextManager[Any]:
     return x.device if not isinstance(x, np.ndarray) and is_cupy_array(x) else NOTHING
 
 
+def gpu_of(x: Array) -> int | None:
+    """The number of the GPU that holds `x`, if one that CuPy could share holds all of it."""
+    if is_cupy_array(x):
+        return int(x.device.id)
+    try:
+        kind, number = x.__dlpack_device__()
+    except (AttributeError, BufferError, ValueError):  # on disk, sharded, or on a device that DLPack lacks
+        return None
+    return int(number) if kind in _DLPACK_GPUS else None
+
+
 def widest_float(x: Array) -> DType:
     """float64, or float32 where the device of `x` has nothing wider."""
     if isinstance(x, np.ndarray) or is_dask_array(x):
@@ -54,15 +67,24 @@ def has_float64(x: Array) -> bool:
     return isinstance(x, np.ndarray) or bool(namespace(x).finfo(widest_float(x)).bits == 64)
 
 
+def dtype_kind(x: Array) -> str:
+    """NumPy's letter for the kind of the dtype of `x`, in any library. bfloat16 is a float."""
+    if isinstance(x.dtype, np.dtype):
+        return "f" if x.dtype.kind == "V" and x.dtype.name == "bfloat16" else x.dtype.kind
+    return next((kind for kind, name in _KINDS.items() if namespace(x).isdtype(x.dtype, name)), "i")
+
+
+def item_bytes(x: Array) -> int:
+    """The size of one value of the real array `x`."""
+    if isinstance(x.dtype, np.dtype):
+        return x.dtype.itemsize
+    xp, kind = namespace(x), dtype_kind(x)
+    return 1 if kind == "b" else int((xp.finfo if kind == "f" else xp.iinfo)(x.dtype).bits) // 8
+
+
 def natural_dtype(x: Array) -> str:
     """float32 for floats of up to 32 bits and integers of up to 16, else float64."""
-    if isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
-        narrow = x.dtype.itemsize <= (4 if x.dtype.kind == "f" else 2)
-    elif (xp := namespace(x)).isdtype(x.dtype, "real floating"):
-        narrow = xp.finfo(x.dtype).bits <= 32
-    else:
-        narrow = x.dtype == xp.bool or xp.iinfo(x.dtype).bits <= 16
-    return "float32" if narrow else "float64"
+    return "float32" if item_bytes(x) <= (4 if dtype_kind(x) == "f" else 2) else "float64"
 
 
 def widen(x: Array) -> Array:
@@ -81,6 +103,10 @@ def to_host(x: Array) -> np.ndarray:
     if is_dask_array(x):
         return to_host(x.compute())
     if is_torch_array(x):
+        if x.dtype == (xp := namespace(x)).bfloat16:  # which PyTorch cannot hand to NumPy
+            from ml_dtypes import bfloat16
+
+            return to_host(x.detach().view(xp.int16)).view(bfloat16)
         return np.asarray(x.detach().cpu())
     if is_jax_array(x):
         return np.asarray(x)
@@ -95,14 +121,31 @@ def like(values: Any, model: Array, dtype: DType = None) -> Array:
     if not is_array_api_obj(values):
         values = np.asarray(values)
     if namespace(values) is not xp or device(values) != device(model):
-        with on_device_of(model):
-            host = to_host(values)
-            if host.dtype == np.float64:
-                return xp.asarray(host, dtype=dtype or widest_float(model), device=device(model), copy=True)
-            if host.dtype == np.int64 and dtype is None:
-                dtype = xp.__array_namespace_info__().default_dtypes(device=device(model))["indexing"]
-            values = xp.asarray(host, dtype=dtype, device=device(model), copy=True)
+        if not (is_cupy_array(values) or is_cupy_array(model)) or None in (gpu_of(values), gpu_of(model)):
+            return _from_host(to_host(values), model, dtype)
+        values = _across_gpu_libraries(values, model)
     return values if dtype is None else xp.astype(values, dtype, copy=False)
+
+
+def _from_host(values: np.ndarray, model: Array, dtype: DType) -> Array:
+    xp = namespace(model)
+    if dtype is None and values.dtype == np.float64:
+        dtype = widest_float(model)
+    if dtype is None and values.dtype == np.int64:
+        dtype = xp.__array_namespace_info__().default_dtypes(device=device(model))["indexing"]
+    with on_device_of(model):
+        return xp.asarray(values, dtype=dtype, device=device(model), copy=True)
+
+
+def _across_gpu_libraries(values: Array, model: Array) -> Array:
+    """From CuPy or to it, with no copy on one GPU. DLPack queues the taker's stream behind the giver's."""
+    import cupy
+
+    values = values if is_cupy_array(values) else cupy.from_dlpack(values)
+    with cupy.cuda.Device(gpu_of(model)):
+        if is_cupy_array(model):
+            return cupy.asarray(values)
+        return namespace(model).from_dlpack(cupy.asarray(values, order="C"))  # JAX takes no other strides
 
 
 def take_rows(x: Array, indices: Any) -> Array:
@@ -135,6 +178,11 @@ def spans(start: int, stop: int, step: int) -> list[slice]:
 def row_sums(x: Array) -> Array:
     """Sums along the last axis, as a product: reductions over a short axis are slow on a GPU."""
     return x @ namespace(x).ones(x.shape[-1], dtype=x.dtype, device=device(x))
+
+
+def squared_norms(x: Array) -> Array:
+    """Each row's sum of squares. It is no matrix product, which a library may be set to round to TF32."""
+    return np.einsum("ij,ij->i", x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=1)
 
 
 def running_sum(x: Array) -> Array:

@@ -19,7 +19,8 @@ import cupy
 import cupyx
 import numpy as np
 
-from xpcluster._rows.engines import open_rows, usable_gpus
+from xpcluster._rows.engines import open_rows
+from xpcluster._rows.gpus import usable_gpus
 from xpcluster._rows.rows import Rows
 
 ROOT = Path(__file__).parents[2]

@@ -9,10 +9,11 @@ def card(request, monkeypatch, triton):
     if not request.config.getoption("simulate_gpu"):
         pytest.skip("needs --simulate-gpu")
     from xpcluster._kernels.cuda import launch
-    from xpcluster._rows.engines import triton_obstacle
+    from xpcluster._rows.gpus import cupy_obstacle, triton_obstacle
 
     def forget():
         launch._card.cache_clear()
+        cupy_obstacle.cache_clear()
         triton_obstacle.cache_clear()
 
     forget()

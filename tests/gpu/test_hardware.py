@@ -7,7 +7,7 @@ import xpcluster as xc
 from xpcluster._xp import to_host
 
 from .. import reference
-from ..support import assert_close, assert_nearest, every_estimator, groups, objective
+from ..support import assert_close, assert_nearest, assert_same_partition, every_estimator, groups, objective
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -50,6 +50,25 @@ def test_a_long_fit_keeps_every_label_and_sum_right(cupy, rows, d, k):
     assert model.inertia_ == pytest.approx(gaps.sum(), rel=1e-9)
     least = to_host(model.set_params(engine="array-api").transform(x).min(axis=1)).astype(float) ** 2
     assert np.all(gaps <= least * (1 + 1e-5))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_pytorch_tensors_are_ordered_with_their_stream(triton, dtype):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no GPU")
+    X, truth = groups(200_000, 32, dtype="f4")
+    source, busy = torch.from_numpy(X).cuda(), torch.ones(8192, 8192, device="cuda")
+    model = xc.KMeans(4, init=X[:4]).fit(source.to(getattr(torch, dtype)))  # compiles
+    x = torch.zeros_like(source, dtype=getattr(torch, dtype))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(20):  # the rows are written long after the fit has been called
+            busy @ busy
+        labels = model.fit(x.copy_(source)).labels_
+        same = torch.equal(model.predict(x), labels)
+    assert (model.engine_, labels.device, same) == ("triton", x.device, True)
+    assert_same_partition(labels, truth)
 
 
 def test_streaming_gives_the_fit_of_resident_rows(monkeypatch, cupy, rows):

@@ -10,14 +10,16 @@ from .._kernels.array_api import cityblock, portable
 from .._kernels.contract import Engine
 from .._kernels.csr import Csr
 from .._kernels.space import PLAIN
-from .._xp import Array, natural_dtype, to_host
+from .._xp import Array, gpu_of, like, natural_dtype, to_host
+from .gpus import INSTALL, cupy_obstacle, gpu_pays, runs_fused, triton_obstacle, usable_gpus
 from .rows import Rows
 
-_OLDEST_CARD = 80  # Triton supports compute capability 8.0 and later
 
+def open_rows(x: Array, device: str | None, engine: str, n_clusters: int = 1, passes: int = 0) -> Rows:
+    """The rows of `x`, unscaled and unweighted, where the `device` and `engine` parameters put them.
 
-def open_rows(x: Array, device: str | None, engine: str) -> Rows:
-    """The rows of `x`, unscaled and unweighted, where the `device` and `engine` parameters put them."""
+    ``device="auto"`` goes by the job: about how many `passes` a GPU's fused kernels would make.
+    """
     if device is None and isinstance(x, np.ndarray):
         return Rows(x, PLAIN[natural_dtype(x)], choose_engine(x, engine))
     if isinstance(x, Csr):
@@ -26,15 +28,18 @@ def open_rows(x: Array, device: str | None, engine: str) -> Rows:
         from .chunked import open_chunks
 
         return open_chunks(x, device, partial(open_rows, device=None, engine=engine))
-    if device == "auto":
-        device = "cuda" if _on_host(x) and usable_gpus() else None
-    if device is None and is_cupy_array(x):
-        device = "cuda"
-    if device not in (None, "cpu"):
-        return _open_on_gpu(x, str(device), engine)
     # NumPy can share the memory of other libraries' host arrays, which opens the fused kernels to them.
-    if device == "cpu" or (engine == "auto" and _on_host(x) and "bfloat16" not in str(x.dtype)):
+    if device == "cpu" or (engine == "auto" and _on_host(x)):
         x = _for_numpy(x)
+    if device == "auto":
+        pays = engine == "auto" and _on_host(x) and gpu_pays(x, n_clusters, passes)
+        device = "cuda" if pays else None
+    # CuPy does the same for arrays on a GPU. Without the fused kernels, their own library is as good.
+    if (own := gpu_of(x)) is not None and device in (None, "cuda", f"cuda:{own}"):
+        if is_cupy_array(x) or (engine == "auto" and runs_fused(own)):
+            return _open_on_gpu(x, own, engine)
+    elif device not in (None, "cpu"):
+        return _open_on_gpu(x, _working_gpu(str(device)), engine)
     return Rows(x, PLAIN[natural_dtype(x)], choose_engine(x, engine))
 
 
@@ -66,30 +71,6 @@ def _cpu() -> Any:
     return cpu
 
 
-@cache
-def triton_obstacle(number: int) -> str | None:
-    """Why the GPU of this number cannot run the Triton kernels, if it cannot."""
-    import cupy
-
-    if cupy.cuda.runtime.is_hip or int(cupy.cuda.Device(number).compute_capability) < _OLDEST_CARD:
-        return "the kernels need an NVIDIA card of compute capability 8.0 or later"
-    try:
-        import triton  # noqa: F401
-    except ImportError:
-        return "Triton is not installed"
-    return None
-
-
-def usable_gpus() -> int:
-    """The number of GPUs that CuPy can use: 0 without CuPy or without a driver."""
-    try:
-        import cupy
-
-        return int(cupy.cuda.runtime.getDeviceCount())
-    except (ImportError, RuntimeError):
-        return 0
-
-
 def _on_host(x: Array) -> bool:
     if is_torch_array(x):
         return bool(x.device.type == "cpu")
@@ -111,20 +92,29 @@ def _open_sparse(x: Csr, device: str | None, engine: str) -> Rows:
     return Rows(x, PLAIN[natural_dtype(x)], ENGINE)
 
 
-def _open_on_gpu(x: Array, device: str, engine: str) -> Rows:
-    number = device.partition(":")[2]
-    if (count := usable_gpus()) <= int(number or 0):
+def _working_gpu(device: str) -> int:
+    """The number of the GPU that `device` names, if CuPy can compute on it."""
+    named = device.partition(":")[2]
+    if (count := usable_gpus()) <= int(named or 0):
         raise RuntimeError(
-            f"device={device!r} needs CuPy and a usable GPU of that number, and {count} were found. Run "
-            "`pip install 'xpcluster[cuda12]'` or, for CUDA 13, 'xpcluster[cuda13]'; or use device='auto'."
+            f"device={device!r} needs CuPy and a GPU of that number, and {count} were found. {INSTALL}"
         )
+    import cupy
+
+    number = int(named or cupy.cuda.Device().id)
+    if obstacle := cupy_obstacle(number):
+        raise RuntimeError(f"device={device!r} cannot be used, as {obstacle}. {INSTALL}")
+    return number
+
+
+def _open_on_gpu(x: Array, number: int, engine: str) -> Rows:
     import cupy
 
     from .cuda import CudaRows, StreamedRows, fits, upload
 
-    with cupy.cuda.Device(int(number) if number else x.device.id if is_cupy_array(x) else None):
-        if hasattr(x, "__cuda_array_interface__"):
-            x = cupy.asarray(x)
+    with cupy.cuda.Device(number):
+        if gpu_of(x) is not None:
+            x = like(x, cupy.empty(1))
         elif fits(x := _for_numpy(x)):
             x = upload(x)
         else:

@@ -16,10 +16,14 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-card = SimpleNamespace(capability="90", processors=1, free_bytes=2**33)
+# The shared memory of a processor, in KB. Each block on it takes 1 KB more than it asks for.
+SHARED_KB = {80: 164, 86: 100, 89: 100, 90: 228, 100: 228, 120: 100}
+
+card = SimpleNamespace(capability="90", processors=1, free_bytes=2**33)  # there are two, and they are alike
 downloads = []  # the size of each array that reached the host
 _calls = set()
 _kernels = []
+_current = [0]
 
 
 def _logged(name, function, bound=0):
@@ -38,29 +42,42 @@ def _down(value, mixing=False):
     return value.host if isinstance(value, ndarray) else value
 
 
-def _up(value):
+def _up(value, number):
     if isinstance(value, tuple):
-        return tuple(map(_up, value))
-    return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+        return tuple(_up(each, number) for each in value)
+    return ndarray(np.asarray(value), number) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _on_device(function, mixing=False):
     def call(*arguments, **options):
+        number = next((each.number for each in arguments if isinstance(each, ndarray)), None)
         with np.errstate(all="ignore"):
             options = {name: _down(value, mixing) for name, value in options.items()}
-            return _up(function(*_down(arguments, mixing), **options))
+            return _up(function(*_down(arguments, mixing), **options), number)
 
     return call
 
 
-class Device(nullcontext):
+class Device:
     def __init__(self, device=None):
-        super().__init__()
-        self.id, self.compute_capability = 0, card.capability
-        self.attributes = {"MultiProcessorCount": card.processors}
+        self.id = _current[-1] if device is None else int(device)
+        self.compute_capability = card.capability
+        self.attributes = {
+            "MultiProcessorCount": card.processors,
+            "MaxSharedMemoryPerMultiprocessor": 1024 * SHARED_KB.get(int(card.capability), 64),
+        }
 
     def __eq__(self, other):
-        return isinstance(other, Device)
+        return isinstance(other, Device) and self.id == other.id
+
+    def __int__(self):
+        return self.id
+
+    def __enter__(self):
+        _current.append(self.id)
+
+    def __exit__(self, *error):
+        _current.pop()
 
     def synchronize(self):
         pass
@@ -70,13 +87,14 @@ class ndarray:
     __array_ufunc__ = None
     __cuda_array_interface__ = None
 
-    def __init__(self, host):
+    def __init__(self, host, number=None):
         self.host = host
+        self.number = _current[-1] if number is None else number
 
-    device = property(Device)
+    device = property(lambda self: Device(self.number))
     data = property(lambda self: SimpleNamespace(ptr=self.host.ctypes.data))
-    T = property(lambda self: ndarray(self.host.T))
-    mT = property(lambda self: ndarray(self.host.mT))
+    T = property(lambda self: ndarray(self.host.T, self.number))
+    mT = property(lambda self: ndarray(self.host.mT, self.number))
 
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -100,7 +118,7 @@ class ndarray:
         return int(self.get())
 
     def ravel(self):
-        return ndarray(self.host.reshape(-1))  # unlike NumPy's, it may be a strided view
+        return ndarray(self.host.reshape(-1), self.number)  # unlike NumPy's, it may be a strided view
 
     def get(self):
         downloads.append(self.size)
@@ -183,6 +201,7 @@ class RawModule:
     def get_function(self, name):
         def launch(grid, block, args, shared_mem):
             assert all(isinstance(each, ndarray | np.generic) for each in args)
+            assert all(each.number == _current[-1] for each in args if isinstance(each, ndarray))
             assert all(type(size) is int and 0 < size < 2**31 for size in grid + block)
             assert max(grid[1:], default=1) < 2**16
             self.run(grid, _down(args))
@@ -208,10 +227,16 @@ def _empty(shape, dtype=float):
     return out
 
 
-def _array(obj, dtype=None, copy=True):
-    if isinstance(obj, ndarray):
-        return obj if not copy and dtype in (None, obj.dtype) else obj.astype(dtype or obj.dtype)
-    return ndarray(np.array(obj, dtype))
+def _array(obj, dtype=None, copy=True, order="K"):
+    if not isinstance(obj, ndarray):
+        return ndarray(np.array(obj, dtype))
+    host = np.array(obj.host, dtype, copy=copy or obj.number != _current[-1] or None, order=order)
+    return obj if host is obj.host else ndarray(host)
+
+
+def _from_dlpack(array):
+    """From the library in `foreign`, whose capsule is its memory."""
+    return ndarray(array.__dlpack__(stream=1), array.__dlpack_device__()[1])
 
 
 def _module(name, members):
@@ -241,7 +266,7 @@ def install():
     current = Stream()
     runtime = {
         "is_hip": False,
-        "getDeviceCount": lambda: 1,
+        "getDeviceCount": lambda: 2,
         "getDeviceProperties": lambda number: {"name": b"simulated card"},
         "memGetInfo": lambda: (card.free_bytes, 2**34),
     }
@@ -253,7 +278,8 @@ def install():
         "ndarray": ndarray,
         "RawModule": RawModule,
         "array": _array,
-        "asarray": lambda obj, dtype=None: _array(obj, dtype, copy=False),
+        "asarray": lambda obj, dtype=None, order="K": _array(obj, dtype, False, order),
+        "from_dlpack": _from_dlpack,
         "empty": _on_device(_empty),
         "isdtype": np.isdtype,
         "get_default_memory_pool": lambda: pool,
