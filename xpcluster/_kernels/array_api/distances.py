@@ -1,102 +1,281 @@
-"""Squared distances on any backend: a matrix product where that is provably right, else differences."""
+"""Squared distances on any backend: a matrix product where its rounding allows, and else differences.
+
+A row goes through stages until one is sure of it: a float32 product if the centres are float32, a float64
+product if the device has one, and direct differences. Tables have shape (k, rows).
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 from array_api_compat import device
 
-from ..._xp import Array, has_float64, namespace, row_sums, to_host, true_first, widen
+from ..._xp import (
+    Array,
+    DType,
+    namespace,
+    one_hot,
+    spans,
+    squared_norms,
+    to_host,
+    true_first,
+    widen,
+    widest_float,
+)
 
-# Up to this many features, differences cost less than a product and its error bound.
+# Up to this many features a table of differences costs less than a product and its error bound,
+# and so does a search among centres that have this many values in all.
 _FEW_FEATURES = 4
+_FEW_VALUES = 32
 TEMPORARIES = 8  # about four float64 tables and four copies of the tile are alive at once
 
 
-def differences(x: Array, centers: Array, term: Callable[[Array], Array] = lambda gap: gap * gap) -> Array:
-    """Squared distances by direct differences, shape (k, rows): the definition. Or sums of another term."""
+def differences(x: Array, centers: Array, term: Callable[[Array], Array] = lambda each: each * each) -> Array:
+    """Squared distances by direct differences: the definition. Or sums of another term."""
     xp = namespace(x)
     k, d = centers.shape
     if d > 16:
-        # Groups of centres, sized so that the temporary stays near the size of a tile.
-        step = max(1, 2**18 // (x.shape[0] * d))
-        gaps = (x - centers[j : min(k, j + step), None, :] for j in range(0, k, step))
-        return xp.concat([xp.sum(term(gap), axis=2) for gap in gaps])
+        groups = spans(0, k, max(1, _piece_size(x) // (x.shape[0] * d)))
+        return xp.concat([xp.sum(term(x - centers[group, None, :]), axis=2) for group in groups])
     table = 0.0
     for feature in range(d):
         table = table + term(x[:, feature] - centers[:, feature, None])
     return table
 
 
+def doubt_ratio(d: int, product_bits: int, center_bits: int) -> float:
+    """The share of ``|x|^2 + |c|^2`` below which a product's squared distance has too few right digits.
+
+    Above it the relative error is under 1e-10 for float64 centres, and 1e-6 for float32 ones. A float32
+    product keeps to about 1e-5, as its errors add like a random walk (Higham and Mary 2019).
+    """
+    if product_bits == 32:
+        return min((math.sqrt(d) + 4) / 128, 0.25)
+    return (d + 8) * 2.0**-52 / (2.0**-20 if center_bits == 32 else 1e-10)
+
+
+class Table(NamedTuple):
+    """What a stage makes of the distances from some rows to every centre."""
+
+    squared: Array
+    near: Array  # true for at most one centre of a sure row: that which is too near for a product
+    labels: Array  # (rows,) that centre, or any
+    doubtful: Array  # (rows,)
+
+
+class Stage:
+    """Measures by direct differences, and is sure of every row."""
+
+    def __init__(self, centers: Array, dtype: DType) -> None:
+        self.xp = namespace(centers)
+        self.centers = centers
+        self.dtype = dtype  # of its products
+
+    def centered(self, x: Array) -> Array:
+        """Points as this stage multiplies them."""
+        return self.xp.astype(x, self.dtype, copy=False)
+
+    def rank(self, x: Array, depth: int) -> tuple[Array, Array]:
+        """Each row's `depth` nearest centres, the lowest first on a tie; and which rows are doubtful."""
+        xp, k = self.xp, self.centers.shape[0]
+
+        def rank_piece(span: slice) -> Array:
+            table = differences(x[span, :], self.centers)
+            labels = [xp.argmin(table, axis=0)]
+            while len(labels) < depth:
+                table = xp.where(one_hot(labels[-1], k), xp.inf, table)
+                labels.append(xp.argmin(table, axis=0))
+            return xp.astype(xp.stack(labels), xp.int32)
+
+        labels = xp.concat([rank_piece(span) for span in self._pieces(x)], axis=1)
+        return labels, labels[0, :] < 0
+
+    def table(self, x: Array) -> Table:
+        table = differences(x, self.centers)
+        labels = self.xp.argmin(table, axis=0)
+        return Table(table, one_hot(labels, self.centers.shape[0]), labels, labels < 0)
+
+    def _pieces(self, x: Array) -> list[slice]:
+        """Ranges of rows whose tables take about the room of a few copies of `x`."""
+        size = max(_piece_size(x), 4 * x.shape[0] * x.shape[1] * (not isinstance(x, np.ndarray)))
+        return spans(0, x.shape[0], max(48, size // self.centers.shape[0]))
+
+
+class ProductStage(Stage):
+    """Measures by ``|x|^2 + |c|^2 - 2 x.c``, and doubts a row whose result its rounding could change.
+
+    A library may be set to multiply float32 in TF32 or bfloat16. So each product has one more line, whose
+    result is known; where that is wrong, the rows are doubtful.
+    """
+
+    @cached_property
+    def _origin(self) -> Array:
+        return self.xp.astype(self.xp.mean(widen(self.centers), axis=0), self.dtype)
+
+    def centered(self, x: Array) -> Array:
+        """About the mean centre, so that an offset costs no digits."""
+        return super().centered(x) - self._origin
+
+    @cached_property
+    def _norms(self) -> Array:
+        return self.xp.astype(squared_norms(widen(self.centered(self.centers))), self.dtype)[:, None]
+
+    @cached_property
+    def _factors(self) -> Array:
+        """Times a row with a 1 appended, these give ``|c|^2 - 2 x.c`` for each centre, and then 1/3."""
+        xp = self.xp
+        lines = xp.concat([-2 * self.centered(self.centers), self._norms], axis=1)
+        known = xp.concat([xp.zeros_like(lines[:1, :-1]), xp.full_like(lines[:1, -1:], 1 / 3)], axis=1)
+        return xp.concat([lines, known])
+
+    @cached_property
+    def _indices(self) -> Array:
+        xp, k = self.xp, self.centers.shape[0]
+        return xp.arange(k, dtype=xp.int16 if k < 2**15 else xp.int32, device=device(self.centers))[:, None]
+
+    def _extended(self, x: Array) -> tuple[Array, Array]:
+        """The centred rows as columns with a 1 appended, and their squared norms."""
+        xp, centered = self.xp, self.centered(x)
+        return xp.concat([centered, xp.ones_like(centered[:, :1])], axis=1).T, squared_norms(centered)
+
+    def _multiply(self, columns: Array) -> tuple[Array, Array]:
+        """``|c|^2 - 2 x.c``, and the rows for which it was computed in a lower precision."""
+        product = self.xp.astype(self._factors @ columns, self.dtype, copy=False)
+        return product[:-1, :], product[-1, :] != self._factors[-1, -1]
+
+    def _marked(self, mask: Array) -> tuple[Array, Array]:
+        """How many centres each row has in `mask`, and the last. Both cost less than one `argmin`."""
+        xp = self.xp
+        marks = xp.astype(mask, self._indices.dtype)
+        count = xp.sum(marks, axis=0, dtype=marks.dtype)
+        marks *= self._indices
+        return count, xp.astype(xp.max(marks, axis=0), xp.int32)
+
+    @np.errstate(all="ignore")  # a centre too far away to square leaves every row in doubt
+    def rank(self, x: Array, depth: int) -> tuple[Array, Array]:
+        xp, d = self.xp, x.shape[1]
+        columns, row_norms = self._extended(x)
+        largest, limits = xp.max(self._norms), xp.finfo(self.dtype)
+        rounding = 2 * (d + 8) * float(limits.eps)  # of two distances, as a share of the squared norms
+        tie = 8 * math.sqrt(d) * float(xp.finfo(self.centers.dtype).eps)  # differences decide within this
+
+        def rank_piece(span: slice) -> tuple[Array, Array]:
+            table, doubtful = self._multiply(columns[:, span])
+            norms, labels = row_norms[span], []
+            while True:
+                least = xp.min(table, axis=0)
+                squared = xp.abs(least + norms) + d * float(limits.smallest_normal) / rounding
+                # No centre that is this near to the row can be far from the origin.
+                both_norms = norms + xp.minimum(largest, 2 * (norms + squared))
+                close = table <= least + (rounding * both_norms + (tie + rounding) * squared)
+                count, label = self._marked(close)
+                doubtful = doubtful | (count != 1)
+                labels.append(label)
+                if len(labels) == depth:
+                    return xp.stack(labels), doubtful
+                table = xp.where(close, xp.inf, table)
+
+        labels, doubtful = zip(*map(rank_piece, self._pieces(x)), strict=True)
+        return xp.concat(labels, axis=1), xp.concat(doubtful)
+
+    @np.errstate(all="ignore")
+    def table(self, x: Array) -> Table:
+        """Most rows are near one centre at most, and that distance is measured by differences."""
+        xp = self.xp
+        columns, row_norms = self._extended(x)
+        table, doubtful = self._multiply(columns)
+        table = table + row_norms
+        ratio = doubt_ratio(x.shape[1], xp.finfo(self.dtype).bits, xp.finfo(x.dtype).bits)
+        near = ~(table > ratio * self._norms + ratio * row_norms)
+        count, labels = self._marked(near)
+        doubtful = doubtful | (count > 1)
+        own = xp.where(doubtful, 1.0, squared_to(x, self.centers, labels))
+        return Table(xp.where(near, own, xp.astype(table, x.dtype, copy=False)), near, labels, doubtful)
+
+
 class Distances:
     """Measures tiles of rows against fixed centres.
 
-    ``|x|^2 + |c|^2 - 2 x.c`` is evaluated in float64 about the mean centre, which also keeps it clear of
-    TF32. A row is *doubtful* when the rounding bound of that formula could change its result. If
-    `careful`, such rows are measured again by differences, which costs a wait for the device a tile.
-    Either way they are counted in `doubts`.
+    If `careful`, doubtful rows go on to the next stage, which costs a wait for the device a tile. Either
+    way they are counted.
     """
 
     def __init__(self, centers: Array, careful: bool = True) -> None:
-        self.xp = xp = namespace(centers)
+        self.xp = namespace(centers)
         self.centers = centers
         self.careful = careful
-        self.width = TEMPORARIES * int(centers.shape[0] + centers.shape[1])  # temporary values a row
-        self.direct = centers.shape[1] <= _FEW_FEATURES or not has_float64(centers)
-        self.wide = widen(centers)
-        self.origin = xp.mean(self.wide, axis=0)
-        self.centered = self.wide - self.origin
-        self.norms = row_sums(self.centered * self.centered)[:, None]
-        self.rounding = (centers.shape[1] + 8) * 2.0**-52
-        self.eps = float(xp.finfo(centers.dtype).eps)
+        k, d = centers.shape
+        self.width = TEMPORARIES * (k + d)  # temporary values a row, for a table
+        widest = widest_float(centers)
+        dtypes = [widest] if centers.dtype == widest else [centers.dtype, widest]
+        products = [] if k == 1 or k * d <= _FEW_VALUES else dtypes
+        self.stages = [*(ProductStage(centers, dtype) for dtype in products), Stage(centers, widest)]
+        self.table_stages = self.stages[-1:] if d <= _FEW_FEATURES else self.stages
+
+    @property
+    def search_width(self) -> int:
+        """The temporary values a row of a search, which holds a few rows' table at a time, and of sums."""
+        return (6 if isinstance(self.centers, np.ndarray) else 16) * (int(self.centers.shape[1]) + 4)
 
     def nearest(self, x: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, the lowest on a tie, and the count of doubtful rows."""
-        xp = self.xp
-        if self.direct:
-            return xp.argmin(differences(x, self.centers), axis=0), self._none()
-        floor = self._expand(x, 1 - self.rounding)[0]
-        labels = xp.argmin(floor, axis=0)
-        gap = widen(x) - xp.take(self.wide, labels, axis=0)
-        reach = row_sums(gap * gap) * (1 + self.eps * math.sqrt(x.shape[1]) * 8)
-        doubtful = xp.count_nonzero(floor <= reach, axis=0) > 1
-        return self._settle(labels, doubtful, x, lambda table: xp.argmin(table, axis=0))
+        labels, doubts = self._settle(x, self.stages, lambda stage, x: stage.rank(x, 1))
+        return labels[0, :], doubts
 
     def closest(self, x: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, and the squared distance to it."""
         labels = self.nearest(x)[0]
-        gap = widen(x - self.xp.take(self.centers, labels, axis=0))
-        return labels, self.xp.astype(row_sums(gap * gap), x.dtype)
+        return labels, squared_to(x, self.centers, labels)
+
+    def two_closest(self, x: Array, stages: Sequence[Stage] = ()) -> tuple[Array, Array, Array]:
+        """As `closest`, and the squared distance to the runner-up."""
+        labels = self._settle(x, stages or self.stages, lambda stage, x: stage.rank(x, 2))[0]
+        best, second = (squared_to(x, self.centers, labels[rank, :]) for rank in range(2))
+        second = self.xp.where(labels[0, :] == labels[1, :], self.xp.inf, self.xp.maximum(best, second))
+        return labels[0, :], best, second
 
     def root(self, table: Array) -> Array:
         """Distances, from what `table` gives."""
         return self.xp.sqrt(table)
 
     def table(self, x: Array) -> tuple[Array, Array]:
-        """Squared distances, shape (k, rows), each with a small relative error; and the doubt count."""
-        xp = self.xp
-        if self.direct:
-            return differences(x, self.centers), self._none()
-        table, norms = self._expand(x, 1.0)
-        accuracy = max(8 * self.eps, 1e-10)
-        doubtful = xp.any(table <= norms * (self.rounding / accuracy), axis=0)
-        return self._settle(xp.astype(table, x.dtype, copy=False), doubtful, x, lambda table: table)
+        """Squared distances, each with a small relative error; and the count of doubtful rows."""
 
-    def _expand(self, x: Array, shrink: float) -> tuple[Array, Array]:
-        centered = widen(x) - self.origin
-        norms = (self.norms + row_sums(centered * centered)) * shrink
-        return norms - (2 * self.centered) @ centered.T, norms
+        def attempt(stage: Stage, x: Array) -> tuple[Array, Array]:
+            if stage is self.stages[-1]:
+                return differences(x, self.centers), x[:, 0] > self.xp.inf
+            found = stage.table(x)
+            return found.squared, found.doubtful
+
+        return self._settle(x, self.table_stages, attempt)
+
+    def revisit(self, stage: Stage, doubtful: Array) -> tuple[Array | None, Array]:
+        """The positions of the rows that the stage after this one is to measure, if any; and the count."""
+        doubts = widen(self.xp.count_nonzero(doubtful))
+        count = int(to_host(doubts)) if self.careful and stage is not self.stages[-1] else 0
+        return true_first(doubtful, count) if count else None, doubts
 
     def _settle(
-        self, result: Array, doubtful: Array, x: Array, ending: Callable[[Array], Array]
+        self, x: Array, stages: Sequence[Stage], attempt: Callable[[Stage, Array], tuple[Array, Array]]
     ) -> tuple[Array, Array]:
-        """Replace the doubtful rows' results, which lie along the last axis, with exact ones."""
+        """Each row's result, along the last axis, from the first of the stages that is sure of it."""
         xp = self.xp
-        doubts = xp.sum(widen(doubtful))
-        if self.careful and (count := int(to_host(doubts))):
-            exact = ending(differences(xp.take(x, true_first(doubtful, count), axis=0), self.centers))
+        result, doubtful = attempt(stages[0], x)
+        again, doubts = self.revisit(stages[0], doubtful)
+        if again is not None:
+            later = self._settle(xp.take(x, again, axis=0), stages[1:], attempt)[0]
             rank = xp.where(doubtful, xp.cumulative_sum(xp.astype(doubtful, xp.int32)) - 1, 0)
-            result = xp.where(doubtful, xp.take(exact, rank, axis=-1), result)
+            result = xp.where(doubtful, xp.take(later, rank, axis=-1), result)
         return result, doubts
 
-    def _none(self) -> Array:
-        return self.xp.zeros((), dtype=self.wide.dtype, device=device(self.wide))
+
+def squared_to(x: Array, centers: Array, labels: Array) -> Array:
+    """The squared distance from each row to a centre of its own, by differences."""
+    return squared_norms(x - namespace(x).take(centers, labels, axis=0))
+
+
+def _piece_size(x: Array) -> int:
+    """The values in a temporary table: few enough for a CPU's cache, or enough to repay a GPU's launch."""
+    return 2**18 if isinstance(x, np.ndarray) else 2**23

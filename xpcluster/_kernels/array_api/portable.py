@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from array_api_compat import device
 
-from ..._xp import Array, namespace, one_hot, row_sums, running_sum, segment_sums, widen
+from ..._xp import Array, namespace, row_sums, running_sum, segment_sums, squared_norms, widen, widest_float
 from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums, Tile, over_tiles
 from ..space import Space
 from . import elliptic, labelled, minibatch
-from .distances import TEMPORARIES, Distances, differences
+from .distances import TEMPORARIES, Distances, Stage, Table
 from .membership import memberships_of
 
 
@@ -53,7 +53,7 @@ def extent(tile: Tile) -> tuple[Array, Array]:
 def labels(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """Each row's nearest centre, as int32."""
     xp, by = namespace(centers), distances_type(centers)
-    return Mapper(lambda x: (xp.astype(by.nearest(x)[0], xp.int32),), by.width)
+    return Mapper(lambda x: (xp.astype(by.nearest(x)[0], xp.int32),), by.search_width)
 
 
 def nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
@@ -61,30 +61,22 @@ def nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapp
     xp, by = namespace(centers), distances_type(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
-        labels, gaps = by.closest(x)
-        return xp.astype(labels, xp.int32), gaps
+        labels, squared = by.closest(x)
+        return xp.astype(labels, xp.int32), squared
 
-    return Mapper(run, by.width)
+    return Mapper(run, by.search_width)
 
 
 def two_nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """As `nearest`, and the squared distance to the runner-up."""
-    xp, by = namespace(centers), distances_type(centers)
-
-    def run(x: Array) -> tuple[Array, ...]:
-        table = by.table(x)[0]
-        labels = xp.argmin(table, axis=0)
-        second = xp.min(xp.where(one_hot(labels, centers.shape[0]), xp.inf, table), axis=0)
-        return xp.astype(labels, xp.int32), xp.min(table, axis=0), second
-
-    return Mapper(run, by.width)
+    by = distances_type(centers)
+    return Mapper(by.two_closest, by.search_width)
 
 
 def spacing(centers: Array) -> Array:
-    """Each centre's squared distance to the nearest other one."""
-    xp = namespace(centers)
-    itself = xp.eye(centers.shape[0], dtype=xp.bool, device=device(centers))
-    return xp.min(xp.where(itself, xp.inf, differences(centers, centers)), axis=0)
+    """Each centre's squared distance to the nearest other one. Among few, it needs no wait."""
+    by = Distances(centers)
+    return by.two_closest(centers, by.stages[-1:] if centers.shape[0] <= 256 else by.stages)[2]
 
 
 def distances(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
@@ -125,6 +117,9 @@ def hard_step(centers: Array, step: Step) -> HardStep:
     """Give each row to its nearest centre, and sum."""
     xp, metric = namespace(centers), Distances(centers, step.careful)
     k, d = centers.shape
+    spare_digits = (
+        widest_float(centers) != centers.dtype
+    )  # so rows are summed, and the centres taken off after
 
     def run(block: Block, last: Assignment | None) -> Assignment:
         if last is None:
@@ -137,18 +132,21 @@ def hard_step(centers: Array, step: Step) -> HardStep:
 
         def sweep(tile: Tile) -> Sums:
             labels, doubts = metric.nearest(tile.x)
-            gap = widen(tile.x) - xp.take(metric.wide, labels, axis=0)
-            squares = gap * gap if step.by_feature else row_sums(gap * gap)[:, None]
-            labels = xp.astype(labels, xp.int32)
             found.append(labels)
             moved = widen(labels != earlier[tile.span])
-            terms = xp.concat([xp.ones_like(gap[:, :1]), gap, squares], axis=1)
+            offsets = tile.x - xp.take(centers, labels, axis=0)
+            squares = widen(offsets * offsets if step.by_feature else squared_norms(offsets)[:, None])
+            terms = xp.concat(
+                [xp.ones_like(squares[:, :1]), tile.x if spare_digits else offsets, squares], axis=1
+            )
             if tile.weight is not None:
                 terms, moved = terms * tile.weight[:, None], moved * tile.weight
             sums = segment_sums(terms, labels, k)
             return Sums(sums[:, 0], sums[:, 1 : d + 1], sums[:, d + 1 :], xp.stack([xp.sum(moved), doubts]))
 
-        sums = over_tiles(sweep, Sums.plus, metric.width)(block)
+        sums = over_tiles(sweep, Sums.plus, metric.search_width)(block)
+        if spare_digits:
+            sums = sums._replace(offsets=sums.offsets - sums.mass[:, None] * centers)
         return Assignment(sums, xp.concat(found), _Compared(centers, earlier))
 
     return run
@@ -158,26 +156,43 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
     """Share each row among the centres, in proportion to its memberships to the power `m`, and sum."""
     xp, metric = namespace(centers), Distances(centers, step.careful)
 
-    def sweep(tile: Tile) -> Sums:
-        table, doubts = metric.table(tile.x)
-        shares = widen(memberships_of(table, m)) ** m
-        if tile.weight is not None:
-            shares = shares * tile.weight
-        mass, x = xp.sum(shares, axis=1), widen(tile.x)
-        # A row's largest share is summed as a difference from that centre, so that it cannot cancel.
-        labels = xp.argmin(table, axis=0)
-        own = one_hot(labels, centers.shape[0])
-        others = xp.where(own, 0.0, shares)
-        offsets = others @ x - xp.sum(others, axis=1, keepdims=True) * metric.wide
-        offsets = offsets + xp.where(own, shares, 0.0) @ (x - xp.take(metric.wide, labels, axis=0))
-        if step.by_feature:
-            gaps = (x[:, f] - metric.wide[:, f, None] for f in range(x.shape[1]))
-            squares = xp.stack([xp.sum(shares * gap * gap, axis=1) for gap in gaps], axis=1)
-        else:
-            squares = xp.sum(shares * widen(table), axis=1, keepdims=True)
-        return Sums(mass, offsets, squares, xp.stack([xp.zeros_like(doubts), doubts]))
+    def sweep(x: Array, weight: Array | None, stages: list[Stage]) -> Sums:
+        table = stages[0].table(x)
+        again, doubts = metric.revisit(stages[0], table.doubtful)
+        sums = _fuzzy_sums(stages[0], table, x, weight, m, step.by_feature)
+        if again is not None:
+            weight = None if weight is None else xp.take(weight, again)
+            sums = sums.plus(sweep(xp.take(x, again, axis=0), weight, stages[1:]))
+        return sums._replace(tallies=xp.stack([xp.zeros_like(doubts), doubts]))
 
-    return over_tiles(sweep, Sums.plus, metric.width)
+    return over_tiles(lambda tile: sweep(tile.x, tile.weight, metric.table_stages), Sums.plus, metric.width)
+
+
+def _fuzzy_sums(
+    stage: Stage, table: Table, x: Array, weight: Array | None, m: float, by_feature: bool
+) -> Sums:
+    """The sums over the rows that the stage is sure of, by products in its precision."""
+    xp, centers = stage.xp, stage.centers
+    roots = memberships_of(table.squared, m) * xp.astype(~table.doubtful, x.dtype)
+    if weight is not None:
+        roots = widen(roots) * weight ** (1 / m)
+    # Each centre's shares are taken over its largest, or float32 could lose them all.
+    largest = xp.max(roots, axis=1, keepdims=True)
+    shares = xp.astype(roots / xp.where(largest > 0, largest, 1.0), stage.dtype, copy=False) ** m
+    # The share of a centre that is very near is summed as a difference from it, so that it cannot cancel.
+    near = shares * xp.astype(table.near, stage.dtype)
+    far = shares - near
+    rows, points = (xp.astype(each, stage.dtype, copy=False) for each in (x, centers))
+    offsets = far @ stage.centered(rows) - xp.sum(far, axis=1, keepdims=True) * stage.centered(points)
+    offsets = offsets + near @ (rows - xp.take(points, table.labels, axis=0))
+    if by_feature:
+        along = (rows[:, f] - points[:, f, None] for f in range(x.shape[1]))
+        squares = xp.stack([xp.sum(shares * each * each, axis=1) for each in along], axis=1)
+    else:
+        squares = xp.sum(shares * table.squared, axis=1, keepdims=True)
+    unit = widen(largest) ** m
+    mass = unit[:, 0] * xp.sum(shares, axis=1)
+    return Sums(mass, unit * offsets, unit * squares, xp.zeros(2, dtype=mass.dtype, device=device(mass)))
 
 
 def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array]:

@@ -1,13 +1,14 @@
 """Passes for distances that come only as whole tables: those of sparse rows, and cityblock."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from array_api_compat import device
 
-from ..._xp import Array, namespace, segment_sums, widen, widest_float
+from ..._xp import Array, namespace, one_hot, segment_sums, widen, widest_float
 from ..contract import Assignment, Block, Engine, HardStep, Step, Sums
 from . import portable
-from .distances import Distances
+from .distances import Distances, Stage
 
 
 class TableDistances(Distances):
@@ -16,6 +17,10 @@ class TableDistances(Distances):
     def __init__(self, centers: Array, careful: bool = True) -> None:
         self.xp, self.centers = namespace(centers), centers
         self.width = 2 * centers.shape[0]
+
+    @property
+    def search_width(self) -> int:
+        return self.width
 
     def measure(self, x: Array) -> Array:
         """What each row adds to the objective at each centre, shape (k, rows)."""
@@ -31,6 +36,12 @@ class TableDistances(Distances):
         table = self.measure(x)
         labels = self.xp.argmin(table, axis=0)
         return labels, self.xp.take_along_axis(table, labels[None, :], axis=0)[0, :]
+
+    def two_closest(self, x: Array, stages: Sequence[Stage] = ()) -> tuple[Array, Array, Array]:
+        xp, table = self.xp, self.measure(x)
+        labels = xp.argmin(table, axis=0)
+        second = xp.min(xp.where(one_hot(labels, table.shape[0]), xp.inf, table), axis=0)
+        return xp.astype(labels, xp.int32), xp.min(table, axis=0), second
 
 
 def hard_step(centers: Array, step: Step, distances_type: type[Distances]) -> HardStep:
