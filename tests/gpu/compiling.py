@@ -11,12 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 
 from .simulator import cupy_model, watch_launches
-
-# The most shared memory that one block may have.
-SHARED_KB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
 
 # (pass, stored dtype, working dtype, d, m is 2, by feature): each kernel and tile at its tightest.
 TIGHTEST = [
@@ -31,7 +29,7 @@ TIGHTEST = [
     ("labels", "f8", "f8", 15),
     ("labels", "f8", "f8", 201),
     ("labels", "u1", "f4", 50),
-    ("labels", "f2", "f4", 768),
+    ("labels", "bfloat16", "f4", 768),
     ("fuzzy_step", "u1", "f4", 3, True, False),
     ("fuzzy_step", "f8", "f8", 15, False, True),
     ("fuzzy_step", "f4", "f4", 50, True, False),
@@ -41,7 +39,16 @@ TIGHTEST = [
 
 
 def every_case():
-    kinds = [("f4", "f4"), ("f8", "f8"), ("f2", "f4"), ("u1", "f4"), ("i2", "f4"), ("i4", "f8"), ("f4", "f8")]
+    kinds = [
+        ("f4", "f4"),
+        ("f8", "f8"),
+        ("f2", "f4"),
+        ("bfloat16", "f4"),
+        ("u1", "f4"),
+        ("i2", "f4"),
+        ("i4", "f8"),
+        ("f4", "f8"),
+    ]
     for (stored, real), d in itertools.product(
         kinds, [*range(1, 18), 20, 48, 50, 52, 99, 100, 128, 200, 201, 768]
     ):
@@ -84,9 +91,11 @@ def examine(variant):
         usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
     registers, stack = (int(re.search(rf"{key}:(\d+)", usage)[1]) for key in ("REG", "STACK"))
     shared, meant, ptx = binary.metadata.shared, tensor_cores_meant(variant), binary.asm["ptx"]
+    blocks = 2 if dict(variant.constants).get("RESIDENT") else 1  # that the grid gives each processor
     faults = {
         f"spills {stack} bytes": stack,
-        "needs too much shared memory": shared > 1024 * SHARED_KB[variant.architecture],
+        "needs too much shared memory": blocks * (shared + 1024)
+        > 1024 * cupy_model.SHARED_KB[variant.architecture],
         "does not use tensor cores": meant and not re.search(meant, ptx),
         "has a float atomic": re.search(r"\b(atom|red)\.\S*\.b?f\d\d", ptx),
         "uses TF32": "tf32" in ptx,
@@ -97,7 +106,7 @@ def examine(variant):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.gpu.compiling", description=__doc__)
-    parser.add_argument("--cards", default="80,89,90")
+    parser.add_argument("--cards", default="80,89,90,100,120")
     parser.add_argument("--every", action="store_true", help="every dtype and class of d")
     parser.add_argument("--only", default="", help="only kernels whose name matches this pattern")
     parser.add_argument("--quiet", action="store_true", help="list only the faulty configurations")

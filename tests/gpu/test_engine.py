@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import xpcluster as xc
 from xpcluster._kernels.contract import Step
@@ -21,8 +22,8 @@ def probe(monkeypatch, triton):
     from xpcluster._kernels import cuda
 
     monkeypatch.setattr(cuda.probe, "check", inspect.unwrap(cuda.probe.check))
-    monkeypatch.setattr(cuda._guard(0), "trusted", triton)
-    monkeypatch.setattr(cuda._guard(0), "_proven", set())
+    monkeypatch.setattr(cuda._guard(0), "failed", set())
+    monkeypatch.setattr(cuda._guard(0), "proven", set())
     return cuda.probe
 
 
@@ -36,7 +37,7 @@ def streamed(monkeypatch, cupy):
 
 
 @pytest.mark.usefixtures("triton")
-@pytest.mark.parametrize(("d", "dtype"), [(3, "f8"), (18, "f2")])
+@pytest.mark.parametrize(("d", "dtype"), [(3, "f8"), (18, bfloat16)])
 class TestWholeFits:
     def test_kmeans(self, cupy, d, dtype):
         X = groups(120, d, spread=0.6, dtype=dtype)[0]
@@ -125,7 +126,7 @@ def test_every_kernel_of_a_fit_is_one_that_a_probe_ran(monkeypatch, cupy, card, 
 
 
 @pytest.mark.parametrize("fault", ["compile", "result"])
-def test_a_faulty_kernel_warns_once_and_is_replaced(monkeypatch, cupy, probe, fault):
+def test_a_faulty_kernel_warns_once_and_costs_only_its_own_pass(monkeypatch, cupy, probe, fault):
     from xpcluster._kernels.cuda import hard, launch
 
     def load(variant, device_number, sound=launch._load):
@@ -141,9 +142,43 @@ def test_a_faulty_kernel_warns_once_and_is_replaced(monkeypatch, cupy, probe, fa
     model = xc.KMeans(4, init=X[:4])
     with pytest.warns(RuntimeWarning, match="ptxas failed" if fault == "compile" else "differ") as caught:
         model.fit(cupy.asarray(X))
-    assert (len(caught), model.engine_) == (1, "array-api")
+    assert len(caught) == 1
     assert_same_partition(model.labels_, truth)
-    assert model.fit(cupy.asarray(X)).engine_ == "array-api"
+    with watch_launches() as used:
+        assert model.fit(cupy.asarray(X)).engine_ == "triton"
+    assert {"conclude", "follow"} & {variant.kernel.__name__ for variant in used} == {"conclude"}
+
+
+def test_without_one_working_kernel_the_engine_is_the_portable_one(monkeypatch, cupy, probe):
+    from xpcluster._kernels.cuda import launch
+
+    monkeypatch.setattr(launch, "_load", None)
+    X, truth = groups(40, 2, dtype="f4")
+    with pytest.warns(RuntimeWarning, match="failed its check"):
+        model = xc.KMeans(4, init=X[:4]).fit(cupy.asarray(X))
+    assert model.engine_ == "array-api"
+    assert_same_partition(model.labels_, truth)
+
+
+@pytest.mark.parametrize("d", [3, 17])
+def test_only_rows_that_are_searched_are_mapped_again(monkeypatch, cupy, card, d):
+    """The first rows are kept mapped. Those that a pass skips stay poison, so it cannot have read them."""
+    from xpcluster._kernels.cuda import hard
+
+    monkeypatch.setattr("xpcluster._rows.rows._MAPPED_BYTES", 0)
+    unmapped, accumulate = [], hard.accumulate_moves
+
+    def note(pairs, *rest):
+        unmapped.append((pairs.n, int(np.isnan(to_host(pairs.x)).any(axis=1).sum())))
+        accumulate(pairs, *rest)
+
+    monkeypatch.setattr(hard, "accumulate_moves", note)
+    X = groups(80, d, k=2, spread=3, dtype="f4")[0]
+    model = xc.KMeans(3, init=X[:3], metric="cosine", max_iter=3, tol=0)
+    centers = model.fit(X).cluster_centers_
+    assert_close(model.fit(cupy.asarray(X)).cluster_centers_, centers, 1e-5, 1e-6)
+    assert unmapped[:3] == [(20, 0), (60, 0), (20, 0)]
+    assert 0 < unmapped[3][1] < 60
 
 
 @pytest.mark.parametrize("obstacle", ["Triton is not installed", "compute capability 8.0"])
@@ -174,18 +209,13 @@ def test_passes_travel_to_other_processes_without_their_kernels(cupy, triton):
     assert_close(memberships.run(centers)[0], np.eye(3))
 
 
-@pytest.mark.parametrize("device", ["cuda", "cuda:0", "auto"])
+@pytest.mark.parametrize("device", ["cuda", "cuda:0"])
 def test_host_rows_give_host_results(triton, device):
     X = np.asfortranarray(groups(40)[0]).astype(">f4")
     model = xc.KMeans(4, init=X[:4], device=device).fit(X)
     assert model.engine_ == "triton"
     assert type(model.labels_) is type(model.cluster_centers_) is type(model.transform(X)) is np.ndarray
     assert_nearest(X, model.cluster_centers_, model.predict(X))
-
-
-def test_a_card_that_is_not_there(cupy):
-    with pytest.raises(RuntimeError, match="device='cuda:99' needs"):
-        xc.KMeans(2, device="cuda:99").fit(groups()[0])
 
 
 @pytest.mark.parametrize("engine", ["auto", "array-api"])

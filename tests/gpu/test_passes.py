@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 from xpcluster._kernels.contract import Step, Sums, Tile
 from xpcluster._kernels.space import Space
@@ -9,6 +10,7 @@ from xpcluster._xp import natural_dtype, to_host
 
 from .. import reference
 from ..support import around, assert_close, assert_nearest, groups
+from .simulator import watch_launches
 
 
 def ragged(n, d, k, dtype):
@@ -49,7 +51,7 @@ SHAPES = [
     (515, 1, 3, "f8"),
     (131, 3, 5, "u1"),
     (67, 8, 9, "i2"),
-    (67, 15, 3, "f2"),
+    (67, 15, 3, "bfloat16"),
     (1, 16, 1, "f8"),
     (131, 16, 5, "f4"),
     (67, 17, 6, "i4"),
@@ -267,6 +269,19 @@ def test_the_tiles_of_other_cards(cupy, triton, card):
     test_nearest(cupy, triton, *ragged(140, 130, 131, "f4"))
 
 
+@pytest.mark.parametrize("name", ["35 x 70, k=4, u1", "padded corners", "tiny", "wide ties", "wild centre"])
+def test_float32_products_of_cards_with_slow_float64(cupy, triton, card, name):
+    card.capability = "89"
+    X, centers = INPUTS[name]
+    with watch_launches() as used:
+        test_distances_and_seeding(cupy, triton, X, centers)
+        for by_feature in (False, True):
+            sums = triton.fuzzy_step(cupy.asarray(centers), 2, Step(by_feature))(block_of(cupy, X, centers))
+            assert_sums(sums, X, centers, reference.memberships(X, centers, 2) ** 2, by_feature, 2e-5)
+    options = [dict(variant.constants) for variant in used]
+    assert all(each.get("SINGLE", True) and not each.get("PRECISE") for each in options)
+
+
 @pytest.mark.parametrize("spherical", [False, True])
 @pytest.mark.parametrize(
     ("k", "d", "n_squares", "dtype"), [(1, 1, 1, "f8"), (11, 70, 1, "f4"), (3, 70, 70, "f8")]
@@ -299,7 +314,7 @@ def test_magnitudes(cupy, triton, dtype, worst):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
-@pytest.mark.parametrize(("d", "dtype"), [(3, "u1"), (45, "f2"), (9, "f8")])
+@pytest.mark.parametrize(("d", "dtype"), [(3, "u1"), (45, "f2"), (9, "f8"), (5, bfloat16)])
 def test_prepare(cupy, triton, metric, d, dtype):
     X, omitted = ragged(37, d, 1, dtype)[0], np.arange(37) % 9 == 4
     shift, factor = np.linspace(-1, 7, d), np.linspace(0.3, 2, d)
@@ -314,6 +329,13 @@ def test_prepare(cupy, triton, metric, d, dtype):
     assert found.dtype == space.dtype
     assert np.isfinite(found).all()
     assert_close(found[~omitted], expected[~omitted], np.finfo(space.dtype).eps, 1e-14)
+
+
+def test_standardised_rows_of_any_size(cupy, triton):
+    X = ragged(4, 7, 1, "f8")[0]
+    expected = (X - X.mean(axis=1, keepdims=True)) / X.std(axis=1, ddof=1, keepdims=True)
+    X *= [[1], [1e-300], [1e300], [1e-200]]
+    assert_close(triton.prepare(cupy.asarray(X), Space("float64", standard_rows=True), None), expected)
 
 
 @pytest.mark.parametrize("d", [3, 16])

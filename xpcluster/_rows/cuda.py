@@ -1,8 +1,8 @@
 """Rows swept on a GPU: kept there, or streamed from the host in every pass. Either way they are one block."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cupy
@@ -52,6 +52,7 @@ class CudaBlock:
         self.size, self._d = rows.shape
         self._dtype = _dtype(rows.values)
         self._plain = self.space.plain and self.omitted is None
+        self._mapped = rows.mapped[1] if rows.mapped and rows.mapped[0] is rows.space else None
         self.stored_dtype = self._dtype if self._plain else np.dtype(self.space.dtype)
         # Sums round by their tiles, so free memory has a say only when it is short, and in powers of two.
         wanted = min(max(2**24, self.size * self._d * self._dtype.itemsize // 16), 2**29)
@@ -59,28 +60,45 @@ class CudaBlock:
         self._room = min(wanted, 1 << (spare // 32).bit_length())  # in values
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
-        return self._tiles(width, self._plain and self._dtype == self.space.dtype)
+        cast = self._dtype != self.space.dtype
+        return (Tile(span, read(None), weight) for span, read, weight in self.lazy_tiles(width, cast=cast))
 
-    def stored_tiles(self, width: int = 0) -> Iterator[Tile]:
-        """As `tiles`, for kernels that cast as they read. The rows have `stored_dtype`."""
-        return self._tiles(width, self._plain)
+    def lazy_tiles(
+        self, width: int, most: int = 2**62, cast: bool = False
+    ) -> Iterator[tuple[slice, Callable[[Any], Array], Array | None]]:
+        """Tiles of at most `most` rows, which have `stored_dtype` unless they are `cast`.
 
-    def _tiles(self, width: int, as_stored: bool) -> Iterator[Tile]:
-        if isinstance(self.values, cupy.ndarray):
-            pieces: Iterable[tuple[slice, Array]] = [(slice(0, self.size), self.values)]
-            width += 0 if self.values.flags.c_contiguous else self._d
-        else:
-            pieces = _stream(self.values, min(_PINNED_BYTES, self._room * self._dtype.itemsize))
-        if not as_stored:
-            width += self._d * (1 if self.engine.name == "triton" and self.space.whitening is None else 4)
-        step = max(48, self._room // width) if width else self.size
-        for whole, piece in pieces:
-            for part in spans(0, len(piece), step):
-                x, span = piece[part], slice(whole.start + part.start, whole.start + part.stop)
-                if not as_stored:
-                    omitted = None if self.omitted is None else self.omitted[span]
-                    x = self.engine.prepare(x, self.space, omitted)
-                yield Tile(span, x, None if self.weight is None else self.weight[span])
+        A function stands for the rows, so that a fused pass can have only those mapped that it needs.
+        """
+        for whole, piece, ready in self._pieces(self._plain and not cast):
+            copies = (not piece.flags.c_contiguous) + (0 if ready else self._copies_to_map)
+            held = width + copies * self._d
+            for part in spans(0, len(piece), min(most, max(48, self._room // held) if held else most)):
+                span = slice(whole.start + part.start, whole.start + part.stop)
+                weight = None if self.weight is None else self.weight[span]
+                yield span, partial(self._read, piece[part], span, ready), weight
+
+    @property
+    def _copies_to_map(self) -> int:
+        fused = self.engine.temporaries == 1 and self.space.whitening is self.space.log_threshold is None
+        return 1 if fused else 8
+
+    def _pieces(self, as_stored: bool) -> Iterator[tuple[slice, Array, bool]]:
+        """Ranges of rows on the device, and whether they are ready for a pass."""
+        if not isinstance(self.values, cupy.ndarray):
+            most_bytes = min(_PINNED_BYTES, self._room * self._dtype.itemsize)
+            yield from ((span, x, as_stored) for span, x in _stream(self.values, most_bytes))
+            return
+        start = 0 if self._mapped is None else len(self._mapped)
+        if start:
+            yield slice(0, start), self._mapped, True
+        yield slice(start, self.size), self.values[start:], as_stored
+
+    def _read(self, x: Array, span: slice, ready: bool, search: Any) -> Array:
+        if ready:
+            return x
+        omitted = None if self.omitted is None else self.omitted[span]
+        return self.engine.prepare(x, self.space, omitted, *([] if search is None else [search]))
 
 
 @dataclass(eq=False)
@@ -90,6 +108,10 @@ class CudaRows(Rows):
     @cached_property
     def blocks(self) -> list[Any]:
         return [CudaBlock(self)]
+
+    @property
+    def _in_one_array(self) -> bool:
+        return isinstance(self.values, cupy.ndarray)
 
     def _in_memory(self, values: Array, space: Space, weight: Array | None) -> Rows:
         rows = super()._in_memory(values, space, weight)

@@ -33,10 +33,10 @@ def _check_bounds(name, pointer_at, mask_at):
     setattr(_builder, name, checked)
 
 
-def _rounded_dot(a, b, total, *options, exact=_builder.create_dot):
+def _rounded_dot(a, b, total, precision, *options, exact=_builder.create_dot):
     if a.data.dtype != np.float16:
-        assert a.data.dtype == np.float64, "a float32 product would silently be TF32 on a GPU"
-        return exact(a, b, total, *options)
+        assert a.data.dtype == np.float64 or precision.name == "IEEE", "this would be TF32 on a GPU"
+        return exact(a, b, total, precision, *options)
     left, right = a.data.astype(float), b.data.astype(float)
     result = left @ right + total.data
     error = (np.abs(left) @ np.abs(right) + np.abs(total.data)) * ((len(right) - 1) * 2.0**-23)

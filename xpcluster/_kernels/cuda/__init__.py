@@ -1,6 +1,6 @@
 """The passes for CuPy arrays, fused with Triton. Each is probed before its first use on a card.
 
-After one failure nothing more that Triton compiles is trusted on that card, and the portable passes run.
+A pass that fails its probe gives way to the portable one on that card. The others stay fused.
 """
 
 import warnings
@@ -15,6 +15,7 @@ from ..array_api import portable
 from ..contract import Assignment, Block, Engine, Step
 from ..space import Space
 from . import fuzzy, hard, means, nearest, preprocess, probe, tables
+from .lists import SearchState
 from .probe import Case
 
 FUSED = portable.ENGINE._replace(
@@ -39,38 +40,50 @@ class _Guard:
     """What has been learnt about the kernels on one card."""
 
     def __init__(self, device_number: int) -> None:
-        self.device_number, self.trusted = device_number, FUSED
-        self._proven: set[Case] = set()
+        self.device_number = device_number
+        self.proven: set[Case] = set()
+        self.failed: set[str] = set()  # passes
+
+    @property
+    def name(self) -> str:
+        """The engine's name: that of the portable one if no fused pass has been seen to work."""
+        works = not self.failed or any(case.name not in self.failed for case in self.proven)
+        return (FUSED if works else portable.ENGINE).name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _guard, (self.device_number,)  # another process does its own checks
 
     def choose(self, case: Case) -> Any:
         """The pass to run in this case."""
-        if self.trusted is FUSED and case not in self._proven:
+        if case.name not in self.failed and case not in self.proven:
             try:
                 probe.check(FUSED, case)
             except MemoryError:  # no fault of the kernel
                 raise
             except Exception as error:
-                self.trusted = portable.ENGINE
+                self.failed.add(case.name)
                 warnings.warn(
                     f"The Triton pass {case.name!r} failed its check on this GPU, so the slower portable "
-                    f"passes are used from now on. {type(error).__name__}: {error}",
+                    f"one takes its place. {type(error).__name__}: {error}",
                     RuntimeWarning,
                     stacklevel=2,
                 )
-            self._proven.add(case)
-        return getattr(self.trusted, case.name)
+            else:
+                self.proven.add(case)
+        return getattr(portable.ENGINE if case.name in self.failed else FUSED, case.name)
 
     def like(self, name: str, x: Array, m: float = 2.0) -> Any:
         """For a pass over points of the dtype and width of `x`."""
         return self.choose(Case(name, x.dtype, x.dtype, x.shape[1], m == 2))
 
-    def prepare(self, x: Array, space: Space, omitted: Array | None) -> Array:
-        if space.whitening is not None or (space.plain and omitted is None):
-            return portable.prepare(x, space, omitted)
-        return self.choose(Case("prepare", x.dtype, np.dtype(space.dtype), x.shape[1]))(x, space, omitted)
+    def prepare(
+        self, x: Array, space: Space, omitted: Array | None, search: SearchState | None = None
+    ) -> Array:
+        if preprocess.fuses(space) and not (space.plain and omitted is None):
+            chosen = self.choose(Case("prepare", x.dtype, np.dtype(space.dtype), x.shape[1]))
+            if chosen is not portable.prepare:
+                return chosen(x, space, omitted, search)
+        return portable.prepare(x, space, omitted)
 
     def step(self, name: str, centers: Array, m: tuple[float, ...], step: Step) -> Callable[..., Any]:
         def run(block: Block, *last: Assignment | None) -> Any:
@@ -95,8 +108,8 @@ def engine(device_number: int) -> Engine:
         def __reduce__(self) -> tuple[Any, ...]:
             return engine, (device_number,)
 
-        name = property(lambda _: guard.trusted.name)
-        temporaries = property(lambda _: guard.trusted.temporaries)
+        name = property(lambda _: guard.name)
+        temporaries = property(lambda _: (portable.ENGINE if guard.failed else FUSED).temporaries)
 
     return Guarded(*FUSED)._replace(
         prepare=guard.prepare,

@@ -15,11 +15,12 @@ import triton.language as tl
 from ..._xp import Array, merge_pairwise
 from ..contract import Block, Mapper, Step, Sums, Tile
 from .launch import launch, packed
-from .pairs import WIDE, load_columns, load_rows, pair, stored_tiles, weighing
-from .tables import closeness, ratio, scan
+from .pairs import WIDE, load_columns, load_rows, pair, split, stored_tiles, weighing
+from .tables import closeness, multiplies_float32, multiply_add, ratio, scan
 
 _THREADS = 128
 _MOST_TERMS = 64  # that a thread adds in float32 before its sum is widened
+_MOST_PRODUCTS = 2048  # likewise, of a float32 matrix product
 _MOST_PARTIALS = 2**22
 
 
@@ -50,25 +51,26 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
     k, d = centers.shape
     columns = 2 + d * (1 + step.by_feature)
     most_ranges = max(1, _MOST_PARTIALS // (k * columns))
+    most_rows = _MOST_TERMS * _THREADS if d < WIDE else _MOST_PRODUCTS  # of a range
+    single = d < WIDE or multiplies_float32(centers)
 
     def sweep(tile: Tile) -> Array:
         pairs = pair(tile.x, centers)
         found = scan(pairs.x, centers, m, keep_table=d >= WIDE)
+        precise = not single or tile.weight is not None or centers.itemsize == 8  # weights may be tiny
         options: dict[str, Any]
-        if d < WIDE:
-            # A weight may be too small for float32. The sums must fit in a thread's registers.
-            precise = tile.weight is not None or centers.itemsize == 8
+        if d < WIDE:  # the sums must fit in a thread's registers
             group = 1 << max(0, min(4, 112 // ((columns + d) * (1 + precise))).bit_length() - 1)
             kernel, tiles = sum_narrow, triton.cdiv(k, group)
-            options = {"PRECISE": precise, "D": int(d), "BN": _THREADS, "BK": group}
+            options = {"D": int(d), "BN": _THREADS, "BK": group}
         else:
             group, depth = (4, 32) if step.by_feature else (32, 32)
             kernel, tiles = sum_wide, triton.cdiv(k, group) * triton.cdiv(d, depth)
             options = {"BN": 8 if step.by_feature else 16, "BK": group, "BD": depth}
-            options |= {"warps": centers.itemsize, "stages": 2}
+            options |= {"warps": 8 if single and precise else centers.itemsize, "stages": 2}
         ranges = min(most_ranges, triton.cdiv(1024, tiles))
         rows = triton.cdiv(pairs.n, ranges * _THREADS) * _THREADS
-        rows = min(rows, _MOST_TERMS * _THREADS) if d < WIDE else rows
+        rows = min(rows, most_rows) if single else rows
         ranges = triton.cdiv(pairs.n, rows)
         partials = cupy.empty(ranges * k * columns)
         sharing = Sharing(partials, *weighing(tile.weight, partials), m, columns, rows)
@@ -80,15 +82,16 @@ def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
             sharing,
             M_IS_2=m == 2,
             BY_FEATURE=step.by_feature,
+            PRECISE=precise,
             **options,
         )
         return partials.reshape(ranges, k, columns).sum(axis=0)
 
     def run(block: Block) -> Sums:
         if d < WIDE:
-            tiles = stored_tiles(block, 4, most_ranges * _MOST_TERMS * _THREADS)
+            tiles = stored_tiles(block, 4, most_ranges * most_rows)
         else:  # Triton 3.6 cannot compile a float64 product of values that were stored in under 32 bits
-            tiles = block.tiles(k + 4)
+            tiles = split(block.tiles(k + 4), most_ranges * most_rows if single else block.size)
         sums = merge_pairwise(map(sweep, tiles), cupy.add)
         squares = sums[:, 2 + d :] if step.by_feature else sums[:, 1:2]
         return Sums(sums[:, 0], sums[:, 2 : 2 + d], squares, cupy.zeros(2))
@@ -202,44 +205,57 @@ def sum_wide(
     sharing: tl.tuple,
     M_IS_2: tl.constexpr,
     BY_FEATURE: tl.constexpr,
+    PRECISE: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
     BD: tl.constexpr,
 ) -> None:
-    """Each program sums a tile of centres by features, in float64."""
+    """Each program sums a tile of centres by features."""
+    SUM: tl.constexpr = tl.float64 if PRECISE else tl.float32
+    SPARE_DIGITS: tl.constexpr = PRECISE and pairs.centers.dtype.element_ty.is_fp32()
     depth_tiles = tl.cdiv(pairs.d, BD)
-    center = tl.program_id(0) // depth_tiles * BK + tl.arange(0, BK)
+    first_center = tl.program_id(0) // depth_tiles * BK
+    center = first_center + tl.arange(0, BK)
     feature = tl.program_id(0) % depth_tiles * BD + tl.arange(0, BD)
     real = center < pairs.k
-    c = load_rows(pairs.centers, center, real, feature, pairs.d).to(tl.float64)
-    mass, scatter = tl.zeros((BK, BN), tl.float64), tl.zeros((BK, BN), tl.float64)
-    offsets, squares = tl.zeros((BK, BD), tl.float64), tl.zeros((BK, BD), tl.float64)
+    c = load_rows(pairs.centers, center, real, feature, pairs.d).to(SUM)
+    at_origin = pairs.centers + first_center.to(tl.int64) * pairs.d + feature
+    origin = tl.load(at_origin, mask=feature < pairs.d, other=0).to(SUM)[None, :]
+    # A product about the origin cancels for a row that is much nearer to a centre than the origin is.
+    reach = tl.sum((c - origin) * (c - origin), axis=1) * (2.0**-20 if PRECISE else 2.0**-6)
+    mass, scatter = tl.zeros((BK, BN), SUM), tl.zeros((BK, BN), SUM)
+    offsets, squares = tl.zeros((BK, BD), SUM), tl.zeros((BK, BD), SUM)
     start = tl.program_id(1) * sharing.rows
     for first in range(start, tl.minimum(start + sharing.rows, pairs.n), BN):
         row = first + tl.arange(0, BN)
         live = row < pairs.n
         at = found.table + center.to(tl.int64)[:, None] * found.stride + row[None, :]
         squared = tl.load(at, mask=real[:, None] & live[None, :], other=0)
-        shares = _shares(found, sharing, row, live, squared, M_IS_2).to(tl.float64)
-        shares *= _weights(sharing, row, live)
+        shares = _shares(found, sharing, row, live, squared, M_IS_2).to(SUM)
+        if PRECISE:
+            shares *= _weights(sharing, row, live)
         mass += shares
-        scatter += _times(shares, squared.to(tl.float64))
-        x = load_rows(pairs.x, row, live, feature, pairs.d).to(tl.float64)
+        scatter += _times(shares, squared.to(SUM))
+        x = load_rows(pairs.x, row, live, feature, pairs.d).to(SUM)
         if BY_FEATURE:
             gaps = x[None, :, :] - c[:, None, :]
             offsets += tl.sum(shares[:, :, None] * gaps, axis=1)
             squares += tl.sum(shares[:, :, None] * gaps * gaps, axis=1)
-        elif squared.dtype == tl.float32:  # float64 has the digits to take the centres off at the end
-            offsets = tl.dot(shares, x, offsets, out_dtype=tl.float64)
+        elif SPARE_DIGITS:  # so the centres can be taken off at the end
+            offsets = multiply_add(shares, x, offsets)
         else:
-            # A row's largest share is summed as a difference from that centre, so that it cannot cancel.
-            label = tl.load(found.labels + row, mask=live, other=0)
-            own = center[:, None] == label[None, :]
-            gap = x - load_rows(pairs.centers, label, live, feature, pairs.d)
-            others = tl.where(own, 0.0, shares)
-            offsets += tl.dot(others, x, out_dtype=tl.float64) - tl.sum(others, axis=1)[:, None] * c
-            offsets = tl.dot(tl.where(own, shares, 0.0), gap, offsets, out_dtype=tl.float64)
-    if not BY_FEATURE and pairs.centers.dtype.element_ty == tl.float32:
+            near = (squared <= reach[:, None]) & (shares > 0) & real[:, None]
+            far = tl.where(near, 0.0, shares)
+            offsets = multiply_add(far, x - origin, offsets) - tl.sum(far, axis=1)[:, None] * (c - origin)
+            left = tl.where(near, center[:, None], pairs.k)
+            while tl.min(left) < pairs.k:  # each round sums one near centre of each row, as a difference
+                chosen = tl.min(left, axis=0)
+                gaps = x - load_rows(pairs.centers, chosen, chosen < pairs.k, feature, pairs.d)
+                offsets = multiply_add(
+                    tl.where(center[:, None] == chosen[None, :], shares, 0.0), gaps, offsets
+                )
+                left = tl.where(left == chosen[None, :], pairs.k, left)
+    if SPARE_DIGITS and not BY_FEATURE:
         offsets -= tl.sum(mass, axis=1)[:, None] * c
     out, inside = _partials(pairs, sharing, center), real[:, None] & (feature < pairs.d)[None, :]
     leading = real & (tl.program_id(0) % depth_tiles == 0)

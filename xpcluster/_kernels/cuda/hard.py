@@ -12,7 +12,7 @@ from ..contract import Assignment, Block, HardStep, Step, Sums
 from .launch import launch
 from .lists import EVERY, RESTING, STALE, SearchState, new_search, slack, triage
 from .nearest import Finder
-from .pairs import pair, stored_tiles
+from .pairs import lazy_tiles, pair, stored_tiles
 from .running_sums import accumulate_moves, follow, new_running_sums
 from .screen import Quantizer
 
@@ -60,14 +60,16 @@ def _advance(state: _State, block: Block, centers: Array) -> None:
     )
     # The first step moves the centres far, and later ones may carry them out of their frame.
     find = Finder(centers, None if state.passes % 32 == 1 else state.quantizer, drift)
-    for span, x, weight in stored_tiles(block):
-        pairs = pair(x, find.centers)
+    for span, read, weight in lazy_tiles(block):
+        n = span.stop - span.start
         search = new_search(state.labels[span], state.margins[span], d, True, find.screened)
         if state.passes == 0:
+            pairs = pair(read(None), find.centers)
             find(pairs, search, [EVERY])
         else:
-            grid = (triton.cdiv(pairs.n, _TRIAGE_ROWS),)
-            launch(triage, grid, search, drift, farthest, pairs.n, SCREENED=find.screened, BN=_TRIAGE_ROWS)
+            grid = (triton.cdiv(n, _TRIAGE_ROWS),)
+            launch(triage, grid, search, drift, farthest, n, SCREENED=find.screened, BN=_TRIAGE_ROWS)
+            pairs = pair(read(search), find.centers)  # rows that are skipped are not mapped either
             find(pairs, search, [STALE, RESTING] if find.screened else [STALE])
         accumulate_moves(pairs, weight, search, state.running, state.pending)
     state.centers, state.quantizer, state.passes = centers, find.quantizer, state.passes + 1

@@ -21,13 +21,19 @@ from ..._xp import Array
 
 _ALIGNMENT = 16
 _HINT = ":16"
-_TYPE_PREFIX = {"f": "fp", "i": "i", "u": "u", "b": "u"}
+_TYPE_PREFIX = {"f": "fp", "i": "i", "u": "u", "b": "u", "V": "bf"}  # NumPy gives bfloat16 the kind V
 
 
 class Card(NamedTuple):
     number: int
     architecture: int  # 90 for sm_90
     processors: int
+    shared_bytes: int  # of one processor
+
+    @property
+    def multiplies_float64(self) -> bool:
+        """Whether Triton reaches float64 tensor cores. Most other cards run float64 at 1/64 of float32."""
+        return self.architecture in (80, 90)
 
 
 class Width(int):
@@ -53,7 +59,8 @@ def card_of(x: Array) -> Card:
 @cache
 def _card(number: int) -> Card:
     device = cupy.cuda.Device(number)
-    return Card(number, int(device.compute_capability), device.attributes["MultiProcessorCount"])
+    sizes = (device.attributes[name] for name in ("MultiProcessorCount", "MaxSharedMemoryPerMultiprocessor"))
+    return Card(number, int(device.compute_capability), *sizes)
 
 
 def packed(x: Array) -> Array:

@@ -4,7 +4,8 @@ Rows come in their stored dtype and are cast in registers to that of the centres
 parameters are fixed at compile time, and BN, BK and BD are a tile's rows, centres and features.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import cupy
@@ -43,10 +44,28 @@ def launches(n: int, most: int = MOST_ROWS) -> list[slice]:
 
 def stored_tiles(block: Block, width: int = 0, most: int = MOST_ROWS) -> Iterator[Tile]:
     """The tiles of `block`, of at most `most` rows, and not cast if the block can offer them so."""
-    for span, x, weight in getattr(block, "stored_tiles", block.tiles)(width):
+    return (Tile(span, read(None), weight) for span, read, weight in lazy_tiles(block, width, most))
+
+
+def lazy_tiles(
+    block: Block, width: int = 0, most: int = MOST_ROWS
+) -> Iterator[tuple[slice, Callable[[Any], Array], Array | None]]:
+    """As `stored_tiles`, with a function for each tile's rows, which takes the `search` of `prepare`."""
+    if hasattr(block, "lazy_tiles"):
+        return block.lazy_tiles(width, min(most, MOST_ROWS))
+    return ((span, partial(_ready, x), weight) for span, x, weight in split(block.tiles(width), most))
+
+
+def split(tiles: Iterator[Tile], most: int) -> Iterator[Tile]:
+    """The same rows, in tiles of at most `most`."""
+    for span, x, weight in tiles:
         for part in launches(x.shape[0], most):
             within = slice(span.start + part.start, span.start + part.stop)
             yield Tile(within, x[part], None if weight is None else weight[part])
+
+
+def _ready(x: Array, search: Any) -> Array:
+    return x
 
 
 @triton.jit

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ..._xp import Array, to_host
+from ..._xp import Array, spans, to_host
 from ..array_api import portable
 from ..contract import Engine, Step, Tile
 from ..space import Space
@@ -40,8 +40,9 @@ class OneTile:
     def __init__(self, x: Array, real: Any, weight: Array | None = None) -> None:
         self.x, self.real, self.weight, self.size = x, real, weight, len(x)
 
-    def stored_tiles(self, width: int = 0) -> Iterator[Tile]:
-        yield Tile(slice(0, self.size), self.x, self.weight)
+    def lazy_tiles(self, width: int, most: int) -> Iterator[tuple[slice, Any, Array | None]]:
+        for span in spans(0, self.size, most):
+            yield span, lambda _, span=span: self.x[span], None if self.weight is None else self.weight[span]
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
         yield Tile(slice(0, self.size), self.x.astype(self.real), self.weight)

@@ -70,7 +70,8 @@ def find_nearest(
     card, resident = card_of(pairs.x), screen.width <= 128
     tile: dict[str, Any]
     if resident:  # a tile of rows stays in shared memory while the centres pass by
-        tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": 3}
+        stages = 3 if card.shared_bytes >= 1200 * screen.width else 2  # so that a processor holds two blocks
+        tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": stages}
     elif card.architecture == 90 and pairs.centers.itemsize == 4:
         tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
     else:

@@ -1,7 +1,8 @@
 """Distances to every centre, each with a small relative error, and what is read off them row by row.
 
-Few features are measured by direct differences. Many go through a float64 product on tensor cores, and a
-pair that its rounding leaves in doubt is measured again at once, as in `array_api.distances`.
+Few features are measured by direct differences. Many go through a product, and a pair that its rounding
+leaves in doubt is measured again at once, as in `array_api.distances`. The product is in float64 where
+tensor cores make that cheap, and otherwise in the precision of the centres; it is never in TF32.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import triton
 import triton.language as tl
 
 from ..._xp import Array
+from ..array_api.distances import doubt_ratio
 from ..contract import Mapper, Tile
 from .launch import card_of, launch
 from .pairs import WIDE, launches, load_columns, load_rows, measure, pair, squared_to, weighing
@@ -27,6 +29,10 @@ class Scan(NamedTuple):
     stride: int
 
 
+def multiplies_float32(centers: Array) -> bool:
+    return centers.itemsize == 4 and not card_of(centers).multiplies_float64
+
+
 def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> Scan:
     (n, d), k, dtype = x.shape, centers.shape[0], centers.dtype
     vectors = cupy.empty(n, cupy.int32), cupy.empty(n, dtype), cupy.empty(n, dtype), cupy.empty(n, dtype)
@@ -40,11 +46,14 @@ def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> 
             grid = (triton.cdiv(pairs.n, rows),)
             launch(scan_narrow, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, D=d, BN=rows)
         else:
-            grid = (triton.cdiv(pairs.n, 64),)
+            single = multiplies_float32(centers)
             # Without float64 tensor cores, a product takes more registers.
-            light = dtype.itemsize == 4 and card_of(x).architecture in (80, 90)
-            tile: dict[str, Any] = {"BN": 64, "BK": 32, "BD": 16, "warps": 4 if light else 8, "stages": 2}
-            launch(scan_wide, grid, pairs, part, 1 / (m - 1), M_IS_2=m == 2, **tile)
+            light = dtype.itemsize == 4 and not single
+            rows = 64 if dtype.itemsize == 4 or card_of(x).architecture < 100 else 32
+            tile: dict[str, Any] = {"BN": rows, "BK": 32, "BD": 16, "warps": 4 if light else 8, "stages": 2}
+            doubt = doubt_ratio(d, 32 if single else 64, 8 * dtype.itemsize)
+            grid = (triton.cdiv(pairs.n, rows),)
+            launch(scan_wide, grid, pairs, part, 1 / (m - 1), doubt, M_IS_2=m == 2, SINGLE=single, **tile)
     return Scan(*vectors, table, n * keep_table)
 
 
@@ -149,28 +158,40 @@ def scan_narrow(
 
 
 @triton.jit
+def multiply_add(left: tl.tensor, right: tl.tensor, total: tl.tensor) -> Any:
+    """A matrix product in the full precision of `total`. Triton's default for float32 is TF32."""
+    return tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
+
+
+@triton.jit
 def _table_tile(
-    pairs: tl.tuple, row: tl.tensor, live: tl.tensor, first: tl.tensor, BK: tl.constexpr, BD: tl.constexpr
+    pairs: tl.tuple,
+    row: tl.tensor,
+    live: tl.tensor,
+    first: tl.tensor,
+    doubt: tl.tensor,
+    PRODUCT: tl.constexpr,
+    BK: tl.constexpr,
+    BD: tl.constexpr,
 ) -> Any:
     """Squared distances to BK centres from `first` on, expanded about that one; infinite beyond the last."""
     REAL: tl.constexpr = pairs.centers.dtype.element_ty
     column = tl.arange(0, BK)
     real = first + column < pairs.k
-    products = tl.zeros((row.shape[0], BK), tl.float64)
-    row_norms, center_norms = tl.zeros((row.shape[0], BD), tl.float64), tl.zeros((BK, BD), tl.float64)
+    products = tl.zeros((row.shape[0], BK), PRODUCT)
+    row_norms, center_norms = tl.zeros((row.shape[0], BD), PRODUCT), tl.zeros((BK, BD), PRODUCT)
     for start in range(0, pairs.d, BD):
         feature = start + tl.arange(0, BD)
         at = pairs.centers + tl.cast(first, tl.int64) * pairs.d + feature
-        origin = tl.load(at, mask=feature < pairs.d, other=0).to(tl.float64)[None, :]
-        x = load_rows(pairs.x, row, live, feature, pairs.d).to(tl.float64) - origin
-        c = load_rows(pairs.centers, first + column, real, feature, pairs.d).to(tl.float64) - origin
-        products = tl.dot(x, tl.trans(c), products, out_dtype=tl.float64)
+        origin = tl.load(at, mask=feature < pairs.d, other=0).to(PRODUCT)[None, :]
+        x = load_rows(pairs.x, row, live, feature, pairs.d).to(PRODUCT) - origin
+        c = load_rows(pairs.centers, first + column, real, feature, pairs.d).to(PRODUCT) - origin
+        products = multiply_add(x, tl.trans(c), products)
         row_norms += x * x
         center_norms += c * c
     norms = tl.sum(row_norms, axis=1)[:, None] + tl.sum(center_norms, axis=1)[None, :]
     table = norms - 2 * products
-    accuracy: tl.constexpr = 2.0**-20 if REAL.is_fp32() else 1e-10
-    doubtful = (table <= norms * ((pairs.d + 8).to(tl.float64) * (2.0**-52 / accuracy))) & live[:, None]
+    doubtful = ~(table > norms * doubt.to(PRODUCT)) & live[:, None]  # also where the norms overflow
     doubts = tl.where(doubtful & real[None, :], column[None, :], BK)
     table = tl.where(real[None, :], table.to(REAL), float("inf"))
     while tl.min(doubts) < BK:
@@ -186,7 +207,9 @@ def scan_wide(
     pairs: tl.tuple,
     out: tl.tuple,
     power: tl.tensor,
+    doubt: tl.tensor,
     M_IS_2: tl.constexpr,
+    SINGLE: tl.constexpr,
     BN: tl.constexpr,
     BK: tl.constexpr,
     BD: tl.constexpr,
@@ -197,7 +220,7 @@ def scan_wide(
     second, total, label = least, tl.zeros_like(least), tl.zeros((BN,), tl.int32)
     for first in tl.range(0, pairs.k, BK, disable_licm=True):
         center = first + tl.arange(0, BK)[None, :]
-        table = _table_tile(pairs, row, live, first, BK, BD)
+        table = _table_tile(pairs, row, live, first, doubt, tl.float32 if SINGLE else tl.float64, BK, BD)
         if out.stride:
             at = out.table + center.to(tl.int64) * out.stride + row[:, None]
             tl.store(at, table, mask=live[:, None] & (center < pairs.k))
