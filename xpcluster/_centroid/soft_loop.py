@@ -1,28 +1,38 @@
 """The loop of every soft model."""
 
+from collections.abc import Callable
+from typing import Any
+
 from .._rows.rows import Rows
 from .anderson import Anderson
 from .lloyd import next_model
-from .model import SoftModel
+from .model import SoftModel, Update
 from .records import Solution, Stopping
 from .stopping import FuzzyTest
 
 _ROUNDING = {"float32": 1e-4, "float64": 1e-8}  # an objective that rises by less has only been rounded
 
 
-def iterate_soft(rows: Rows, model: SoftModel, stopping: Stopping, accelerate: bool) -> Solution:
+def iterate_soft(
+    rows: Rows,
+    model: SoftModel,
+    stopping: Stopping,
+    accelerate: bool,
+    make_test: Callable[[Rows, Stopping, Update], Any] = FuzzyTest,
+) -> Solution:
     """Share each row among the clusters, fit each cluster to its shares, and repeat.
 
-    With `accelerate`, the next model is extrapolated from the last few, and kept if the objective falls.
+    With `accelerate`, the next model is extrapolated from the last few, and kept if it is no worse.
+    `make_test` gives the test of convergence, which has the members of a `FuzzyTest`.
     """
     current = model.step(rows)
-    test = FuzzyTest(rows, stopping, current)
+    test = make_test(rows, stopping, current)
     anderson = Anderson(rows, current)
     history: list[float] = []
     while len(history) < stopping.max_iter and not test.finished:
         guess = anderson.extrapolate(current) if accelerate and test.may_extrapolate else None
         trial = (guess or next_model(rows, current)).step(rows)
-        if guess is None or trial.clusters.objective <= current.clusters.objective:
+        if guess is None or current.model.prefers(trial.clusters, current.clusters):
             test.observe(current, trial)
             current = trial
         else:

@@ -1,4 +1,4 @@
-"""Powers across SIMD lanes, for fuzzy memberships at any m."""
+"""Logarithms, exponentials and powers across SIMD lanes."""
 
 import math
 from typing import Any
@@ -8,11 +8,34 @@ from numba import types
 from numba.extending import intrinsic
 
 from .jit import inline
-from .lanes import BYTES, Emitter, Lanes, Vector, fill, maximum, multiply_add, operation, where, width
+from .lanes import BYTES, Emitter, Lanes, Vector, maximum, multiply_add, operation, where, width
+
+
+def _polynomial(coefficients: list[float], single_terms: int) -> Any:
+    """An intrinsic for these coefficients, the lowest first, of which float32 needs only `single_terms`.
+
+    Estrin's scheme adds terms in pairs, so that its steps need not wait for each other as Horner's do.
+    """
+
+    def evaluate(_: Any, x: Any) -> Any:
+        def emit(e: Emitter, value: Any) -> Any:
+            used = coefficients[: single_terms if x.dtype == types.float32 else None]
+            terms = [value.type([float(np.array(each, x.dtype.name))] * x.count) for each in used]
+            while len(terms) > 1:
+                pairs = zip(terms[::2], terms[1::2], strict=False)
+                unpaired = terms[len(terms) // 2 * 2 :]
+                terms = [e.call("fmuladd", high, value, low) for low, high in pairs] + unpaired
+                value = e.builder.fmul(value, value, flags=("nsz",))
+            return terms[0]
+
+        return operation(x(x), emit)
+
+    return intrinsic(evaluate)
+
 
 # log2(y) = s * series(s^2) with s = (y - 1) / (y + 1), and the Taylor series of 2^f.
-_LOG_SERIES = np.array([2 / math.log(2) / (2 * term + 1) for term in range(10)])
-_EXP_SERIES = np.array([math.log(2) ** term / math.factorial(term) for term in range(13)])
+_log_series = _polynomial([2 / math.log(2) / (2 * term + 1) for term in range(10)], 4)
+_exp_series = _polynomial([math.log(2) ** term / math.factorial(term) for term in range(13)], 7)
 
 
 def _layout(e: Emitter, lanes: Lanes) -> tuple[Any, Any, Any]:
@@ -54,19 +77,29 @@ def _whole_part(_: Any, x: Any) -> Any:
 
 
 @inline
-def power(base: Vector, exponent: float) -> Vector:
-    """``base ** exponent`` for base >= 0 and a result of at most 1. A result near underflow is 0."""
-    single = width(base) == BYTES // 4
-    y, n = _split(base)
+def log2(x: Vector) -> Vector:
+    """For x > 0."""
+    y, n = _split(x)
     s = (y - 1.0) / (y + 1.0)
-    series = fill(base, _LOG_SERIES[3 if single else 9])
-    for term in range(2 if single else 8, -1, -1):
-        series = multiply_add(series, s * s, _LOG_SERIES[term])
-    floor = -120.0 if single else -1000.0
-    logarithm = maximum(multiply_add(s, series, n) * exponent, floor)
+    return multiply_add(s, _log_series(s * s), n)
 
-    n, scale = _whole_part(logarithm)
-    series = fill(base, _EXP_SERIES[6 if single else 12])
-    for term in range(5 if single else 11, -1, -1):
-        series = multiply_add(series, logarithm - n, _EXP_SERIES[term])
-    return where(base <= 0.0, 0.0, where(logarithm <= floor, 0.0, series * scale))
+
+@inline
+def exp2(x: Vector) -> Vector:
+    """For x <= 0. A result near underflow is 0."""
+    floor = underflow_exponent(x)
+    x = maximum(x, floor)
+    n, scale = _whole_part(x)
+    return where(x <= floor, 0.0, _exp_series(x - n) * scale)
+
+
+@inline
+def underflow_exponent(holder: Vector) -> float:
+    """Below 2 to this power, a result counts as 0. Subnormal numbers would slow every later operation."""
+    return -120.0 if width(holder) == BYTES // 4 else -1000.0
+
+
+@inline
+def power(base: Vector, exponent: float) -> Vector:
+    """``base ** exponent`` for base >= 0 and a result of at most 1."""
+    return where(base <= 0.0, 0.0, exp2(log2(base) * exponent))
