@@ -1,7 +1,6 @@
 """What the centre-based estimators share in a fit: preparing rows, starts, restarts and numbering."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._centroid import seeding
 from .._centroid.canopy import canopy
 from .._centroid.lloyd import hard_model
-from .._centroid.model import Model
+from .._centroid.model import Model, SoftModel
 from .._centroid.numbering import stable_order
 from .._centroid.records import Solution, Stopping
 from .._centroid.swaps import best_start
@@ -21,12 +20,14 @@ from .._centroid.ward_start import ward_start
 from .._kernels.csr import Csr
 from .._progress import iterations
 from .._rows.engines import with_metric
+from .._rows.memory import require_memory
 from .._rows.rows import Rows
 from .._rows.stored import Stored
 from .._statistics import results
-from .._statistics.sampling import random_indices, uniform_sample
+from .._statistics.sampling import random_indices, training_sample
 from .._statistics.summaries import Clusters
 from .._validation import validate
+from .._validation.caller import warn
 from .._validation.features import feature_names
 from .._validation.inputs import Table, read_centers
 from .._validation.metrics import canonical_name, read_metric_name
@@ -54,9 +55,9 @@ class CenterEstimator(CenterPredictor):
     }
     _metrics: ClassVar[tuple[str, ...]] = ("euclidean", "cosine", "correlation")
     _objective_name: ClassVar[str] = "inertia_"
-    # The attributes from `_describe` that are saved: each one's type, or an array's axes, which run over the
-    # clusters (k) and the features (d). Those arrays are renumbered with the centres, and go where they go.
-    _fitted: ClassVar[Mapping[str, type | str]] = {}
+    _count_name: ClassVar[str] = "n_clusters"  # the parameter that sets the number of clusters
+    _least_iterations: ClassVar[int] = 1
+    _square_tables: ClassVar[int] = 0  # how many tables of shape (k, d, d) a fit holds at once
 
     n_clusters: int
     init: Any
@@ -117,17 +118,17 @@ class CenterEstimator(CenterPredictor):
         mass = solution.clusters.mass
         if not mass.all():
             cause = "X has too few distinct rows" if solution.converged else "the fit did not converge"
-            message = f"Only {np.count_nonzero(mass)} of {len(mass)} clusters have rows, because {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            filled = np.count_nonzero(mass)
+            warn(f"Only {filled} of {len(mass)} clusters have rows, because {cause}.", ConvergenceWarning)
 
     def _check_parameters(self) -> None:
-        check_integer("n_clusters", self.n_clusters, 1)
+        check_integer(self._count_name, self.n_clusters, 1)
         if self._most_clusters() > MAX_CLUSTERS:
             raise ValueError(f"At most {MAX_CLUSTERS} clusters are supported; got {self._most_clusters()}.")
         if isinstance(self.init, str | None):
             check_choice("init", self.init, self._starts)
         check_integer("n_init", self.n_init, 1, "auto")
-        check_integer("max_iter", self.max_iter, 1)
+        check_integer("max_iter", self.max_iter, self._least_iterations)
         check_number("tol", self.tol, 0)
         check_choice("stop_on", self.stop_on, ("centers", "objective", "membership"))
         read_metric_name(self.metric, self._metrics)
@@ -181,31 +182,37 @@ class CenterEstimator(CenterPredictor):
 def open_fit(estimator: CenterEstimator, X: Any, sample_weight: Any) -> Iterator["Fit"]:
     """Validate the parameters and every row, and fit the working space, with the rows' device current."""
     estimator._check_parameters()
-    k, scale, metric = estimator.n_clusters, estimator.scale, canonical_name(estimator.metric)
+    scale = estimator.scale
+    metric = canonical_name(estimator.metric)
     rng = make_generator(estimator.random_state)
     table, names = estimator._read(X), feature_names(X)
-    rows = _enough(estimator._open(table, sample_weight, estimator._most_clusters()), k)
+    rows = _enough(estimator._open(table, sample_weight, estimator._most_clusters()), estimator)
     validate.check_space(rows, scale, metric)
+    d = rows.shape[1]
+    advice = f"Each cluster has tables of {d:,} by {d:,}. Reduce the features or the clusters."
+    require_memory(estimator._square_tables * 8 * rows.n_clusters * d * d, advice)
     with on_device_of(rows.home):
-        rows = _enough(
-            validate.choose_precision(*validate.check_finite(rows, estimator.nan_policy, names)), k
-        )
+        rows = validate.choose_precision(*validate.check_finite(rows, estimator.nan_policy, names))
+        _enough(rows, estimator)
         if scale is not None or metric != "euclidean":
             rows = with_metric(rows.but(space=validate.fit_space(rows, scale, metric)))
-        most = estimator.max_samples or rows.shape[0]
-        if rows.n_present <= most:  # otherwise it is the sample that gets many passes
+        if estimator.max_samples is None:  # otherwise it may be a sample that gets many passes
             rows = rows.for_many_passes()
-        rows = _enough(validate.omit_directionless(rows), k)
-        yield Fit(estimator, table, names, rows, uniform_sample(rows, most, rng), rng)
+        rows = training = _enough(validate.omit_directionless(rows), estimator)
+        if estimator.max_samples is not None:
+            training = training_sample(rows, estimator.max_samples, rng)
+            if training is rows:
+                rows = training = rows.for_many_passes()
+        yield Fit(estimator, table, names, rows, training, rng)
 
 
-def _enough(rows: Rows, k: int) -> Rows:
-    if rows.n_present < k:
+def _enough(rows: Rows, estimator: CenterEstimator) -> Rows:
+    if rows.n_present < estimator.n_clusters:
         absent = rows.shape[0] - rows.n_present
         detail = f", not counting {absent} that are omitted or have weight zero" if absent else ""
         raise ValueError(
-            f"n_clusters={k} is more than the number of rows, n_samples={rows.n_present}{detail}. "
-            "Ask for fewer clusters or give more rows."
+            f"{estimator._count_name}={estimator.n_clusters} is more than the number of rows, "
+            f"n_samples={rows.n_present}{detail}. Ask for fewer clusters or give more rows."
         )
     return rows
 
@@ -221,6 +228,10 @@ class Fit:
     training: Rows  # `rows`, or the sample of them that `max_samples` allows
     rng: np.random.Generator
 
+    @property
+    def _unit(self) -> float:
+        return self.estimator._objective_unit(self.rows)
+
     def best_of_restarts(self, max_iter: int | None = None) -> Solution:
         estimator, rows, n_init = self.estimator, self.training, self.estimator.n_init
         if not isinstance(estimator.init, str) and not callable(estimator.init):
@@ -230,7 +241,7 @@ class Fit:
         stopping = self._stopping(max_iter or estimator.max_iter)
 
         def run(title: str) -> Solution:
-            with iterations(estimator.verbose, title, stopping.max_iter, rows.objective_unit) as report:
+            with iterations(estimator.verbose, title, stopping.max_iter, self._unit) as report:
                 return estimator._run(rows, stopping._replace(report=report), self.rng)
 
         name = type(estimator).__name__
@@ -251,31 +262,39 @@ class Fit:
         reported, centers, order = solution.reported, clusters.centers, None
         if reported is None:
             reported, centers, order = estimator._number(rows, centers)
-        weights = clusters.mass * (rows.weight_unit / self.training.fraction)
         fitted = estimator._describe(solution, rows)
         for name, axes in estimator._fitted.items():
             if isinstance(axes, str):
                 in_order = fitted[name] if order is None or axes[0] != "k" else take_rows(fitted[name], order)
                 fitted[name] = like(in_order, self.table.home)
-        labels, objective = self._label(estimator._model(rows, centers, fitted), clusters)
+        model = estimator._model(rows, centers, fitted)
+        labels, objective = self._label(model, clusters)
+        if isinstance(model, SoftModel) or (self.training is rows and centers is clusters.centers):
+            mass = (clusters.mass if order is None else clusters.mass[order]) / self.training.fraction
+        else:  # the last pass saw other rows, or broke ties another way
+            mass = rows.mass_by_label(labels, centers.shape[0])
         estimator._warn_about(solution, self.training, self.rng)
+        if not solution.converged and len(solution.history) >= estimator.max_iter:
+            unfinished = f"{type(estimator).__name__} had not converged after max_iter={estimator.max_iter}"
+            warn(f"{unfinished} iterations. Raise max_iter.", ConvergenceWarning)
 
-        fitted[estimator._objective_name] = objective * rows.objective_unit
+        fitted[estimator._objective_name] = objective * self._unit
         if self.names is not None:
             fitted["feature_names_in_"] = self.names
         fitted.update(
             cluster_centers_=like(reported, self.table.home),
-            labels_=self.table.like(labels),
-            cluster_weights_=weights if order is None else weights[order],
-            objective_history_=[value * rows.objective_unit for value in solution.history],
+            labels_=self.table.like(rows.as_given(labels)),
+            cluster_weights_=mass * rows.weight_unit,
+            objective_history_=[value * self._unit for value in solution.history],
             n_iter_=len(solution.history),
             converged_=solution.converged,
             engine_=rows.engine.name,
             n_features_in_=rows.shape[1],
-            _n_features_out=len(weights),
+            _n_features_out=len(mass),
             _space=rows.space,
         )
-        estimator.__dict__.pop("feature_names_in_", None)
+        for stale in ("feature_names_in_", "_metadata"):
+            estimator.__dict__.pop(stale, None)
         estimator.__dict__.update(fitted)
 
     def _label(self, model: Model, clusters: Clusters) -> tuple[Array, float]:
@@ -289,5 +308,5 @@ class Fit:
 
     def _stopping(self, max_iter: int) -> Stopping:
         tol, stop_on = self.estimator.tol, self.estimator.stop_on
-        unit = max(self.rows.objective_unit, 1e-308) if stop_on == "objective" else 1
+        unit = max(self._unit, 1e-308) if stop_on == "objective" else 1
         return Stopping(max_iter, tol / unit, stop_on)

@@ -1,6 +1,5 @@
 """What fitted centres can do: open rows, then label, measure and score them."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
@@ -20,6 +19,8 @@ from .._rows.checking import Unusual
 from .._rows.engines import open_rows, with_metric
 from .._rows.rows import Rows
 from .._validation import validate
+from .._validation.axes import check_axes
+from .._validation.caller import warn
 from .._validation.features import check_features
 from .._validation.inputs import Table, check_out, read_source, read_weight
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
@@ -31,6 +32,9 @@ Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and t
 class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
     _pass_cost: ClassVar[int] = 1
+    # The estimator's own fitted attributes, which are saved: each one's type, or an array's axes, over
+    # the clusters (k) and the features (d). Those arrays are renumbered, and moved, with the centres.
+    _fitted: ClassVar[Mapping[str, type | str]] = {}
 
     metric: str
     nan_policy: str
@@ -61,13 +65,17 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """The objective of the fitted centres on X, negated so that higher is better."""
 
         def objective(rows: Rows, model: Model) -> float:
-            return -model.objective(rows) * rows.objective_unit
+            return -model.objective(rows) * self._objective_unit(rows)
 
         return self._on_new_rows(objective, self._read_fitted(X), sample_weight)
 
     def _model(self, rows: Rows, centers: Array, fitted: Mapping[str, Any]) -> Model:
         """The model that has these centres of the working space, and these fitted attributes."""
         return hard_model(rows, centers)
+
+    def _objective_unit(self, rows: Rows) -> float:
+        """What turns a model's objective into the reported one."""
+        return rows.objective_unit
 
     def _working_dtype(self, dtype: str) -> str:
         return dtype
@@ -79,8 +87,11 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         return table
 
     def _read_fitted(self, X: Any) -> Table:
-        if not hasattr(self, "cluster_centers_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        if not (hasattr(self, "cluster_centers_") and hasattr(self, "_space")):
+            advice = " Centres of your own go in as init." if hasattr(self, "cluster_centers_") else ""
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.{advice}")
+        layout = {name: axes for name, axes in self._fitted.items() if isinstance(axes, str)}
+        check_axes(vars(self), layout | {"cluster_centers_": "kd"}, d=self.n_features_in_)
         table = self._read(X)
         check_features(self, X, table.values.shape[1])
         return table
@@ -90,8 +101,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         rows = open_rows(table.values, self.device, self.engine)
         dtype = self._working_dtype(max(dtype, rows.space.dtype))
         if dtype == "float64" and not has_float64(rows.home):
-            message = "This needs float64, which the device of X lacks; computing in float32."
-            warnings.warn(message, UserWarning, stacklevel=4)
+            warn("This needs float64, which the device of X lacks; computing in float32.")
             dtype = "float32"
         rows.space, rows.n_clusters, rows.pass_cost = PLAIN[dtype], k, self._pass_cost
         if sample_weight is None and table.masked is None:
@@ -116,7 +126,9 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
         def run(rows: Rows) -> T:
             rows = with_metric(rows)
-            return job(rows, self._model(rows, rows.transform_centers(self.cluster_centers_), vars(self)))
+            with np.errstate(all="ignore"):
+                centers = rows.transform_centers(self.cluster_centers_)
+            return job(rows, self._model(rows, validate.check_centers(rows, centers), vars(self)))
 
         with on_device_of(rows.home):
             if rows.remembers and not validate_first:
@@ -165,6 +177,11 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def _chunk_result(self, result: Result, chunk: Array, first_row: int) -> Array:
         return self._result(result, read_source(chunk), first_row)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels are left out, since they hold all of X."""
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "labels_" or not is_dask_array(value)}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,6 +6,7 @@ rows as a fit does before it tries again.
 
 from collections.abc import Iterator
 
+import numpy as np
 from array_api_compat import device
 
 from .._kernels.contract import Block, Engine, Tile
@@ -42,6 +43,11 @@ class CheckedBlock:
         self._width = max(1, engine.temporaries) * n_features
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
-        for tile in self._block.tiles(max(width, self._width)):
+        tiles = self._block.tiles(max(width, self._width))
+        while True:
+            with np.errstate(all="ignore"):  # NumPy would warn as it maps infinite rows
+                tile = next(tiles, None)
+            if tile is None:
+                return
             _check(tile.x, self._engine, self._space)
             yield tile

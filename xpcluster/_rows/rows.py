@@ -23,10 +23,12 @@ from .._xp import (
     namespace,
     natural_dtype,
     put_rows,
+    segment_sums,
     spans,
     take_rows,
     to_host,
     true_first,
+    widen,
 )
 from .blocks import cut
 from .checking import CheckedBlock
@@ -200,6 +202,18 @@ class Rows:
             omitted = self.omitted[span] if result.ndim == 1 else self.omitted[span, None]
             result = put_rows(result, span, self.xp.where(omitted, value, result[span, ...]))
         return result
+
+    def mass_by_label(self, labels: Array, k: int) -> np.ndarray:
+        """The weight of the rows that have each label, on the host."""
+        total: Array = 0
+        for span in spans(0, self.shape[0], 2**20):
+            weight = widen(labels[span] >= 0) if self.weight is None else self.weight[span]
+            total = total + segment_sums(weight, labels[span] + 1, k + 1)
+        return to_host(total).astype(np.float64)[1:]
+
+    def as_given(self, per_row: Array) -> Array:
+        """A result, in whatever chunks the caller's rows came in."""
+        return per_row
 
     # Single rows and centres
 

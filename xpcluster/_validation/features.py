@@ -1,10 +1,10 @@
 """The names and the number of the features. Older scikit-learn overlooks the names of a Polars frame."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from .caller import warn
 from .inputs import column_names, is_frame
 from .vectors import find_vectors
 
@@ -25,7 +25,7 @@ def check_features(model: Any, X: Any, n_features: int) -> None:
         message = f"X does not have valid feature names, but {title} was fitted with feature names"
         if fitted is None:
             message = f"X has feature names, but {title} was fitted without feature names"
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warn(message)
     elif fitted is not None and given is not None and fitted.tolist() != given.tolist():
         odd = {"Unseen in the fit": set(given) - set(fitted), "Missing": set(fitted) - set(given)}
         causes = [f"{what}: {sorted(names)[:5]}." for what, names in odd.items() if names]

@@ -1,7 +1,6 @@
 """From an array to `Rows`: find bad rows, choose a safe precision, and fit the scaling."""
 
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +15,11 @@ from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._statistics.summaries import covariance, extent, moments
 from .._xp import Array, has_float64, namespace, to_host, widen
+from .caller import warn
 
 SCALES = (None, "standard", "minmax", "whiten", "log", "rows")
 
+_HEADROOM = 2**10  # how far new rows and centres may go beyond the safe range
 _WHITENING_TABLES = 10  # the d-by-d tables that summing and factoring the covariance hold at once
 
 
@@ -107,7 +108,7 @@ def adopt(rows: Rows, space: Space, largest: float) -> Rows:
         reach = max(reach, reach * float(space.factor.max()) * 2.0**-20)
     if reach > SAFE[dtype][1] and has_float64(rows.home):
         dtype = "float64"
-    if reach > SAFE[dtype][1] * 2**10:
+    if reach > SAFE[dtype][1] * _HEADROOM:
         raise ValueError(
             f"X has values as large as {largest:.3g}, too far from the fitted centres for {dtype}."
         )
@@ -124,13 +125,21 @@ def _scale_of(space: Space) -> str | None:
     return "whiten" if space.whitening is not None else "standard" if space.log_threshold is None else "log"
 
 
+def check_centers(rows: Rows, centers: Array) -> Array:
+    """`centers` of the working space, if they can be compared with rows. A user may have assigned them."""
+    tiny, huge = SAFE[rows.space.dtype]
+    if not to_host(rows.engine.magnitudes(centers, tiny))[0] <= huge * _HEADROOM:
+        raise ValueError("cluster_centers_ has NaN, infinity, or values too large for the fitted model.")
+    return centers
+
+
 def check_space(rows: Rows, scale: str | None, metric: str) -> None:
     """Raise if these rows cannot take this scale and metric."""
-    sparse_scales = {"euclidean": (None, "standard", "minmax"), "cosine": (None,)}
+    sparse_scales = {"euclidean": (None, "standard", "minmax", "log"), "cosine": (None,)}
     if isinstance(rows.values, Csr) and scale not in sparse_scales.get(metric, ()):
         raise ValueError(
             "This scale and metric would make sparse X dense. It takes metric='cosine' with no scale, "
-            "or metric='euclidean' with no scale, 'standard' or 'minmax'."
+            "or metric='euclidean' with no scale, 'standard', 'minmax' or 'log'."
         )
 
 
@@ -176,13 +185,24 @@ def _log_threshold(rows: Rows) -> np.ndarray:
     xp = rows.xp
 
     def least(tile: Tile) -> Array:
-        positive = tile._replace(x=xp.where(tile.x > 0, tile.x, xp.inf))
-        return xp.stack([rows.engine.extent(tile)[0], rows.engine.extent(positive)[0]])
+        return xp.stack([rows.engine.extent(tile)[0], _least_positive(tile)])
 
     found = rows.reduce(over_tiles(least, xp.minimum, 4 * rows.row_length), xp.minimum)
     low, least_positive = to_host(found).astype(float) / rows.space.unit
     threshold = np.maximum(-low, np.where(least_positive < np.inf, least_positive, 0))
     return np.where(threshold > 0, threshold, 1.0)
+
+
+def _least_positive(tile: Tile) -> Array:
+    """Each feature's least positive value in the present rows; infinity if it has none."""
+    x, weight = tile.x, tile.weight
+    if isinstance(x, Csr):
+        counts = (x.data > 0) & (True if weight is None else weight[x.owners()] > 0)
+        least = np.full(x.width, np.inf)
+        np.minimum.at(least, x.indices[counts], x.data[counts])
+        return least
+    xp = namespace(x)
+    return xp.min(xp.where(x > 0 if weight is None else (x > 0) & (weight[:, None] > 0), x, xp.inf), axis=0)
 
 
 def _whitening(standard: Rows) -> np.ndarray:
@@ -208,7 +228,6 @@ def omit_directionless(rows: Rows) -> Rows:
         lack = (
             "cannot be standardised" if rows.space.standard_rows else f"have no {rows.space.metric} distance"
         )
-        message = f"{count} {kind} rows {lack}; they get the label -1."
-        warnings.warn(message, UserWarning, stacklevel=5)
+        warn(f"{count} {kind} rows {lack}; they get the label -1.")
         return omit(rows, blank)
     return rows
