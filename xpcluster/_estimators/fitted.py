@@ -28,6 +28,8 @@ from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_row
 T = TypeVar("T")
 Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and the name of a float dtype
 
+_FIT_PASSES = 10  # about how many a fit makes
+
 
 class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
@@ -35,6 +37,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     # The estimator's own fitted attributes, which are saved: each one's type, or an array's axes, over
     # the clusters (k) and the features (d). Those arrays are renumbered, and moved, with the centres.
     _fitted: ClassVar[Mapping[str, type | str]] = {}
+    _fused_on_gpu: ClassVar[bool] = True  # if not, ``device="auto"`` stays on the CPU
 
     metric: str
     nan_policy: str
@@ -96,9 +99,12 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         check_features(self, X, table.values.shape[1])
         return table
 
-    def _open(self, table: Table, sample_weight: Any, k: int, dtype: str = "float32") -> Rows:
-        """The rows as they are given, on the device where they will be swept, in at least `dtype`."""
-        rows = open_rows(table.values, self.device, self.engine)
+    def _open(
+        self, table: Table, sample_weight: Any, k: int, dtype: str = "float32", passes: int = _FIT_PASSES
+    ) -> Rows:
+        """The rows as they are given, on the device that suits so many `passes`, in at least `dtype`."""
+        fused = self._fused_on_gpu and self.metric != "cityblock"
+        rows = open_rows(table.values, self.device, self.engine, k, passes * self._pass_cost * fused)
         dtype = self._working_dtype(max(dtype, rows.space.dtype))
         if dtype == "float64" and not has_float64(rows.home):
             warn("This needs float64, which the device of X lacks; computing in float32.")
@@ -122,7 +128,9 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
         Unless `validate_first`, the job's first pass checks the rows, and the job may have to start again.
         """
-        rows = self._open(table, sample_weight, self.cluster_centers_.shape[0], self._space.dtype)
+        # The rows of a fit go to its device again, since another may round a near tie the other way.
+        passes = _FIT_PASSES if getattr(self, "engine_", None) == "triton" else 1
+        rows = self._open(table, sample_weight, self.cluster_centers_.shape[0], self._space.dtype, passes)
 
         def run(rows: Rows) -> T:
             rows = with_metric(rows)

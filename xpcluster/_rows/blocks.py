@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels.contract import Engine, Tile
 from .._kernels.space import PLAIN, Space
-from .._xp import Array, namespace, rows_in, spans
+from .._xp import Array, item_bytes, rows_in, spans
 from .stored import Stored
 from .threads import checkpoint
 
@@ -31,7 +31,7 @@ class Source(Protocol):
     omitted: Array | None
     n_clusters: int
     pass_cost: int
-    mapped: tuple[Space, np.ndarray] | None
+    mapped: tuple[Space, Array] | None
 
     @property
     def row_length(self) -> int: ...
@@ -53,6 +53,9 @@ class RowBlock:
         if isinstance(rows.home, np.ndarray):
             self._most_rows = max(64, _TILE_WORK // _row_work(d, rows.n_clusters))
             self._room = 2**19  # values that stay in cache
+            if rows.engine.uses_blas:  # array code needs long calls: it gets this block's share of the memory
+                share = (_bytes(rows) // 16 + 16 * _MB) * self.size // rows.values.shape[0]
+                self._room = min(max(2**19, share), 2**22)
             strided = isinstance(self.values, np.ndarray) and not self.values.flags.c_contiguous
             usable = self.values.dtype == self.space.dtype and not strided
             self._copied = 0 if usable and self.space.plain and self.omitted is None else d
@@ -97,11 +100,4 @@ def _row_work(d: int, k: int) -> int:
 
 
 def _bytes(rows: Source) -> int:
-    dtype, xp = rows.values.dtype, namespace(rows.home)
-    if isinstance(dtype, np.dtype):
-        bits = 8 * dtype.itemsize
-    else:
-        bits = (
-            8 if dtype == xp.bool else (xp.iinfo if xp.isdtype(dtype, "integral") else xp.finfo)(dtype).bits
-        )
-    return int(rows.values.shape[0] * rows.row_length * bits // 8)
+    return int(rows.values.shape[0] * rows.row_length * item_bytes(rows.values))

@@ -65,7 +65,7 @@ class Rows:
     fraction: float = 1.0  # the share of the caller's rows that these are a uniform sample of
     pass_cost: int = 1  # about how many hard passes one of the fit's own costs; it too sizes the blocks
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
-    mapped: tuple[Space, np.ndarray] | None = None  # the first rows, already in that space
+    mapped: tuple[Space, Array] | None = None  # the first rows, already in that space
     known: Known = field(default_factory=Known, init=False)
     _assignments: dict[int, Assignment] = field(default_factory=dict, init=False)  # by each block's start
 
@@ -118,6 +118,11 @@ class Rows:
         return float(
             self.shape[0] if self.weight is None else to_host(namespace(self.weight).sum(self.weight))
         )
+
+    @property
+    def _in_one_array(self) -> bool:
+        """Whether the rows lie in memory where they are swept, so that blocks can use `mapped`."""
+        return isinstance(self.values, np.ndarray)
 
     @cached_property
     def _n_threads(self) -> int:
@@ -266,7 +271,7 @@ class Rows:
 
     def for_many_passes(self) -> Self:
         """These rows, of which as many as memory allows are mapped to the working space once and for all."""
-        if self.space.plain or self.mapped or not isinstance(self.values, np.ndarray):
+        if self.space.plain or self.mapped or not self._in_one_array:
             return self
         (n, d), dtype = self.shape, np.dtype(self.space.dtype)
         count = min(n, (_MAPPED_BYTES + self.values.nbytes // 4) // (d * dtype.itemsize))

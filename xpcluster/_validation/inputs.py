@@ -13,7 +13,7 @@ from array_api_compat import is_array_api_obj, is_dask_array, is_torch_array
 from .._kernels.csr import Csr
 from .._rows.rows import Rows
 from .._rows.stored import Stored
-from .._xp import Array, home_of, like, namespace, natural_dtype, rows_in, spans, to_host, widen
+from .._xp import Array, dtype_kind, home_of, like, namespace, natural_dtype, rows_in, spans, to_host, widen
 from .vectors import find_vectors, stack_vectors
 
 _NOT_NUMBERS: dict[str, tuple[type, ...]] = {
@@ -159,10 +159,9 @@ def read_centers(init: Any, shape: tuple[int, int]) -> Array:
 def _as_real(data: Any, name: str) -> Array:
     if not isinstance(data, np.ndarray | np.generic) and is_array_api_obj(data):
         values = data.detach() if is_torch_array(data) else data
-        kind = "c" if namespace(values).isdtype(values.dtype, "complex floating") else "f"
     else:
         values = np.asarray(data)
-        kind = values.dtype.kind
+    kind = dtype_kind(values)
     if kind == "c":
         raise ValueError(
             f"Complex data not supported. Pass the real and imaginary parts of {name} as columns."

@@ -14,7 +14,7 @@ from .._rows.memory import require_memory
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._statistics.summaries import covariance, extent, moments
-from .._xp import Array, has_float64, namespace, to_host, widen
+from .._xp import Array, dtype_kind, has_float64, namespace, to_host, widen
 from .caller import warn
 
 SCALES = (None, "standard", "minmax", "whiten", "log", "rows")
@@ -32,8 +32,7 @@ def omit(rows: Rows, mask: Array) -> Rows:
 
 def needs_checking(rows: Rows) -> bool:
     """Whether anything could be wrong with these rows. Integers are safe until they are mapped."""
-    dtype = rows.values.dtype
-    return not (isinstance(dtype, np.dtype) and dtype.kind != "f" and rows.space.plain)
+    return dtype_kind(rows.values) == "f" or not rows.space.plain
 
 
 def check_finite(
@@ -41,7 +40,7 @@ def check_finite(
 ) -> tuple[Rows, float, bool]:
     """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does."""
     # Dask's dtype is only a claim: a chunk of an integer column that has nulls arrives as floats.
-    if not (rows.xp.isdtype(rows.values.dtype, "real floating") or is_dask_array(rows.values)):
+    if dtype_kind(rows.values) != "f" and not is_dask_array(rows.values):
         return rows, 1.0, False
     largest, mostly_tiny = _magnitudes(rows)
     if math.isfinite(largest):

@@ -28,6 +28,8 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
         return np.require(portable.prepare(x, space, omitted), requirements=("C", "A"))
     if not flags.c_contiguous:
         return prepare(_in_row_order(x), space, omitted)
+    if x.dtype.kind == "V":  # bfloat16, which is the upper half of a float32
+        return prepare(np.left_shift(x.view(np.uint16), 16, dtype=np.uint32).view(np.float32), space, omitted)
     half = x.dtype == np.float16
     source = frozen(x.view(np.uint16) if half else x)
     if space.log_threshold is not None:
