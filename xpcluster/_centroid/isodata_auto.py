@@ -1,35 +1,34 @@
-"""ISODATA without thresholds: changes are tried on a coreset of the rows and judged by their merit."""
+"""ISODATA without thresholds: changes are tried on a coreset of the rows and the best k is kept."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from .._rows.rows import Rows
+from .._scores.grouping import GroupScorer, strays
+from .._scores.groups import describe, without_absent
 from .._scores.merit import BicScorer
+from .._statistics.results import labels_of
 from .._statistics.sampling import coreset
-from .._statistics.summaries import Clusters, moments, share
-from .._xp import Array
+from .._statistics.summaries import Clusters, share
+from .._xp import Array, take_rows
 from .isodata import Fuzziness, Rule, isodata
 from .records import Event, Solution, Stopping
 from .split_merge import events, merge, split, ward_pairs
 
 _SETTLE = Stopping(max_iter=8, tol=0.005, stop_on="membership")
-_TIE = 2e-3  # partitions of one k whose merits differ by less are much the same
+_TIE = 1.002  # partitions of one k whose objectives are within this factor are much the same
 
 
 class Path(NamedTuple):
     """A partition of a sample, and the changes that led to it. Each step counts as an iteration."""
 
-    scorer: BicScorer
+    sample: Rows
     clusters: Clusters
-    merit: float
     steps: list[tuple[Array, float]]  # the centres and the objective after each
     events: list[Event]
-
-    @property
-    def sample(self) -> Rows:
-        return self.scorer.rows
 
     @property
     def k(self) -> int:
@@ -50,39 +49,63 @@ class Path(NamedTuple):
         return final._replace(history=history + final.history, events=(*self.events, *later))
 
 
-def search(rows: Rows, centers: Array, rule: Rule, most_steps: int, rng: np.random.Generator) -> Path:
+def search(
+    rows: Rows,
+    centers: Array,
+    rule: Rule,
+    most_steps: int,
+    rng: np.random.Generator,
+    criterion: str = "groups",
+) -> Path:
     """The best partition that merging, splitting, or splitting and then merging leads to.
 
     Too few clusters each span several groups and look much like one broad group, so no single split
-    need pay. That is why splitting goes on to the limit before any result is judged. `rule` must have
+    need pay. That is why splitting goes on to the limit before any result is scored. `rule` must have
     thresholds that never apply.
     """
     sample = coreset(rows, max(4096, 100 * rule.max_clusters), rng)
-    scorer = BicScorer(sample)
-    start = _settle(scorer, centers, rule, [], [])
+    start = _settle(sample, centers, rule, [], [])
     grown = list(_walk(start, rule, most_steps, _split_widest))
-    paths = [start, *grown]
-    fewest = [start] if start.k == rule.min_clusters else []
-    for top in (start, *grown[-1:]):
-        peak = top
-        for path in _walk(top, rule, most_steps, _merge_cheapest):
-            peak = max(peak, path, key=lambda each: each.merit)
-            paths = [each for each in (*paths, path) if each.merit >= peak.merit - _TIE]
-            if path.k == rule.min_clusters:
-                fewest.append(path)
-            if path.k < 0.75 * peak.k - 2:
-                break
+    merged = (_walk(top, rule, most_steps, _merge_cheapest) for top in (start, *grown[-1:]))
+    # The shorter paths come first, and keep their place in a tie, because they tell their story best.
+    best: dict[int, Path] = {}
+    for path in chain([start], grown, *merged):
+        if path.k not in best or path.clusters.objective * _TIE < best[path.k].clusters.objective:
+            best[path.k] = path
+    if 1 not in best:
+        best[1] = _settle(sample, start.clusters.centers[:1, :], rule._replace(min_clusters=1), [], [])
+    chosen = CRITERIA[criterion]([best[k] for k in sorted(best)], rule)
+    # If one cluster is best but not allowed, every cut is arbitrary, and the fewest are best.
+    return chosen if chosen.k >= rule.min_clusters else best[sorted(best)[1]]
 
-    peak = max(paths, key=lambda path: path.merit)
-    # If no partition beats a single cluster, every cut is arbitrary, and the fewest are best.
-    middle = sample.as_centers(moments(sample).mean[None, :])
-    if fewest and peak.k > rule.min_clusters and scorer.of_centers(middle) > peak.merit:
-        return fewest[0]
-    # Of the paths that end in much the same partition, the shortest tells its story best.
-    return min(
-        (p for p in paths if p.k == peak.k and p.merit >= peak.merit - _TIE), key=lambda p: len(p.steps)
-    )
 
+def _by_groups(paths: list[Path], rule: Rule) -> Path:
+    sample = paths[0].sample
+    scorer = GroupScorer(sample)
+    filled, separations = [], []
+    for path in paths:
+        codes = without_absent(sample, labels_of(sample, path.clusters))
+        near = path.clusters.means if sample.space.metric == "euclidean" else None
+        if (groups := describe(sample, codes, path.k, near)).mass.all():
+            filled.append(path)
+            separations.append(scorer.measure(groups, codes))
+    place = int(scorer.scores([path.k for path in filled], separations).argmax())
+    path = filled[place]
+    dropped = strays(separations[place])[: max(0, path.k - rule.min_clusters)]
+    if not len(dropped):
+        return path
+    log = path.events + events(len(path.steps) + 1, "drop", path.clusters.mass[dropped], path.k)
+    kept = take_rows(path.clusters.means, np.delete(np.arange(path.k), dropped))
+    return _settle(sample, kept, rule, path.steps, log)
+
+
+def _by_merit(paths: list[Path], rule: Rule) -> Path:
+    scorer = BicScorer(paths[0].sample)
+    return max(paths, key=lambda path: scorer.of_clusters(path.clusters))
+
+
+# Each chooses among paths to ascending numbers of clusters, from 1.
+CRITERIA = {"groups": _by_groups, "merit": _by_merit}
 
 Change = Callable[[Path, Rule], tuple[Array, list[Event]] | None]
 
@@ -90,20 +113,20 @@ Change = Callable[[Path, Rule], tuple[Array, list[Event]] | None]
 def _walk(path: Path, rule: Rule, most_steps: int, change: Change) -> Iterator[Path]:
     """Make one kind of change again and again, for as long as it lasts."""
     while len(path.steps) < most_steps and (changed := change(path, rule)):
-        k, path = path.k, _settle(path.scorer, changed[0], rule, path.steps, path.events + changed[1])
+        k, path = path.k, _settle(path.sample, changed[0], rule, path.steps, path.events + changed[1])
         if path.k == k:  # drops undid it
             return
         yield path
 
 
 def _settle(
-    scorer: BicScorer, centers: Array, rule: Rule, steps: list[tuple[Array, float]], log: list[Event]
+    sample: Rows, centers: Array, rule: Rule, steps: list[tuple[Array, float]], log: list[Event]
 ) -> Path:
-    solution = isodata(scorer.rows, centers, rule, _SETTLE)
-    clusters = solution.clusters
+    solution = isodata(sample, centers, rule, _SETTLE)
+    clusters = solution.clusters._replace(labels=())  # one set for every k would fill the memory
     log = log + [event._replace(iteration=len(steps) + 1) for event in solution.events]
     steps = [*steps, (clusters.centers, clusters.objective)] if log else steps
-    return Path(scorer, clusters, scorer.of_clusters(clusters), steps, log)
+    return Path(sample, clusters, steps, log)
 
 
 def _split_widest(path: Path, rule: Rule) -> tuple[Array, list[Event]] | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,18 +12,24 @@ from sklearn.base import clone
 
 from .._centroid.merge_down import merge_down
 from .._centroid.model import SoftModel
+from .._centroid.records import Solution
+from .._kernels.csr import Csr
 from .._rows.rows import Rows
 from .._scores.groups import without_absent
 from .._scores.merit import BicScorer
 from .._scores.scoring import SCORES, FuzzyFit, Partition
 from .._statistics.results import labels_of
 from .._statistics.sampling import random_indices
-from .._validation.metrics import METRICS, ROW_METRICS, canonical_name
+from .._text import aligned
+from .._validation.metrics import read_metric
 from .._validation.parameters import check_choice, check_integer, make_generator
 from .._validation.partitions import open_partition
-from .base import CenterEstimator, open_fit
+from .base import CenterEstimator, Fit, open_fit
 from .fuzzy import FuzzyEstimator
+from .fuzzy_cmeans import FuzzyCMeans
 from .isodata import Reshaping
+from .kmeans import KMeans
+from .scoreboard import RANGE_SCORES, Scoreboard
 
 _SAMPLED_VALUES = 2**22  # of a Dask array, to score on
 
@@ -60,16 +66,27 @@ class Selection:
         ]
         return self.best_k == scored[-1] or self.best_k == scored[0] > 1
 
+    @property
+    def runner_up(self) -> int | None:
+        """The k that scored best among the others, if any was scored."""
+        sign = -1 if self._best == "lowest" else 1
+        pairs = zip(self.k_values, self.scores[self.criterion], strict=True)
+        others = {k: sign * value for k, value in pairs if k != self.best_k and not math.isnan(value)}
+        return max(others, key=others.__getitem__, default=None)
+
+    @property
+    def _best(self) -> str:
+        return SCORES[self.criterion].best if self.criterion in SCORES else "highest"
+
     def __repr__(self) -> str:
-        columns = [["k", *map(str, self.k_values)]]
-        columns += [
-            [name, *("-" if math.isnan(v) else f"{v:.6g}" for v in values)]
-            for name, values in self.scores.items()
+        cells = [
+            [str(k), *("-" if math.isnan(value) else f"{value:.6g}" for value in values)]
+            for k, *values in zip(self.k_values, *self.scores.values(), strict=True)
         ]
-        aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-        lines = ["  ".join(row) for row in zip(*aligned, strict=True)]
+        lines = aligned(["k", *self.scores], cells)
         lines[1 + self.k_values.index(self.best_k)] += "  <- best"
-        lines.append(f"Best k: {self.best_k}, by the {SCORES[self.criterion].best} {self.criterion}.")
+        rule = "least k within one standard error of the " * (self.criterion == "gap")
+        lines.append(f"Best k: {self.best_k}, by the {rule}{self._best} {self.criterion} score.")
         if self.at_edge:
             advice = "Try larger values too." if self.best_k == self.k_values[-1] else "Fewer may fit better."
             lines.append(f"It lies at the edge of the range. {advice}")
@@ -80,7 +97,7 @@ def select_k(
     estimator: Any,
     X: Any,
     k_values: Iterable[int],
-    criterion: str = "merit",
+    criterion: str = "groups",
     *,
     also: str | Iterable[str] = (),
     sample_weight: Any = None,
@@ -89,6 +106,7 @@ def select_k(
     """Fit each number of clusters, score each fit, and keep the best.
 
     The largest k is fitted first. Each smaller one starts from the last fit with its closest clusters merged.
+    Fuzzy fits all use one m, that of the largest k, and a k at which some clusters coincide is never chosen.
 
     Parameters
     ----------
@@ -96,13 +114,15 @@ def select_k(
         It is not changed, and its `n_clusters` is ignored. Scores are measured after its `scale` and
         `metric`, on the rows that its `max_samples` allows. Any other estimator with `n_clusters` and
         ``fit_predict`` is fitted afresh for each k.
-    X : array or data frame of shape (n_samples, n_features)
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
         A Dask array is fitted whole, and scored on a sample of about four million values.
     k_values : iterable of int
-    criterion : str, default="merit"
-        ``"merit"``, ``"calinski_harabasz"``, ``"davies_bouldin"`` or ``"silhouette"``; for a fuzzy estimator
-        also ``"xie_beni"``, ``"partition_coefficient"``, ``"partition_entropy"`` or ``"fuzzy_silhouette"``.
-        ``"merit"`` is the score that `ISODATA` uses, and the only one that can choose k=1.
+        Include 1 to allow the answer that the rows are one group.
+    criterion : str, default="groups"
+        ``"groups"`` counts groups of any shape, as `ISODATA` does; ``"merit"`` counts Gaussians. They and
+        ``"gap"`` can choose k=1. The others are ``"calinski_harabasz"``, ``"davies_bouldin"`` and
+        ``"silhouette"``; for a fuzzy estimator also ``"xie_beni"``, ``"partition_coefficient"``,
+        ``"partition_entropy"`` and ``"fuzzy_silhouette"``.
     also : str or iterable of str, optional
         More scores to report. Calinski-Harabasz, Davies-Bouldin and, if fuzzy, Xie-Beni always are.
     sample_weight : array of shape (n_samples,), optional
@@ -129,77 +149,83 @@ def select_k(
             "estimator must be an instance whose n_clusters sets the number of clusters, such as KMeans(); "
             f"got {estimator!r}. ISODATA and FuzzyISODATA choose that number themselves."
         )
-    if issparse(X):
-        raise TypeError("select_k's scores need dense rows. Reduce X first, for example with TruncatedSVD.")
     ks = _read_k_values(k_values)
     check_integer("sample_size", sample_size, 1, None)
-    fuzzy, also = isinstance(estimator, FuzzyEstimator), [also] if isinstance(also, str) else list(also)
-    offered = [name for name, score in SCORES.items() if fuzzy or not score.fuzzy]
+    fuzzy = isinstance(estimator, FuzzyEstimator)
+    also = [also] if isinstance(also, str) else list(also)
+    offered = [*RANGE_SCORES, *(name for name, score in SCORES.items() if fuzzy or not score.fuzzy)]
     for parameter, name in [("criterion", criterion), *(("also", each) for each in also)]:
         check_choice(f"For {type(estimator).__name__}, {parameter}", name, offered)
+    names = list(
+        dict.fromkeys([criterion, *also, "calinski_harabasz", "davies_bouldin", *["xie_beni"] * fuzzy])
+    )
+    if "gap" in names and issparse(X):
+        raise TypeError(
+            "The gap compares X with dense rows that fill its box. For sparse X, use another score."
+        )
 
-    names = [criterion, *also, "calinski_harabasz", "davies_bouldin", *["xie_beni"] * fuzzy]
-    board = _Board(list(dict.fromkeys(names)), sample_size)
-    walk = _merge_down if isinstance(estimator, CenterEstimator) else _fit_each
-    best = walk(clone(estimator), X, ks, sample_weight, board)
-    scores = {name: [board.lines[k][name] for k in ks] for name in board.lines[ks[0]]}
-    return Selection(board.best_k, best, criterion, ks, scores)
-
-
-class _Board:
-    """The scores so far. The first of `names` chooses, and ties go to the smaller k."""
-
-    def __init__(self, names: list[str], sample_size: int | None) -> None:
-        self.names, self.sample_size = names, sample_size
-        self.lines: dict[int, dict[str, float]] = {}
-        self.best_k, self._best, self._winner = 0, -math.inf, None
-
-    def add(self, k: int, partition: Partition, fit: Any, **facts: float) -> None:
-        """Score the fit of a k that is smaller than those before."""
-        line = self.lines[k] = {name: partition.score(name) for name in self.names} | facts
-        value = line[self.names[0]] * (1 if SCORES[self.names[0]].best == "highest" else -1)
-        if value >= self._best:
-            self.best_k, self._best, self._winner = k, value, fit
-
-    def winner(self) -> Any:
-        if self._winner is None:
-            raise ValueError(
-                f"{self.names[0]} is undefined for each of k_values={sorted(self.lines)}: it needs two "
-                "clusters that have rows, and more rows than clusters. Try criterion='merit'."
-            )
-        return self._winner
+    sweep = _merge_down if isinstance(estimator, CenterEstimator) else _fit_each
+    board, best = sweep(clone(estimator), X, sample_weight, _Search(ks, names, sample_size))
+    return Selection(board.winner()[0], best, criterion, ks, board.scores())
 
 
-def _merge_down(estimator: CenterEstimator, X: Any, ks: list[int], sample_weight: Any, board: _Board) -> Any:
+class _Search(NamedTuple):
+    ks: list[int]
+    names: list[str]  # of the scores; the first chooses
+    sample_size: int | None
+
+
+def _merge_down(
+    estimator: CenterEstimator, X: Any, sample_weight: Any, search: _Search
+) -> tuple[Scoreboard, Any]:
     given = estimator.get_params()
-    with open_fit(estimator.set_params(n_clusters=ks[-1]), X, sample_weight) as fit:
-        rows, solution = fit.training, fit.best_of_restarts()
-        metric, seed = str(METRICS[rows.space.metric].distance), int(fit.rng.integers(2**63))
+    with open_fit(estimator.set_params(n_clusters=search.ks[-1]), X, sample_weight) as fit:
+        rows = fit.training
+        if _suits_wards_start(estimator, rows):
+            estimator.init = "hierarchical"
+        solution = fit.best_of_restarts()
+        seed = int(fit.rng.integers(2**63))
         # Scores need each row's label at hand, which Dask does not keep.
         scored = rows if rows.remembers else _sample_in_memory(rows, fit.rng)
         scorer = cache(partial(BicScorer, scored))
-        if SCORES[board.names[0]].fuzzy:
-            estimator.set_params(m=solution.m)  # these scores compare only at one m
-        for k in reversed(ks):
-            if k < ks[-1]:
-                estimator.n_clusters = k
-                solution = fit.run_from(merge_down(rows, solution, k))
+        board = Scoreboard(scored, search.ks, search.names, seed)
+        if isinstance(estimator, FuzzyEstimator):
+            estimator.set_params(m=solution.m)
+        for k in reversed(search.ks):
+            if k < search.ks[-1]:
+                solution = _with_fewer(fit, solution, k, board.strays(estimator.n_clusters))
             model, clusters = solution.model, solution.clusters
             labelled = scored is rows and bool(clusters.labels)
             codes = without_absent(scored, labels_of(rows, clusters) if labelled else model.labels(scored))
-            partition = Partition(scored, codes, k, metric, board.sample_size, seed, scorer)
+            partition = Partition(scored, codes, k, rows.space.metric, search.sample_size, seed, scorer)
             facts = {"objective": clusters.objective * rows.objective_unit}
             if isinstance(model, SoftModel):
-                partition.fuzzy = FuzzyFit(
-                    model.memberships(scored), model.centers, clusters.objective / rows.mass
-                )
+                mean_objective = clusters.objective / rows.mass
+                partition.fuzzy = FuzzyFit(model.memberships(scored), model.centers, mean_objective)
                 facts["m"] = model.m
             elif labelled and rows.space.metric == "euclidean":
                 partition.means = clusters.means
-            board.add(k, partition, solution, **facts)
-        estimator.set_params(**{**given, "n_clusters": board.best_k})
-        fit.store(board.winner())
-    return estimator
+            unlabelled = solution._replace(clusters=clusters._replace(labels=()))
+            board.add(k, partition, unlabelled, solution.collapsed or solution.crowded, **facts)
+        best_k, best = board.winner()
+        estimator.set_params(**{**given, "n_clusters": best_k})
+        fit.store(best)
+    return board, estimator
+
+
+def _suits_wards_start(estimator: CenterEstimator, rows: Rows) -> bool:
+    """On a small table a random start sways the choice of k. Ward's draws nothing there, and costs less."""
+    default = isinstance(estimator.init, str) and estimator.init == estimator.n_init == "auto"
+    n, d = rows.n_present, rows.shape[1]
+    small = n <= 4096 and n * d <= 2**21 and not isinstance(rows.values, Csr)
+    return default and small and isinstance(estimator, KMeans | FuzzyCMeans)
+
+
+def _with_fewer(fit: Fit, solution: Solution, k: int, strays: np.ndarray) -> Solution:
+    fit.estimator.n_clusters = k
+    if solution.collapsed and isinstance(fit.estimator.init, str):  # twins would stay twins
+        return fit.best_of_restarts()
+    return fit.run_from(merge_down(fit.training, solution, k, strays))
 
 
 def _sample_in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
@@ -207,19 +233,29 @@ def _sample_in_memory(rows: Rows, rng: np.random.Generator) -> Rows:
     return rows.subset(random_indices(rows, count, rng))
 
 
-def _fit_each(estimator: Any, X: Any, ks: list[int], sample_weight: Any, board: _Board) -> Any:
+def _fit_each(estimator: Any, X: Any, sample_weight: Any, search: _Search) -> tuple[Scoreboard, Any]:
     if sample_weight is not None:
-        raise ValueError("sample_weight needs one of xpcluster's KMeans, FuzzyCMeans and GustafsonKessel.")
+        raise ValueError(
+            "sample_weight needs one of xpcluster's estimators that have centres, such as KMeans."
+        )
     parameters = estimator.get_params()
-    metric = canonical_name(parameters.get("metric", "euclidean"))
-    check_choice("For select_k, the estimator's metric", metric, ROW_METRICS)
+    if parameters.get("metric") == "precomputed":
+        raise ValueError("select_k scores the rows themselves, so it cannot use metric='precomputed'.")
+    metric = read_metric(parameters.get("metric") or "euclidean")
     seed = int(make_generator(parameters.get("random_state")).integers(2**63))
-    for k in reversed(ks):
+    board = None
+    for k in reversed(search.ks):
         model = clone(estimator).set_params(n_clusters=k)
         with open_partition(X, model.fit_predict(X), metric, scorable=False) as (rows, codes, found, _):
-            distance, scorer = str(METRICS[metric].distance), partial(BicScorer, rows)
-            board.add(k, Partition(rows, codes, found, distance, board.sample_size, seed, scorer), model)
-    return board.winner()
+            board = board or Scoreboard(rows, search.ks, search.names, seed)
+            partition = Partition(
+                rows, codes, found, metric, search.sample_size, seed, partial(BicScorer, rows)
+            )
+            board.add(k, partition, model)
+            if k == search.ks[0]:  # the last scores may need the rows' device
+                best = board.winner()[1]
+    assert board is not None
+    return board, best
 
 
 def _read_k_values(k_values: Any) -> list[int]:

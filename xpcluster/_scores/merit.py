@@ -1,18 +1,19 @@
 """A scale-free score that compares partitions with different numbers of clusters."""
 
 import math
-from typing import cast
 
 import numpy as np
 
+from .._kernels.csr import Csr
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._statistics import results
 from .._statistics.summaries import Clusters, assign, moments
 from .._xp import Array, like, take_rows, to_host, widen
 from .groups import Groups, covariances
+from .levels import levels, probe_rows
 
-# Full covariances span at most this many principal axes; more would cost more than the passes they judge.
+# Full covariances span at most this many principal axes; more would cost more than the passes they score.
 _MOST_AXES = 32
 # At 1, cutting evenly spread rows in two would be a toss-up. A little more settles it against the cut.
 _CAUTION = 1.05
@@ -33,13 +34,18 @@ class BicScorer:
         self._overall = moments(rows).variances
         self._varying = np.flatnonzero(to_host(self._overall))  # a constant feature says nothing
         self._price = math.log(n) / n  # of a parameter
-        count = min(n, 2048, max(2 * _MOST_AXES, 2**21 // d))
-        points = widen(rows.take(rows.present(np.arange(count) * n // count)))
-        self._rounding, self._categorical = _steps(rows, points)
+        points = probe_rows(rows)
+        count, step = levels(points)
+        self._categorical = widen(count < _LEAST_LEVELS)
+        # Without the variance that rounding hides, each level of whole-numbered pixels would pass for a
+        # cluster with no spread.
+        self._rounding = (1 - self._categorical) * step * step / 12
 
         self._rank = min(len(self._varying), _MOST_AXES, n // 10)
         if rows.space.spherical and len(self._varying) <= 2 * self._rank:
             self._rank = 0  # smaller patches of a sphere are flatter, which would reward every cut
+        if isinstance(rows.values, Csr):
+            self._rank = 0
         self._axes = self._principal_axes(points) if 1 < self._rank < d else None
 
     def of_centers(self, centers: Array) -> float:
@@ -48,7 +54,7 @@ class BicScorer:
 
     def of_clusters(self, clusters: Clusters) -> float:
         """`clusters` must be hard, and measured by feature."""
-        return self.of_groups(clusters, results.labels(self.rows, clusters.centers))
+        return self.of_groups(clusters, results.labels_of(self.rows, clusters))
 
     def of_groups(self, groups: Clusters | Groups, codes: Array) -> float:
         assert groups.variances is not None
@@ -109,23 +115,3 @@ class BicScorer:
         places = np.full(d, len(varying))
         places[varying] = np.arange(len(varying))
         return take_rows(xp.concat([axes, 0 * axes[:1, :]]), places)
-
-
-def judge_of(rows: Rows) -> BicScorer:
-    """The one judge of these rows. It holds a twin of them, so that no cycle keeps them in memory."""
-    if "judge" not in rows.memo:
-        rows.memo["judge"] = BicScorer(rows.but())
-    return cast(BicScorer, rows.memo["judge"])
-
-
-def _steps(rows: Rows, points: Array) -> tuple[Array, Array]:
-    """For each feature, the variance that rounding to its step hides; and 1 if it names categories, else 0.
-
-    Without the first, each level of whole-numbered pixels would pass for a cluster with no spread.
-    """
-    xp = rows.xp
-    ordered = xp.sort(xp.concat([points, points[:1, :]]), axis=0, stable=False)
-    gaps = ordered[1:, :] - ordered[:-1, :]
-    categorical = xp.count_nonzero(gaps, axis=0) + 1 < _LEAST_LEVELS
-    step = xp.where(categorical, 0.0, xp.min(xp.where(gaps > 0, gaps, xp.inf), axis=0))
-    return step * step / 12, widen(categorical)

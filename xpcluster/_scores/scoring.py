@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Partition:
     rows: Rows
     codes: Array  # from 0 to k - 1; -1 for an absent row
     k: int
-    metric: str  # of the silhouette
+    metric: Any  # of the silhouette: a canonical name or a function
     sample_size: int | None  # of the silhouette
     seed: int  # of that sample
     scorer: Callable[[], BicScorer]  # of these rows; it takes passes to make, so partitions share one

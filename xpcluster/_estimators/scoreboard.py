@@ -1,0 +1,98 @@
+"""The scores of each k that `select_k` has tried, and the choice among them."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._centroid.gap_statistic import Reference, uniform_references
+from .._rows.rows import Rows
+from .._scores.grouping import GroupScorer, strays
+from .._scores.scoring import SCORES, Partition
+from .._scores.separation import Separation
+
+# Those that compare a partition with others, and so are not in `SCORES`. The highest is best.
+RANGE_SCORES = ("groups", "gap")
+_MOST_FITS = 8  # to hold before those that can no longer win are let go
+
+
+class Scoreboard:
+    """Takes partitions of `rows` from the largest k down. The first of `names` chooses."""
+
+    def __init__(self, rows: Rows, ks: Sequence[int], names: Sequence[str], seed: int) -> None:
+        self._rows = rows
+        self._ks = ks
+        self._names = names
+        self._seed = seed
+        self._scorer = GroupScorer(rows)
+        self._lines: dict[int, dict[str, float]] = {}
+        self._separations: dict[int, Separation] = {}
+        self._fits: dict[int, Any] = {}
+        self._twins = False
+
+    def add(self, k: int, partition: Partition, fit: Any, twins: bool = False, **facts: float) -> None:
+        """A fit with `twins`, which are clusters that coincide, gets no score from the criterion."""
+        line = {name: partition.score(name) if name in SCORES else math.nan for name in self._names}
+        self._lines[k] = line | facts
+        self._twins |= twins
+        if twins:
+            self._lines[k][self._names[0]] = math.nan
+            return
+        groups = partition.described
+        if np.count_nonzero(groups.mass) == k:
+            if "groups" in line:
+                self._separations[k] = self._scorer.measure(groups, partition.codes)
+            if "gap" in line and k < partition.rows.n_present:
+                scatter = groups.scatter.sum() / groups.mass.sum()
+                self._lines[k]["gap"] = self._references[k].log_scatter - math.log(scatter or 1e-300)
+        self._fits[k] = fit
+        if len(self._fits) > _MOST_FITS:  # the score of k itself may wait on that of the next
+            leader = self._best({each: value for each, value in self._merits().items() if each > k})
+            self._fits = {each: self._fits[each] for each in (leader, k) if each is not None}
+
+    def strays(self, k: int) -> np.ndarray:
+        """The clusters of k that the criterion would sooner do without than merge two others."""
+        counted = self._names[0] == "groups" and k in self._separations
+        return strays(self._separations[k]) if counted else np.zeros(0, int)
+
+    def scores(self) -> dict[str, list[float]]:
+        """By name, one value for each k in ascending order."""
+        self._score_groups()
+        return {name: [self._lines[k][name] for k in self._ks] for name in self._lines[self._ks[0]]}
+
+    def winner(self) -> tuple[int, Any]:
+        """The best k, and its fit."""
+        if (k := self._best(self._merits())) is not None:
+            return k, self._fits[k]
+        if self._twins:
+            advice = "clusters coincide. Use a lower m, or m='auto', or fewer clusters."
+        else:
+            advice = "it needs clusters that have rows. Most criteria need two, and more rows than clusters."
+        raise ValueError(f"{self._names[0]} is undefined for each of k_values={list(self._ks)}: {advice}")
+
+    def _merits(self) -> dict[int, float]:
+        """The criterion where it is defined, signed so that the highest is best."""
+        self._score_groups()
+        name = self._names[0]
+        sign = -1 if name in SCORES and SCORES[name].best == "lowest" else 1
+        return {k: sign * line[name] for k, line in self._lines.items() if not math.isnan(line[name])}
+
+    def _best(self, merits: dict[int, float]) -> int | None:
+        """Ties go to the smaller k. For the gap, a tie is within one standard error of the highest."""
+        if not merits:
+            return None
+        top = max(merits, key=merits.__getitem__)
+        margin = self._references[top].error if self._names[0] == "gap" else 0
+        return min(k for k, merit in merits.items() if merit >= merits[top] - margin)
+
+    def _score_groups(self) -> None:
+        if ks := sorted(self._separations):
+            scores = self._scorer.scores(ks, [self._separations[k] for k in ks])
+            for k, score in zip(ks, scores.tolist(), strict=True):
+                self._lines[k]["groups"] = score
+
+    @cached_property
+    def _references(self) -> dict[int, Reference]:
+        return uniform_references(self._rows, self._ks, np.random.default_rng(self._seed))

@@ -1,0 +1,90 @@
+"""The default criterion for the number of clusters, which counts groups of any shape."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._statistics.summaries import mean_variance
+from .one_group import could_be_one_group
+from .separation import Separation, Separator
+
+CLEAR_DIP = 3.0  # standard errors
+# These four were chosen on the tuning tables of benchmarks/labelled.py, among neighbours that do as well.
+_MOST_DISTANCE = 8.0  # deviations; clusters further apart are no better parted
+_MOST_ELBOW = 5.0
+_LEAST_SLOPE = 0.1  # keeps the ratio of two nearly flat slopes near 1
+_NO_DIP = 0.035  # what a cluster costs, as a share of the score, if no dip sets it apart
+_OVERRULED = 0.9  # the most that a k which is ruled out may score, as a share of the k that rules it out
+
+
+class GroupScorer(Separator):
+    """Compares partitions of one set of rows into different numbers of clusters."""
+
+    def scores(self, ks: Sequence[int], separations: Sequence[Separation]) -> np.ndarray:
+        """A score for each of the ascending `ks`; the highest wins.
+
+        It is the clusters' typical distance from their neighbours, in deviations, times the root of the
+        elbow at k, less a little for each cluster that no dip sets apart. Two findings overrule it. If dips
+        part all the clusters of some k, no smaller k wins, nor a larger one that shows no more groups. If
+        they part those of none, and the rows could be one group, k=1 wins.
+        """
+        elbows = self._elbows(ks, [each.scatter for each in separations])
+        scores = np.sqrt(elbows) * [
+            _typical_distance(each) if k > 1 else 1 for k, each in zip(ks, separations, strict=True)
+        ]
+        clear = [place for place, each in enumerate(separations) if each.dips.min() > CLEAR_DIP]
+        if clear:
+            rivals = np.array([_count_groups(each) for each in separations]) <= ks[clear[-1]]
+            rivals[clear[-1]] = False
+            _overrule(scores, rivals, scores[clear[-1]])
+        elif ks[0] == 1 < len(ks):
+            several = np.arange(len(ks)) > 0
+            losers = several if self.could_be_one_group else ~several
+            _overrule(scores, losers, scores[~losers].max())
+        return scores
+
+    @cached_property
+    def could_be_one_group(self) -> bool:
+        return could_be_one_group(self.rows)
+
+    def _elbows(self, ks: Sequence[int], scatters: list[float]) -> np.ndarray:
+        """How much faster the scatter falls before each k than after it, on logarithmic axes.
+
+        Cutting one smooth cloud gives a straight line there. An end of the range has no elbow, and gets 1.
+        """
+        whole = mean_variance(self.rows) * self.rows.shape[1]
+        added = int(ks[0] == 2)  # the scatter of one cluster is known
+        logs = np.log(np.array([whole] * added + scatters) + (1e-24 * whole or 1))
+        slopes = np.maximum(-np.diff(logs) / np.diff(np.log([1] * added + list(ks))), 0) + _LEAST_SLOPE
+        elbows = np.ones(len(logs))
+        elbows[1:-1] = np.clip(slopes[:-1] / slopes[1:], 1 / _MOST_ELBOW, _MOST_ELBOW)
+        return elbows[added:]
+
+
+def _typical_distance(separation: Separation) -> float:
+    distance = np.log(np.clip(separation.distances, 1, _MOST_DISTANCE)).mean()
+    return float(np.exp(distance - _NO_DIP * np.clip(CLEAR_DIP - separation.dips, 0, 1).sum()))
+
+
+def strays(separation: Separation) -> np.ndarray:
+    """The clusters that are a few rows from the tails of the others, provided those all stand apart."""
+    few = _are_few(separation)
+    return np.flatnonzero(few & np.all(few | (separation.dips > CLEAR_DIP)))
+
+
+def _are_few(separation: Separation) -> np.ndarray:
+    """Which clusters have too few rows to show a dip, beside others that have many more."""
+    return separation.counts < min(CLEAR_DIP**2 / 2, separation.counts.mean() / 10)
+
+
+def _count_groups(separation: Separation) -> int:
+    """Strays are no groups, and two clusters with no sign of a dip may be the halves of one."""
+    dips = separation.dips[~_are_few(separation)]
+    return len(dips) - (int(np.sum(dips < CLEAR_DIP / 2)) + 1) // 2
+
+
+def _overrule(scores: np.ndarray, losers: np.ndarray, winner: float) -> None:
+    """Lower the scores of the `losers` in place, all by one factor, until they lie below `winner`."""
+    if (top := scores[losers].max(initial=0)) > _OVERRULED * winner:
+        scores[losers] *= _OVERRULED * winner / top

@@ -1,0 +1,236 @@
+"""How well each cluster stands apart from its neighbours, seen along the line between each two means.
+
+The rows of two clusters are projected onto that line, with the means at 0 and 1, and counted in bins. Only
+these histograms come to the host. They give the distance between the two in deviations (Ashman, Bird and
+Zepf 1994), and whether the density dips between them (the ridgeline idea of Hennig 2010).
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.array_api import portable
+from .._kernels.contract import Block, Engine, Mapper
+from .._kernels.csr import Csr
+from .._rows.rows import Rows
+from .._xp import Array, like, namespace, segment_sums, spans, take_rows, to_host, true_first, widen
+from .groups import Groups
+from .levels import levels, probe_rows
+
+_NEIGHBORS = 8
+_BINS = 24  # between the two means; as many lie beyond each, and one more at each end takes all the rest
+_PLACES = (np.arange(3 * _BINS + 2) - 0.5) / _BINS - 1
+_WINDOW = _BINS // 3
+_MOST_ROWS = 8192  # beyond this many, a sample is measured
+_MOST_EVIDENCE = 500  # rows of a cluster; with no limit, any ripple in a large table would be a dip
+# Cutting one cloud of many features into wedges opens dips too, because the rows between two wedges belong
+# to others. But wedges crowd their borders: this share of their rows lies a third of the way to a neighbour.
+_CROWDED = 0.45
+# Each pair is given two more rows that spread like the halves of one Gaussian, so that a few rows which
+# happen to lie close together do not pass for a tight cluster.
+_PRIOR_ROWS = 2
+_PRIOR_VARIANCE = (np.pi / 2 - 1) / 4
+_FEW_POINTS = 8  # rows that repeat no more points than this are those points, not readings rounded to a grid
+
+
+class Separation(NamedTuple):
+    """Of one partition. A cluster's distance and dip are the least among its neighbours."""
+
+    scatter: float  # the mean squared distance from a row to its cluster's mean
+    counts: np.ndarray  # the effective number of rows that were measured
+    distances: np.ndarray  # between the means, in deviations along the line
+    dips: np.ndarray  # how far the density falls between the two, in standard errors
+
+
+class Separator:
+    """Measures partitions of one set of rows."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def measure(self, groups: Groups, codes: Array) -> Separation:
+        """`groups` describes the rows by their `codes`, and none of them is empty."""
+        k, scatter = len(groups.mass), float(groups.scatter.sum() / groups.mass.sum())
+        if k == 1:
+            return Separation(scatter, np.ones(1), np.ones(1), np.zeros(1))
+        neighbors, squares = _neighbors(self.rows, groups.means)
+        own, counts, crowding = self._histograms(groups, codes, neighbors, squares)
+
+        # A neighbour that has nearer ones of its own has not been measured on this line. The cluster's
+        # mirror image stands in for it.
+        home = np.arange(k)[:, None]
+        mutual = neighbors[neighbors] == home[:, :, None]
+        measured = mutual.any(axis=2)
+        partners = np.where(measured, neighbors, home)
+        other = own[partners, np.where(measured, mutual.argmax(axis=2), np.arange(neighbors.shape[1]))]
+
+        # Weights shape the density, but the evidence is in the number of rows.
+        rates = np.minimum(counts, _MOST_EVIDENCE) / np.maximum(own[:, 0].sum(axis=1), 1e-300)
+        rates = np.maximum(rates[:, None], rates[partners])[:, :, None]
+        own, other = own * rates, other * rates
+        exact = k <= min(_FEW_POINTS, 3 * self.rows.shape[1]) and scatter <= 1e-12 * squares.min()
+        steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors) / squares
+        distances = _distances(own, other, steps).min(axis=1)
+        credit = np.clip((_CROWDED - np.minimum(crowding[:, None], crowding[partners])) / 0.1, 0, 1)
+        return Separation(scatter, counts, distances, (credit * _dips(own, other, steps)).min(axis=1))
+
+    def _histograms(
+        self, groups: Groups, codes: Array, neighbors: np.ndarray, squares: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cluster's weight by place on the line to each neighbour, and its effective number of rows.
+
+        The last result is the share of its weight that lies at least a third of the way to some neighbour.
+        """
+        rows, codes, weight = self._sample(groups, codes)
+        xp, (k, count) = rows.xp, neighbors.shape
+        distances = _distances_to(rows, groups.means)
+        columns = like(np.concatenate([np.arange(k)[:, None], neighbors], axis=1), codes, codes.dtype)
+        lengths = like(squares, weight)
+        firsts = like(np.arange(k * count).reshape(k, count) * len(_PLACES), codes)
+        # Each row is measured from the mean of the rest of its cluster. With many features, its own pull on
+        # that mean would open a dip in any cloud.
+        rest = xp.take(like(groups.mass, weight), codes) - weight
+        pulls = weight / xp.maximum(rest, weight + 1e-30)
+
+        def sweep(block: Block) -> Array:
+            parts = []
+            for tile in block.tiles(distances.width + 8 * count):
+                span = slice(block.start + tile.span.start, block.start + tile.span.stop)
+                table = distances.run(tile.x)[0]
+                picked = widen(_along_rows(table, xp.take(columns, codes[span], axis=0))) ** 2
+                own, length, pull = picked[:, :1], xp.take(lengths, codes[span], axis=0), pulls[span, None]
+                along = (own - picked[:, 1:] + length) / 2
+                shifted = along + pull * own
+                place = (1 + pull) * shifted / (xp.abs(length + pull * (along + shifted)) + 1e-30 * length)
+                parts.append(xp.astype(_clipped(place * _BINS + (_BINS + 1), len(_PLACES) - 1), firsts.dtype))
+            return xp.concat(parts)
+
+        bins = xp.concat(rows.each(sweep))
+        keys = xp.reshape(bins + xp.take(firsts, codes, axis=0), (-1,))
+        repeated = xp.reshape(xp.broadcast_to(weight[:, None], bins.shape), (-1,))
+        outlying = xp.any(bins > _BINS + _BINS // 3, axis=1)
+        sums = [
+            segment_sums(repeated, keys, k * count * len(_PLACES)),
+            segment_sums(weight**2, codes, k),
+            segment_sums(xp.where(outlying, weight, 0.0), codes, k),
+        ]
+        histograms, squared, crowded = np.split(to_host(xp.concat(sums)).astype(np.float64), [-2 * k, -k])
+        histograms = histograms.reshape(k, count, -1)
+        mass = histograms[:, 0].sum(axis=1)
+        return histograms, mass**2 / np.maximum(squared, 1e-300), crowded / np.maximum(mass, 1e-300)
+
+    def _sample(self, groups: Groups, codes: Array) -> tuple[Rows, Array, Array]:
+        """Rows, with codes and weights that are safe to use. A large cluster gives a sample, by weight."""
+        rows, xp = self.rows, self.rows.xp
+        weight = widen(codes >= 0) if rows.weight is None else xp.where(codes >= 0, rows.weight, 0.0)
+        codes = xp.where(codes >= 0, codes, 0)
+        if rows.n_present == rows.shape[0] <= _MOST_ROWS:
+            return rows, codes, weight
+        if rows.n_present > _MOST_ROWS:
+            quota = max(_MOST_ROWS // len(groups.mass), 256)
+            least = xp.take(like(groups.mass / quota, weight), codes)
+            kept = self._draws * least < weight
+        else:
+            least, kept = weight, weight > 0
+        indices = true_first(kept, int(to_host(xp.count_nonzero(kept))))
+        weight = xp.maximum(take_rows(weight, indices), take_rows(least, indices))
+        return rows.subset(indices), take_rows(codes, indices), weight
+
+    @cached_property
+    def _draws(self) -> Array:
+        """One number for each row. They are the same for every partition, so that samples overlap."""
+        return like(np.random.default_rng(0).random(self.rows.shape[0], np.float32), self.rows.home)
+
+    @cached_property
+    def _steps(self) -> Array | None:
+        """Each feature's step. In a sparse column a step would be only the size of its rare values."""
+        return None if isinstance(self.rows.values, Csr) else levels(probe_rows(self.rows)).step
+
+    def _steps_along(self, means: Array, neighbors: np.ndarray) -> np.ndarray:
+        """The step of the data's grid along the line to each neighbour, times the length of that line."""
+        if self._steps is None:
+            return np.zeros(neighbors.shape)
+        xp, (k, count), scaled = self.rows.xp, neighbors.shape, means * self._steps
+        parts = []
+        for span in spans(0, k, max(1, 2**18 // (count * means.shape[1]))):
+            ends = xp.reshape(take_rows(scaled, neighbors[span].ravel()), (-1, count, means.shape[1]))
+            parts.append(xp.sum((ends - scaled[span, None, :]) ** 2, axis=2))
+        return np.sqrt(to_host(xp.concat(parts)))
+
+
+def euclidean_engine(rows: Rows) -> Engine:
+    """The engine of the rows, unless it measures by cityblock."""
+    return portable.ENGINE if rows.space.metric == "cityblock" else rows.engine
+
+
+def _distances_to(rows: Rows, means: Array) -> Mapper:
+    return euclidean_engine(rows).distances(rows.xp.astype(means, getattr(rows.xp, rows.space.dtype)))
+
+
+def _neighbors(rows: Rows, means: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The means that lie nearest to each mean, and their squared distances from it."""
+    xp, k, distances = rows.xp, means.shape[0], _distances_to(rows, means)
+    points, count = xp.astype(means, getattr(xp, rows.space.dtype)), min(k - 1, _NEIGHBORS)
+    numbers = like(np.arange(k), means)
+    orders, lengths = [], []
+    for span in spans(0, k, max(1, 2**20 // k)):
+        table = xp.where(numbers[span, None] == numbers, xp.inf, distances.run(points[span, :])[0])
+        orders.append(xp.argsort(table, axis=1, stable=True)[:, :count] + 0)  # a copy frees the rest
+        lengths.append(_along_rows(table, orders[-1]))
+    squares = to_host(xp.concat(lengths)).astype(np.float64) ** 2
+    return to_host(xp.concat(orders)), np.maximum(squares, 1e-30 * (squares.max() or 1))
+
+
+def _along_rows(table: Array, columns: Array) -> Array:
+    """For each row of `table`, the entries that the same row of `columns` lists."""
+    xp, (n, width) = namespace(table), table.shape
+    places = like(np.arange(0, n * width, width)[:, None], columns) + columns
+    return xp.reshape(xp.take(xp.reshape(table, (-1,)), xp.reshape(places, (-1,))), columns.shape)
+
+
+def _clipped(values: Array, most: float) -> Array:
+    xp = namespace(values)
+    return xp.where(values > 0, xp.where(values < most, values, most), 0.0)
+
+
+def _distances(own: np.ndarray, other: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The distance between two clusters over their pooled deviation. Each counts places from its own end."""
+    moments = np.stack([own, other]) @ _PLACES[:, None] ** np.arange(3)
+    count, first, second = np.moveaxis(moments, -1, 0)
+    means = first / np.maximum(count, 1e-300)
+    total = count.sum(axis=0)
+    squares = (second - first * means).sum(axis=0) + total * steps**2 / 12
+    variance = (squares + _PRIOR_ROWS * _PRIOR_VARIANCE) / (total + _PRIOR_ROWS)
+    return (1 - means.sum(axis=0)) / np.sqrt(variance)
+
+
+def _dips(own: np.ndarray, other: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """By how many standard errors the emptiest window between the means lies below the fullest on each side.
+
+    The square root of a count has a variance of about 1/4, whatever its mean.
+    """
+    counts = own[:, :, 1:-1] + other[:, :, -2:0:-1]
+    if steps.max() * _BINS >= 1.5:  # spread over a step, the levels of a grid leave no gaps between them
+        counts = _smoothed(counts, np.maximum(np.round(steps * _BINS), 1).astype(int))
+    sums = _running_sums(counts)
+    windows = sums[:, :, _WINDOW:] - sums[:, :, :-_WINDOW]
+    between = slice(_BINS - _WINDOW // 2, 2 * _BINS - _WINDOW // 2 + 1)
+    before = np.maximum.accumulate(windows[:, :, : between.stop], axis=2)[:, :, between]
+    after = np.maximum.accumulate(windows[:, :, : between.start - 1 : -1], axis=2)[:, :, between][:, :, ::-1]
+    smaller = np.minimum(own.sum(axis=2), other.sum(axis=2))[:, :, None]
+    peaks = np.minimum(np.minimum(before, after), smaller)
+    return np.sqrt(2) * np.max(np.sqrt(peaks) - np.sqrt(windows[:, :, between]), axis=2, initial=0)
+
+
+def _smoothed(counts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Each histogram, averaged over windows of its own width."""
+    bins, widths = counts.shape[2], widths[:, :, None]
+    starts = np.arange(bins) - widths // 2
+    firsts = (np.arange(widths.size) * (bins + 1)).reshape(widths.shape)
+    sums = _running_sums(counts).ravel()
+    return (sums[firsts + np.minimum(starts + widths, bins)] - sums[firsts + np.maximum(starts, 0)]) / widths
+
+
+def _running_sums(counts: np.ndarray) -> np.ndarray:
+    return np.cumulative_sum(counts, axis=2, include_initial=True)
