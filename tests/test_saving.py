@@ -14,6 +14,7 @@ from xpcluster._estimators.saving import VERSION
 from xpcluster._xp import to_host
 
 from .models import make
+from .support import every_estimator
 
 MODELS = Path(__file__).with_name("models")
 FROZEN = [
@@ -55,9 +56,11 @@ def test_what_is_written_has_not_changed_without_a_new_version(path, record, tmp
             np.testing.assert_array_equal(new[name], old[name], strict=True)
 
 
-@pytest.mark.parametrize("name", ["KMeans", "FuzzyCMeans", "ISODATA", "FuzzyISODATA", "GustafsonKessel"])
-def test_no_attribute_is_lost(name, tmp_path):
-    model = getattr(xc, name)(3, scale="whiten", random_state=1, engine="array-api").fit(X)
+@every_estimator
+@pytest.mark.parametrize("scale", ["whiten", "log", "rows"])
+def test_no_attribute_is_lost(Estimator, scale, tmp_path):
+    model = Estimator(2, scale=scale, random_state=1, engine="array-api").fit(X)
+    model._metadata = {"ranges": np.array([[0, np.nan]]), "flag": np.array(True)}
     xc.save(model, tmp_path / "model")
     before, after = vars(model), vars(xc.load(tmp_path / "model").set_params(engine="array-api"))
     np.testing.assert_equal(asdict(after.pop("_space")), asdict(before.pop("_space")))
@@ -101,6 +104,41 @@ def test_damage_is_an_error_and_never_another_model(tmp_path):
     assert all("damaged" in each or "not a saved" in each for each in errors)
 
 
+def test_the_checksum_covers_the_shape_of_a_long_array(tmp_path):
+    path, wide = tmp_path / "model.npz", np.random.default_rng(0).normal(size=(40, 64))
+    xc.save(xc.KMeans(40, init=wide).fit(wide), path)
+    sound = path.read_bytes()
+    start = sound.index(b"\x93NUMPY", sound.index(b"cluster_centers.npy"))
+    for at in range(start, start + 80):
+        path.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << at % 8]) + sound[at + 1 :])
+        with pytest.raises(ValueError, match="damaged"):
+            xc.load(path)
+
+
+def test_a_file_from_a_machine_of_the_other_byte_order_loads(tmp_path):
+    model = xc.GustafsonKessel(2, scale="standard", random_state=0).fit(X)
+    xc.save(model, path := tmp_path / "model.npz")
+    with np.load(path) as old:
+        swapped = {name: array.astype(array.dtype.newbyteorder(), order="F") for name, array in old.items()}
+    np.savez(path, **swapped)
+    np.testing.assert_array_equal(xc.load(path).transform(X), model.transform(X))
+
+
+def test_format_1_is_marked_as_fitted_on_stored_values_until_a_refit(tmp_path):
+    xc.save(xc.load(MODELS / "v1/fcm.npz"), tmp_path / "again.npz")
+    model = xc.load(tmp_path / "again.npz")
+    assert model._metadata == {"stored_values": True}
+    assert not hasattr(model.set_params(n_clusters=2).fit(X), "_metadata")
+
+
+def test_a_model_that_would_not_load_is_not_saved(tmp_path):
+    model = xc.KMeans(2).fit(X)
+    model.cluster_centers_ = X[:3]
+    with pytest.raises(ValueError, match="the rest of the model has 3 clusters"):
+        xc.save(model, tmp_path / "model.npz")
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
@@ -110,7 +148,12 @@ def test_damage_is_an_error_and_never_another_model(tmp_path):
         ({"fitted": {}}, {}, "damaged: it lacks"),
         ({}, {"shift": np.zeros(7)}, "shift has the shape"),
         ({}, {"cluster_centers": np.full((3, 3), np.nan)}, "finite"),
-        ({}, {"labels": np.array([{}])}, "damaged.*pickle"),
+        ({}, {"labels": np.array([{}])}, "damaged"),
+        ({}, {"cluster_centers": np.zeros((4, 3))}, "the rest of the model has 4 clusters"),
+        ({}, {"factor": np.zeros(3)}, "working space"),
+        ({"space": {"dtype": "float64", "unit": 0, "metric": "euclidean"}}, {}, "working space"),
+        ({"version": "1"}, {}, "damaged"),
+        ({"parameters": 7}, {}, "damaged"),
     ],
 )
 def test_a_file_that_cannot_be_used_says_why(header, arrays, message, tmp_path):

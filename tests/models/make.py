@@ -21,12 +21,16 @@ def examples():
         "kmeans": (xc.KMeans(3, scale="standard"), pd.DataFrame(X, columns=NAMES)),
         "kmeans-cityblock": (xc.KMeans(3, metric="cityblock", init=X[:3]), X),
         "kmeans-correlation": (xc.KMeans(3, metric="correlation", scale="minmax"), X.astype("float32")),
+        "kmeans-log": (xc.KMeans(3, scale="log"), X),
+        "fcm-rows": (xc.FuzzyCMeans(3, scale="rows"), X - [0, 500, 0]),
         "fcm": (xc.FuzzyCMeans(3, m=1.7, scale="whiten"), X),
         "isodata": (xc.ISODATA(5, max_std=np.inf, min_distance=2.0, scale="standard"), X),
         "fuzzy-isodata": (xc.FuzzyISODATA(2, metric="cosine", scale="standard"), X),
         "gk": (xc.GustafsonKessel(3, scale="standard"), X),
     }
-    return {name: model.set_params(random_state=0).fit(rows) for name, (model, rows) in models.items()}, new
+    fitted = {name: model.set_params(random_state=0).fit(rows) for name, (model, rows) in models.items()}
+    fitted["kmeans"]._metadata = {"ranges": np.array([X.min(axis=0), X.max(axis=0)])}
+    return fitted, new
 
 
 def state(model):

@@ -5,20 +5,22 @@ import json
 import math
 import os
 import zipfile
-import zlib
-from collections.abc import Mapping
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
+from numpy.lib import format as npy
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from .._centroid.records import Event
 from .._files import Outputs
 from .._kernels.space import Space
+from .._validation.axes import check_axes
+from .._validation.parameters import check_fuzzifier
 from .._xp import to_host
 from .base import CenterEstimator
 
@@ -36,6 +38,11 @@ _COMMON: dict[str, type | str] = {
     "objective_history_": "t",
 }
 _SCALING = {"shift": "d", "factor": "d", "whitening": "dd", "log_threshold": "d"}
+
+# `_metadata` holds arrays that the command line records about the data. Format 1 had none, and its models
+# were fitted on the values of a raster as they are stored.
+_METADATA = "metadata."
+_FORMAT_1_METADATA = {"metadata.stored_values": True}
 
 # These say where and how loudly to run, which is for the machine that loads the model to decide.
 _LOCAL = ("device", "engine", "verbose")
@@ -70,6 +77,7 @@ def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool =
         )
     check_is_fitted(model, "cluster_centers_")
     header, arrays = _describe(model, labels)
+    _rebuild(header, arrays)  # a model whose attributes were set by hand might not load
     text = json.dumps(header, allow_nan=False, indent=1)
     archive = io.BytesIO()  # older NumPy leaves an archive open if a write to it fails
     np.savez(archive, header=np.array(text.encode("ascii")), **arrays)
@@ -91,23 +99,21 @@ def load(path: str | os.PathLike[str]) -> Any:
         try:
             if file.read(2) != b"PK":
                 raise _Unreadable("is not a saved xpcluster model")
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as archive:
+            with zipfile.ZipFile(file) as archive:
                 header = _read_header(archive)
-                return _rebuild(header, {name: archive[name] for name in header["arrays"]})
+                return _rebuild(header, {name: _read_array(archive, name) for name in header["arrays"]})
         except _Unreadable as error:
             raise ValueError(f"{os.fspath(path)} {error}.") from None
         except KeyError as error:
             raise ValueError(f"{os.fspath(path)} is damaged: it lacks {error}.") from error
-        except _DAMAGE as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # the parsers of zip, npy and JSON raise all kinds
             raise ValueError(f"{os.fspath(path)} is damaged or incomplete: {error}") from error
 
 
 class _Unreadable(Exception):
     """A sound file that this release cannot use."""
-
-
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, TypeError)
 
 
 def _estimator(name: str) -> type[CenterEstimator] | None:
@@ -137,6 +143,7 @@ def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]
             fitted[entry] = _to_json(kind(value))
         elif name != "labels_" or (labels and value is not None and not is_dask_array(value)):
             arrays[entry] = _on_host(value)
+    arrays |= {_METADATA + name: np.asarray(value) for name, value in state.get("_metadata", {}).items()}
 
     parameters = {}
     for name, value in model.get_params().items():
@@ -145,8 +152,8 @@ def _describe(model: Any, labels: bool) -> tuple[dict[str, Any], dict[str, Any]]
         if isinstance(value, str | int | float | None):
             if name not in _LOCAL:
                 parameters[name] = _to_json(value)
-        elif name == "init" and not callable(value):
-            arrays["init"] = _on_host(value).astype(float)
+        elif isinstance(value, list | tuple) or hasattr(value, "shape"):
+            arrays[name] = _on_host(value).astype(float)
 
     names = state.get("feature_names_in_")
     return {
@@ -170,8 +177,20 @@ def _to_json(value: Any) -> Any:
     return "inf" if value == math.inf else value  # JSON has no infinity
 
 
-def _read_header(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    header = json.loads(archive["header"].item()) if "header" in archive else None
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """An entry, in this machine's byte order. `numpy.load` may never reach its checksum."""
+    if f"{name}.npy" not in archive.namelist():
+        raise KeyError(name)
+    data = archive.read(f"{name}.npy")
+    entry = io.BytesIO(data)
+    npy.read_magic(entry)
+    shape, by_column, dtype = npy.read_array_header_1_0(entry)
+    array = np.frombuffer(data, dtype, offset=entry.tell()).reshape(shape, order="F" if by_column else "C")
+    return array.astype(dtype.newbyteorder("="), order="C")
+
+
+def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    header = json.loads(_read_array(archive, "header").item()) if "header.npy" in archive.namelist() else None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise _Unreadable("is not a saved xpcluster model")
     if header["version"] > VERSION or _estimator(header["estimator"]) is None:
@@ -184,13 +203,12 @@ def _read_header(archive: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 
 def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
-    fitted, space, names = header["fitted"], header["space"], header["feature_names"]
+    fitted, names = header["fitted"], header["feature_names"]
     parameters = {
         name: math.inf if value == "inf" else value for name, value in dict(header["parameters"]).items()
     }
-    if "init" in arrays:
-        parameters["init"] = arrays["init"]
     estimator: Any = _estimator(header["estimator"])
+    parameters |= {name: arrays[name] for name in signature(estimator).parameters if name in arrays}
     model = estimator(**parameters)
 
     attributes = _attributes(model)
@@ -199,8 +217,10 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     for name, kind in attributes.items():
         entry = name.strip("_")
         setattr(model, name, arrays[entry] if isinstance(kind, str) else kind(fitted[entry]))
-    axes = {name.strip("_"): kind for name, kind in attributes.items() if isinstance(kind, str)}
-    k, d = _check_arrays(arrays, axes | _SCALING)
+    layout = {name.strip("_"): kind for name, kind in attributes.items() if isinstance(kind, str)}
+    k, d = _check_arrays(arrays, layout | {name: axes for name, axes in _SCALING.items() if name in arrays})
+    if "m_" in attributes:
+        check_fuzzifier(model.m_)
     model.objective_history_ = model.objective_history_.tolist()
     model.n_features_in_, model._n_features_out = d, k
     if "events_" in attributes:
@@ -210,29 +230,34 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
         if len(names) != d:
             raise ValueError(f"it names {len(names)} features, and its centres have {d}.")
         model.feature_names_in_ = np.array(names, dtype=object)
-    if space["dtype"] not in ("float32", "float64") or space["metric"] not in model._metrics:
-        raise ValueError(f"its working space, {space}, is unknown.")
-    tables: dict[str, Any] = {name: arrays.get(name) for name in _SCALING}
-    tables["standard_rows"] = bool(space.get("standard_rows"))  # format 1 has none
-    model._space = Space(space["dtype"], unit=float(space["unit"]), metric=space["metric"], **tables)
+    model._space = _rebuild_space(header["space"], arrays, model._metrics)
+    entries = arrays | (_FORMAT_1_METADATA if header["version"] == 1 else {})
+    if recorded := [name for name in entries if name.startswith(_METADATA)]:
+        model._metadata = {name.removeprefix(_METADATA): np.asarray(entries[name]) for name in recorded}
     return model
+
+
+def _rebuild_space(entry: dict[str, Any], arrays: dict[str, np.ndarray], metrics: tuple[str, ...]) -> Space:
+    tables: dict[str, Any] = {name: arrays[name].astype(np.float64) for name in _SCALING if name in arrays}
+    if tables and (missing := {"shift", "factor"} - tables.keys()):
+        raise KeyError(min(missing))
+    unit = float(entry["unit"])
+    positive = all(np.all(tables.get(name, 1) > 0) for name in ("factor", "log_threshold"))
+    known = entry["dtype"] in ("float32", "float64") and entry["metric"] in metrics
+    if not (known and positive and 0 < unit < math.inf):
+        raise ValueError(f"its working space, {entry}, is not valid.")
+    standard_rows = bool(entry.get("standard_rows"))  # format 1 has none
+    return Space(entry["dtype"], unit, metric=entry["metric"], standard_rows=standard_rows, **tables)
 
 
 def _check_arrays(arrays: dict[str, np.ndarray], layout: dict[str, str]) -> tuple[int, int]:
     """The numbers of clusters and of features, on which all arrays must agree."""
-    sizes: dict[str, int] = {}
-    for name, axes in layout.items():
-        if (array := arrays.get(name)) is None:
-            continue
-        if array.ndim != len(axes) or any(
-            sizes.setdefault(axis, size) != size for axis, size in zip(axes, array.shape, strict=True)
-        ):
-            raise ValueError(f"{name} has the shape {array.shape}, which does not suit the model.")
+    sizes = check_axes(arrays, layout)
+    for name in layout:
+        array = arrays[name]
         may_overflow = name in ("objective_history", "covariances")  # these hold squares
         if array.dtype.kind != ("i" if name == "labels" else "f") or not (
             may_overflow or np.isfinite(array).all()
         ):
             raise ValueError(f"{name} does not hold finite numbers of the right type.")
-    if ("shift" in arrays) != ("factor" in arrays):
-        raise KeyError("factor" if "shift" in arrays else "shift")
     return sizes["k"], sizes["d"]
