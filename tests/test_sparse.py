@@ -21,7 +21,9 @@ def topics(n=600, d=80, k=4, dtype=np.float64):
 
 @both
 @both_floats
-@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"scale": "standard"}, {"scale": "minmax"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"metric": "cosine"}, *({"scale": each} for each in ("standard", "minmax", "log"))]
+)
 def test_iterations_match_those_on_dense_rows(Estimator, dtype, options):
     X = topics(dtype=dtype)[0]
     X[7, 3], weight = np.nan, np.arange(len(X)) % 3
@@ -40,7 +42,7 @@ def test_iterations_match_those_on_dense_rows(Estimator, dtype, options):
 
 
 @both
-@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "uniform", "hierarchical"])
+@pytest.mark.parametrize("init", ["auto", "k-means||", "random", "uniform", "hierarchical", "canopy"])
 def test_every_start_finds_the_topics(Estimator, init):
     X, truth = topics(9000, dtype=np.int64)
     model = Estimator(4, init=init, n_init=2, random_state=0).fit(sparse.csr_matrix(X))
@@ -66,6 +68,24 @@ def test_labels_are_right_beside_a_column_at_a_large_offset(dtype, offset):
     assert_same_partition(model.labels_, truth)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_standardising_keeps_its_digits(weighted):
+    X, rng = topics()[0], np.random.default_rng(0)
+    X[:, 0], X[:, 1] = 0.1, 1.7e9 + rng.normal(size=len(X))
+    weight = rng.random(len(X)) if weighted else None
+    model = xc.KMeans(4, init=X[:4], scale="standard").fit(sparse.csr_array(X), sample_weight=weight)
+    deviations = np.sqrt(np.cov(X[:, 1:] - X[0, 1:], aweights=weight, bias=True, rowvar=False).diagonal())
+    assert_close(model._space.factor, 1 / np.r_[1, deviations])
+
+
+def test_cosine_takes_rows_of_any_size():
+    X, truth = topics()
+    X[4:8] *= [[1e-160], [1e-170], [1e-200], [1e-300]]
+    model = xc.KMeans(4, init=X[:4], metric="cosine").fit(sparse.csr_array(X * 1e-5))
+    assert model.labels_.tolist() == truth.tolist()
+    assert model.predict(sparse.csr_array(X * 1e250)).tolist() == truth.tolist()
+
+
 def test_rows_are_never_made_dense():
     X = sparse.random_array((30_000, 20_000), density=5e-4, format="csr", rng=0)
     model = xc.KMeans(3, max_iter=2, random_state=0).fit(X[:500])
@@ -81,7 +101,7 @@ def test_what_sparse_rows_cannot_do_is_named():
     for options in (
         {"metric": "correlation"},
         {"metric": "cityblock"},
-        *({"scale": each} for each in ("whiten", "log", "rows")),
+        *({"scale": each} for each in ("whiten", "rows")),
     ):
         with pytest.raises(ValueError, match="would make sparse X dense"):
             xc.KMeans(4, **options).fit(X)

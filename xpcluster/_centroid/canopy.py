@@ -1,15 +1,18 @@
 """The canopy start (McCallum, Nigam and Ungar 2000), with thresholds that follow from the rows and k."""
 
 import math
+import operator
 
 import numpy as np
 
+from .._kernels.contract import Tile, over_tiles
+from .._kernels.csr import Csr
 from .._rows.rows import Rows
-from .._scores.groups import means_within
+from .._rows.threads import serial_blas
 from .._statistics.closest import ClosestDistances, draw_by_weight, quantiles
 from .._statistics.sampling import coreset
 from .._statistics.summaries import assign
-from .._xp import Array, take_rows, to_host, widen
+from .._xp import Array, row_sums, take_rows, to_host, widen
 from .seeding import seeding_size
 
 _SHRINK = 0.8  # of T2, each time that it gives too few canopies
@@ -29,7 +32,7 @@ def canopy(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     if tight**2 <= sample.space.resolution:  # every distinct row leads; if they are too few, some repeat
         return leaders
     spacing = math.sqrt(float(to_host(sample.xp.min(sample.engine.spacing(leaders)))))
-    return means_within(sample, leaders, (tight + spacing) / 2)
+    return _means_within(sample, leaders, (tight + spacing) / 2)
 
 
 def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.ndarray, float]:
@@ -50,3 +53,21 @@ def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.nd
             drawn = rows.engine.pick(candidates, rows.weight, quantiles(rows, rng, 1))
             leaders.append(closest.add_best(rows.take(drawn)))
             reach = closest.farthest()[1]
+
+
+def _means_within(rows: Rows, leaders: Array, radius: float) -> Array:
+    """The mean of the rows within `radius` of each leader. A row may count for several."""
+    xp, distances, origin = rows.xp, rows.engine.distances(leaders), widen(leaders[:1, :])
+
+    def sweep(tile: Tile) -> Array:
+        inside = widen(widen(distances.run(tile.x)[0].T) <= radius)
+        inside = inside if tile.weight is None else inside * tile.weight
+        mass = row_sums(inside)[:, None]
+        if isinstance(tile.x, Csr):
+            return xp.concat([mass, inside @ tile.x.array - mass * origin], axis=1)
+        return xp.concat([mass, inside @ (widen(tile.x) - origin)], axis=1)
+
+    width = 4 * (leaders.shape[0] + rows.row_length)
+    with serial_blas():
+        sums = rows.reduce(over_tiles(sweep, operator.add, width), operator.add)
+    return rows.as_centers(origin + sums[:, 1:] / sums[:, :1])

@@ -9,7 +9,7 @@ from .._pairwise.linkage import METHODS, cut, link_points, means
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array, take_rows, to_host, widen
-from .seeding import greedy_seeds
+from .seeding import maximin
 
 
 def ward_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
@@ -20,7 +20,7 @@ def ward_start(rows: Rows, k: int, rng: np.random.Generator) -> Array:
     mass = np.ones(sample.n_present) if sample.weight is None else to_host(take_rows(sample.weight, present))
     mass = np.maximum(mass / mass.max(), 1e-30).astype(np.float64)  # its reciprocal must be finite
     if len(mass) <= k:  # a few heavy rows can take every draw
-        return greedy_seeds(rows, k, rng)
+        return maximin(rows, k, rng)
     executor = PairExecutor.beside(rows, x)
     labels = cut(link_points(without_offset(x), MetricSpec(), METHODS["ward"], executor, mass), k)
     return rows.as_centers(means(x, labels, mass))

@@ -13,11 +13,12 @@ from ..array_api.membership import memberships_of
 from ..contract import Assignment, Block, HardStep, Step, Sums, Tile
 from ..csr import Csr
 from ..minibatch_contract import Choice, Index, Pricing, Run
-from ..space import Space
+from ..space import Space, symlog
 from . import ENGINE as DENSE
 from .choosing import merge
 from .jit import inline, kernel, or_empty, strict_kernel
 from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, store, width
+from .preprocess import inverse_length
 from .sparse_labelled import add_exactly, group_distances, group_sums
 
 _DOUBLES = Lanes(types.float64)
@@ -154,32 +155,56 @@ def _about(centers: np.ndarray, mass: np.ndarray, offsets: np.ndarray) -> None:
 
 def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], Sums]:
     metric, (k, d) = SparseDistances(centers), centers.shape
+    exact = step.by_feature or k == 1  # these steps give the moments, by which rows may be scaled
 
     def run(block: Block) -> Sums:
-        mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((1 + step.by_feature, d, k))
+        mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((3 if exact else 1, d, k))
         for _, x, weight in block.tiles(4 * metric.width):
             table = metric.measure(x)
             shares = memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
-            mass += shares.sum(axis=1)
             scatter += np.einsum("ji,ji->j", shares, table)
-            _add_to_all(x, np.ascontiguousarray(shares.T), powers)
-        offsets = np.subtract(powers[0].T, mass[:, None] * centers, order="C")
-        squares = powers[1].T - centers * (offsets + powers[0].T) if step.by_feature else scatter[:, None]
+            if exact:
+                _add_differences(x, np.ascontiguousarray(shares.T), metric.columns, mass, powers)
+            else:
+                mass += shares.sum(axis=1)
+                _add_values(x, np.ascontiguousarray(shares.T), powers[0])
+        # Each centre times the weight from which it has yet to be subtracted: of the zeros, or of all.
+        rest = (mass[:, None] - powers[1].T if exact else mass[:, None]) * centers
+        offsets = np.subtract(powers[0].T, rest, order="C")
+        squares = powers[2].T + rest * centers if step.by_feature else scatter[:, None]
         return Sums(mass, offsets, np.ascontiguousarray(squares), np.zeros(2))
 
     return run
 
 
 @kernel
-def _add_to_all(x: Csr, shares: np.ndarray, powers: np.ndarray) -> None:
-    """Add each row's shares of its values, and of their squares if `powers` has room for them."""
+def _add_values(x: Csr, shares: np.ndarray, totals: np.ndarray) -> None:
+    """Add each row's shares of its values to `totals`, shape (d, k)."""
     for i in range(len(shares)):
         for at in range(x.indptr[i], x.indptr[i + 1]):
-            term, f = np.float64(x.data[at]), np.uint64(x.indices[at])
-            for power in range(len(powers)):
-                for j in range(shares.shape[1]):
-                    powers[power, f, j] += shares[i, j] * term
-                term *= x.data[at]
+            value, f = np.float64(x.data[at]), np.uint64(x.indices[at])
+            for j in range(shares.shape[1]):
+                totals[f, j] += shares[i, j] * value
+
+
+@strict_kernel
+def _add_differences(
+    x: Csr, shares: np.ndarray, columns: np.ndarray, mass: np.ndarray, powers: np.ndarray
+) -> None:
+    """For the stored values, add each row's shares of x - c, of 1 and of (x - c)^2 to the three `powers`.
+
+    `mass` is summed in the same order, so it equals the second exactly for a feature that has no zeros.
+    """
+    for i in range(len(shares)):
+        for j in range(len(mass)):
+            mass[j] += shares[i, j]
+        for at in range(x.indptr[i], x.indptr[i + 1]):
+            value, f = np.float64(x.data[at]), np.uint64(x.indices[at])
+            for j in range(len(mass)):
+                difference = value - columns[f, j]
+                powers[0, f, j] += shares[i, j] * difference
+                powers[1, f, j] += shares[i, j]
+                powers[2, f, j] += shares[i, j] * difference * difference
 
 
 def prepare(x: Csr | np.ndarray, space: Space, omitted: np.ndarray | None) -> Csr | np.ndarray:
@@ -190,6 +215,8 @@ def prepare(x: Csr | np.ndarray, space: Space, omitted: np.ndarray | None) -> Cs
     with np.errstate(all="ignore"):  # rows that have not been checked yet
         if not space.plain:
             values = values.astype(float) * space.unit
+            if space.log_threshold is not None:
+                values = symlog(values, space.log_threshold[x.indices])
             if space.factor is not None:
                 values *= space.factor[x.indices]
             if space.spherical:
@@ -200,12 +227,10 @@ def prepare(x: Csr | np.ndarray, space: Space, omitted: np.ndarray | None) -> Cs
 @kernel
 def _normalize(values: np.ndarray, indptr: np.ndarray) -> None:
     for i in range(len(indptr) - 1):
-        squared = 0.0
-        for at in range(indptr[i], indptr[i + 1]):
-            squared += values[at] * values[at]
-        scale = 1 / np.sqrt(squared) if squared > 0 else 1.0
-        for at in range(indptr[i], indptr[i + 1]):
-            values[at] *= scale
+        row = values[indptr[i] : indptr[i + 1]]
+        scale = inverse_length(row)
+        for at in range(len(row)):
+            row[at] *= scale
 
 
 def magnitudes(x: Csr | np.ndarray, tiny: float) -> np.ndarray:
