@@ -1,6 +1,7 @@
 """Dask arrays, on the threaded scheduler and on a cluster of worker processes."""
 
 import os
+import pickle
 import signal
 import threading
 
@@ -24,6 +25,7 @@ def assert_same_fit(model, expected):
     assert isinstance(model.labels_, da.Array)
     assert np.mean(model.labels_.compute() != expected.labels_) < 1e-3
     assert objective(model) == pytest.approx(objective(expected), rel=1e-5)
+    assert_close(model.cluster_weights_, expected.cluster_weights_, 1e-3)
 
 
 @every_estimator
@@ -98,6 +100,31 @@ def test_nulls_in_integer_columns_are_missing_values(kind, tmp_path):
     assert model.predict(lazy).compute().tolist() == expected.labels_.tolist()
     with pytest.raises(ValueError, match="NaN at row 250"):
         xc.KMeans(4).fit(lazy)
+
+
+def test_results_and_errors_line_up_with_the_partitions_of_a_frame():
+    pd, dd = pytest.importorskip("pandas"), pytest.importorskip("dask.dataframe")
+    frame = pd.DataFrame(groups(400)[0], columns=["a", "b", "c"])
+    lazy = dd.from_pandas(frame, 4).map_partitions(lambda part: part[part.index // 100 != 1])
+    model = xc.KMeans(4, random_state=0).fit(lazy)
+    labelled = lazy.assign(fitted=model.labels_, predicted=model.predict(lazy)).compute()
+    expected = model.predict(labelled[["a", "b", "c"]]).tolist()
+    assert labelled["fitted"].tolist() == labelled["predicted"].tolist() == expected
+    frame.iloc[250, 1] = np.nan
+    with pytest.raises(ValueError, match=r"partition 2, .* NaN at row 50, column 'b'"):
+        model.predict(dd.from_pandas(frame, 4)).compute()
+
+
+def test_a_pickle_leaves_out_the_lazy_labels_and_so_the_rows():
+    X = groups(3000)[0]
+    model = xc.KMeans(4, random_state=0).fit(da.from_array(X, 1000))
+    pickled = pickle.dumps(model)
+    assert len(pickled) < X.nbytes / 10
+    np.testing.assert_array_equal(pickle.loads(pickled).predict(X), model.labels_.compute())
+
+
+def test_a_start_on_as_many_rows_as_clusters():
+    assert xc.KMeans(9, init="hierarchical").fit(da.from_array(groups(9)[0], 5)).inertia_ == 0
 
 
 def test_predictions_are_lazy_and_outlast_a_refit():

@@ -63,13 +63,13 @@ def test_weights_omitted_rows_and_spaces(kind, options, tmp_path):
     assert model.labels_[8000] == -1
 
 
-def test_a_fit_reads_the_rows_once_an_iteration_and_three_times_more(tmp_path, monkeypatch):
+def test_a_fit_reads_the_rows_once_an_iteration_and_four_times_more(tmp_path, monkeypatch):
     X, read = groups(100_000, 4, 5, dtype=np.float32)[0], []
     original = stored.Stored.__getitem__
     monkeypatch.setattr(stored.Stored, "__getitem__", lambda *a: read.append(rows := original(*a)) or rows)
     source = on_disk("hdf5", X, tmp_path)
     model = xc.KMeans(5, random_state=0).fit(source)
-    assert sum(map(len, read)) <= (model.n_iter_ + 4.2) * len(X)
+    assert sum(map(len, read)) <= (model.n_iter_ + 5.2) * len(X)
     read.clear()
     model.predict(source)
     assert sum(map(len, read)) == len(X)

@@ -30,8 +30,10 @@ def open_chunks(x: Any, device: str | None, open_chunk: Opener) -> "DaskRows":
     x = _sized(whole_rows(x, device))
     if x.shape[0] == 0:
         raise ValueError("X has no rows.")
-    x = x.rechunk({0: tuple(size for size in x.chunks[0] if size)})
-    return DaskRows(x, Space(natural_dtype(x)), open_chunk(x._meta).engine, open_chunk=open_chunk)
+    given = x.chunks[0]
+    x = x.rechunk({0: tuple(size for size in given if size)})
+    engine = open_chunk(x._meta).engine
+    return DaskRows(x, Space(natural_dtype(x)), engine, open_chunk=open_chunk, given_chunks=given)
 
 
 def whole_rows(x: Any, device: str | None) -> Any:
@@ -48,12 +50,18 @@ def whole_rows(x: Any, device: str | None) -> Any:
 
 def map_chunks(function: Callable[[Array, int], Array], x: Any, sample: Array) -> Any:
     """Lazily, ``function(chunk, first_row)`` for each chunk of whole rows. Results are like `sample`."""
-    starts = np.nan_to_num(np.cumsum([0, *x.chunks[0][:-1]])).astype(int)
+    starts = np.cumsum([0, *x.chunks[0][:-1]])
     meta = sample[:0]
 
     def run(chunk: Array, block_id: tuple[int, ...]) -> Array:
-        with one_thread():
-            return function(chunk, int(starts[block_id[0]])) if chunk.shape[0] else meta
+        start = starts[block_id[0]]
+        try:
+            with one_thread():
+                return function(chunk, int(np.nan_to_num(start))) if chunk.shape[0] else meta
+        except ValueError as error:
+            if np.isnan(start):  # the lengths of the earlier chunks are unknown
+                raise ValueError(f"In partition {block_id[0]}, whose rows count from 0: {error}") from None
+            raise
 
     chunks, dropped = (x.chunks[0], *((size,) for size in meta.shape[1:])), [1][meta.ndim - 1 :]
     return da.map_blocks(run, x, chunks=chunks, drop_axis=dropped, meta=meta, name=_fresh_name("rows"))
@@ -62,6 +70,7 @@ def map_chunks(function: Callable[[Array, int], Array], x: Any, sample: Array) -
 @dataclass(eq=False)
 class DaskRows(Rows):
     open_chunk: Opener = field(kw_only=True)
+    given_chunks: tuple[int, ...] = field(kw_only=True)  # the lengths of the caller's, which may be empty
     _last_step: HardStep | None = field(default=None, init=False)
     remembers = False
 
@@ -128,6 +137,13 @@ class DaskRows(Rows):
             return result
         omitted = self.omitted if result.ndim == 1 else self.omitted[:, None]
         return da.where(omitted, result.dtype.type(value), result)
+
+    def mass_by_label(self, labels: Array, k: int) -> np.ndarray:
+        parts = zip(self._parts(labels), self._parts(self.weight), strict=True)
+        return np.sum(_compute([_task(_mass_by_label, *part, k) for part in parts]), axis=0, dtype=float)
+
+    def as_given(self, per_row: Array) -> Array:
+        return per_row.rechunk({0: self.given_chunks})
 
     def gather(self, per_row: Array, indices: Array) -> Array:
         indices = to_host(indices)
@@ -222,6 +238,10 @@ def _replay(last: HardStep | None, step: HardStep, block: Block) -> Sums:
 
 def _take(part: Array, indices: np.ndarray) -> Array:
     return take_rows(np.ma.getdata(part) if np.ma.isMA(part) else part, indices)
+
+
+def _mass_by_label(labels: Array, weight: Array | None, k: int) -> np.ndarray:
+    return np.bincount(to_host(labels) + 1, None if weight is None else to_host(weight), k + 1)[1:]
 
 
 def _total(scores: Array) -> float:
