@@ -6,8 +6,8 @@ import pytest
 from scipy import ndimage
 
 import xpcluster as xc
+from xpcluster import segment
 from xpcluster._estimators import segmentation
-from xpcluster._estimators.segmentation import segment
 from xpcluster._images.smoothing import window_sums
 from xpcluster._xp import namespace, to_host
 
