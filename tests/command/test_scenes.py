@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from rasterio import Affine, warp
 from scipy import ndimage, special
+from scipy.io import netcdf_file
 
 import xpcluster as xc
 
@@ -71,6 +72,33 @@ def test_a_panchromatic_band_and_a_coarse_band_s_mask(command, shrink_windows):
     np.testing.assert_array_equal(classes(), ((FIELDS + 1) * ~HOLE).repeat(2, 0).repeat(2, 1)[1:, 1:])
 
 
+@pytest.mark.parametrize("layout", [{"blockysize": 1}, TILES])
+def test_windows_that_cut_through_coarse_pixels(command, shrink_windows, layout):
+    shrink_windows()
+    write(cube=np.ones((1, 69, 90)), **layout)
+    coarse = np.random.default_rng(0).integers(4, size=(1, 23, 30))
+    place = {"crs": "EPSG:32618", "transform": NORTH_UP @ Affine.scale(3)}
+    scene(coarse, "float32", "coarse.bsq", place, "ENVI", nodata=0).close()
+    command("fit scene.tif coarse.bsq -k 3 -o classes.tif")
+    np.testing.assert_array_equal(classes(), coarse[0].repeat(3, 0).repeat(3, 1))
+
+
+def test_a_rim_that_coarse_bands_do_not_cover_is_nodata(command):
+    write(cube=CUBE[:1, :, :89])
+    write("coarse.tif", np.ones((2, 35, 44)), Affine.scale(2), nodata=None)
+    assert command("fit scene.tif coarse.tif -k 3")["omitted"] == HOLE.sum() + 70
+
+
+def test_the_variables_of_a_netcdf_file_are_bands(command):
+    with netcdf_file("scene.nc", "w") as file:
+        for name, length in zip("yx", SHAPE, strict=True):
+            file.createDimension(name, length)
+        for name, band in zip(("red", "green", "blue"), CUBE, strict=True):
+            file.createVariable(name, "h", ("y", "x"))[:] = band
+    summary = command("fit scene.nc -k 1 --bands blue,red")
+    np.testing.assert_allclose(summary["centers"][0], CUBE[[2, 0]].mean(axis=(1, 2)), 1e-6)
+
+
 @pytest.mark.parametrize(
     ("other", "how"),
     [
@@ -103,7 +131,10 @@ def test_a_mask(command, shrink_windows, kind):
     else:
         boxes = [(30, 20, 80, 60), (50, 30, 60, 40)]
         rings = [[NORTH_UP @ p for p in [(a, b), (c, b), (c, d), (a, d), (a, b)]] for a, b, c, d in boxes]
-        polygon, crs = {"type": "Polygon", "coordinates": rings}, {"properties": {"name": "EPSG:32618"}}
+        polygon, crs = (
+            {"type": "Polygon", "coordinates": rings},
+            {"properties": {"name": "urn:ogc:def:crs:EPSG::32618"}},
+        )
         if kind == "degrees":
             polygon, crs = warp.transform_geom("EPSG:32618", "EPSG:4326", polygon), None
         features = [{"type": "Feature", "geometry": each} for each in (polygon, None)]

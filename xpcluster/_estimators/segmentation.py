@@ -36,7 +36,6 @@ class Segmentation(NamedTuple):
 def segment(
     estimator: Any,
     image: Any,
-    *,
     channel_axis: int | str | None = -1,
     mask: Any = None,
     smooth: int = 0,

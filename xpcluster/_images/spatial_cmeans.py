@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._xp import Array, like, namespace, to_host, widen
+from .._xp import Array, like, namespace, row_sums, to_host, widen
 
 _MOST_STEPS = 20
 _SETTLED = 0.01  # a step, as a share of the distance to the next centre
@@ -22,7 +22,7 @@ def weighted_sums(model: Any, pixels: Array, memberships: Array) -> np.ndarray:
     xp = namespace(pixels)
     rows = model._space.transform(xp.reshape(pixels, (-1, pixels.shape[-1])))
     weights = xp.reshape(memberships, (-1, memberships.shape[-1])) ** model.m_
-    if xp.any(absent := xp.isnan(weights[:, :1])):
+    if xp.any(absent := xp.isnan(weights[:, :1] + row_sums(rows)[:, None])):
         rows, weights = (xp.where(absent, xp.zeros_like(each), each) for each in (rows, weights))
     rows = xp.concat([widen(rows), widen(xp.ones_like(rows[:, :1]))], axis=1)
     return to_host(widen(weights).T @ rows)

@@ -24,6 +24,7 @@ class File:
     name: Path | str  # a path, or GDAL's name for a subdataset
     title: str
     grid: Grid
+    count: int  # of its bands
     block: tuple[int, int]
     direct: bool  # whether GDAL may read past its cache; for strips it would then overlook a missing end
     parts: list[Path]  # with its header, sidecars and sources
@@ -77,7 +78,7 @@ def _read(name: Path | str, title: str) -> Iterator[Band]:
         block = opened.block_shapes[0]
         direct = opened.driver == "GTiff" and block[1] < opened.width
         parts = list(map(Path, opened.files))
-        file = File(name, title, Grid.of(opened), block, direct, parts, len(opened.subdatasets))
+        file = File(name, title, Grid.of(opened), opened.count, block, direct, parts, len(opened.subdatasets))
         usable = re.findall(r"[\d.eE+-]+", header.get("bbl", ""))
         facts = zip(
             *(opened.descriptions, opened.dtypes, opened.colorinterp, opened.nodatavals),

@@ -51,6 +51,11 @@ class Grid:
             return self.shape == other.shape
         return self._shares_crs(other) and self._offset(other) < 0.01
 
+    def nests_in(self, other: "Grid") -> bool:
+        """Whether each pixel of a raster that lines up is a whole number of these."""
+        whole = not any(fine % coarse for fine, coarse in zip(self.shape, other.shape, strict=True))
+        return self.matches(other) or (whole and self._offset(other) < 0.01)
+
     def misfit(self, other: "Grid") -> str | None:
         """Why a raster of pixels no finer than these cannot be a band of the same scene."""
         if self.matches(other):

@@ -109,7 +109,7 @@ class Mapmaker:
         }
         soft = any(layers.values())
 
-        def task(read: Read, window: Box) -> tuple[Box, np.ndarray | None, Totals | None]:
+        def task(read: Read, window: Box) -> tuple[Box, Any, Totals | None]:
             tile = with_margin(window, scene.shape, radius)
             shape = [each.stop - each.start for each in tile.outer]
             values, valid = read(tile.outer)
@@ -136,7 +136,7 @@ class Mapmaker:
             }
             results = stack.enter_context(closing(self._each("Classifying", task, windows)))  # type: ignore[type-var]
             for window, shares, totals in results:
-                total = total.plus(totals) if total else totals
+                total = total.plus(totals) if total and totals else totals
                 for what, write in writers.items():
                     top = what == "confidence"
                     write(reduce(np.maximum, np.split(shares, self.k, axis=2)) if top else shares, window)

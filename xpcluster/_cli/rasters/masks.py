@@ -1,6 +1,7 @@
 """`--mask`: the part of a scene that counts, from a raster or from GeoJSON polygons."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -59,7 +60,7 @@ class Polygons:
             raise ValueError("Polygons need a scene that is rectified. Pass a raster as --mask, or warp it.")
         try:
             document = json.loads(path.read_bytes())
-            crs = CRS.from_user_input(document["crs"]["properties"]["name"]) if document.get("crs") else None
+            crs = _named_crs(document["crs"]["properties"]["name"]) if document.get("crs") else None
             polygons = [[np.array(ring, float)[:, :2] for ring in each] for each in _polygons(document)]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"{path} is not GeoJSON: {error}") from error
@@ -84,6 +85,13 @@ class Polygons:
             return np.zeros(shape, bool)
         with self._lock:
             return rasterize(shapes, shape, transform=Affine.translation(*corner), dtype="uint8") > 0
+
+
+def _named_crs(name: str) -> Any:
+    """From a name such as urn:ogc:def:crs:EPSG::32618, which older GeoJSON and QGIS give."""
+    if match := re.search(r"(EPSG|ESRI|OGC)\b.*\b(\w+)$", name):
+        return CRS.from_string(f"{match[1]}:{match[2]}")
+    raise ValueError(f"its coordinate system, {name!r}, is unknown")
 
 
 def _polygons(item: Any) -> Iterator[Any]:

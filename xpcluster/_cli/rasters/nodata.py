@@ -47,7 +47,7 @@ class Nodata:
                 if _can_hold(np.dtype(band.dtype), value):
                     self.declared.setdefault(np.dtype(band.dtype).type(value), []).append(j)
         self.finds_fills = fills and "none" not in given
-        self.fills = [each for each in _FILLS if _can_hold(dtype, each)]
+        self.fills: list[float] = [each for each in _FILLS if _can_hold(dtype, each)]
         self.found: set[float] = set()  # the fills that have been met
 
     def narrow(self, valid: np.ndarray, pixels: np.ndarray) -> None:
@@ -61,8 +61,8 @@ class Nodata:
         if self.finds_fills and self.fills:
             first = np.ascontiguousarray(pixels[:, 0])
             suspect = np.abs(first) >= _HUGE if first.dtype.kind == "f" else np.zeros(len(first), bool)
-            for value in self.fills:
-                suspect |= first == value
+            for fill in self.fills:
+                suspect |= first == fill
             if (suspect := suspect & valid).any():
                 for band in pixels.T[1:]:
                     suspect &= band == first

@@ -70,7 +70,7 @@ def _grouped(value: float) -> str:
 
 def _png(colors: np.ndarray, opaque: np.ndarray) -> str:
     buffer = io.BytesIO()
-    imsave(buffer, np.dstack([colors.clip(0, 1), opaque]), format="png", metadata={"Software": None})
+    imsave(buffer, np.dstack([colors.clip(0, 1), opaque]), format="png")
     return base64.b64encode(buffer.getvalue()).decode()
 
 

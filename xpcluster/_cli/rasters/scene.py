@@ -1,8 +1,9 @@
 """Bands of one file or several, read together by windows."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import groupby
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
@@ -52,9 +53,10 @@ class Scene:
             if misfit := self.grid.misfit(file.grid):
                 raise ValueError(
                     f"{finest.name} and {file.name} do not line up: {misfit}. "
-                    "Leave one out, or bring them to one grid with gdalwarp."
+                    "Choose others with --bands, or bring them to one grid with gdalwarp."
                 )
         self.coarser = [file for file in self.files if not self.grid.matches(file.grid)]
+        self.warped = [file for file in self.coarser if not self.grid.nests_in(file.grid)]
         self.mask = read_mask(reading.mask, self.grid) if reading.mask else None
 
         self.stored_dtype = np.result_type(*(band.dtype for band in bands))
@@ -70,7 +72,11 @@ class Scene:
                 masked[:1] if all(MaskFlags.per_dataset in each.mask for each in masked) else masked
             )
         # GDAL takes transparency for a mask only beside one or three bands, and when there is no nodata.
-        self.alpha = [band for band in others if band.is_alpha and band.file in self.files]
+        self.alpha = [(band.file, band.index) for band in others if band.is_alpha and band.file in self.files]
+        # A warp needs it for the file's own mask, and for a rim that the file does not cover.
+        marked = {band.file for band in (*bands, *others) if band.is_alpha or band.nodata is not None}
+        self.gain_alpha = [file for file in self.warped if file not in marked]
+        self.alpha += [(file, file.count + 1) for file in self.gain_alpha]
         if len(bands) > 1 and self.grid.is_placed and all(band.nodata is None for band in bands):
             self.nodata.fills += self._collars()
 
@@ -80,7 +86,7 @@ class Scene:
         corners = [(slice(y, y + 1), slice(x, x + 1)) for y in (0, height - 1) for x in (0, width - 1)]
         with ExitStack() as stack:
             handles = self._open(stack)
-            pixels = np.concatenate([self._stored(handles, Window.from_slices(*each)) for each in corners])
+            pixels = np.concatenate([self._stored(handles, each) for each in corners])
         return [value for value in (0, 2**15 - 1, 2**16 - 1) if np.all(pixels == value, axis=1).any()]
 
     def window_shape(self, depth: int) -> tuple[int, int]:
@@ -118,23 +124,48 @@ class Scene:
     def _open(self, stack: ExitStack) -> Handles:
         files = {}
         for file in self.files:
-            masked = [band for band in self.masked if band.file is file]
-            opened = stack.enter_context(closing(gdal.open_raster(file.name, file.direct and not masked)))
-            if file in self.coarser:  # a warp keeps a mask of the whole file only as transparency
-                add_alpha = any(band.mask == {MaskFlags.per_dataset} for band in masked)
-                opened = stack.enter_context(closing(self.grid.resampled(opened, add_alpha)))
+            # A mask is made from the blocks in GDAL's cache.
+            cached = file in self.coarser or any(band.file is file for band in self.masked)
+            opened = stack.enter_context(closing(gdal.open_raster(file.name, file.direct and not cached)))
+            if file in self.warped:
+                opened = stack.enter_context(closing(self.grid.resampled(opened, file in self.gain_alpha)))
             files[file] = opened
         return Handles(files, self.mask.open(stack) if self.mask else None)
 
-    def _stored(self, handles: Handles, window: Window) -> np.ndarray:
-        cube, start = np.empty((window.height, window.width, len(self.bands)), self.stored_dtype), 0
+    def _enlarged(self, read: Callable[..., np.ndarray], shape: tuple[int, int], box: Box) -> np.ndarray:
+        """A window from a file of this shape. GDAL repeats coarse pixels far faster than it warps them.
+
+        It is asked for whole pixels, because some formats round a fraction of one.
+        """
+        whole, size, crop = [], [], []
+        for span, fine, coarse in zip(box, self.shape, shape, strict=True):
+            factor = fine // coarse
+            start, stop = span.start // factor, -(-span.stop // factor)
+            whole.append((start, stop))
+            size.append((stop - start) * factor)
+            crop.append(slice(span.start - start * factor, span.stop - start * factor))
+        return read(window=Window.from_slices(*whole), out_shape=tuple(size))[(..., *crop)]
+
+    def _stored(self, handles: Handles, box: Box) -> np.ndarray:
+        window, start = Window.from_slices(*box), 0
+        cube = np.empty((window.height, window.width, len(self.bands)), self.stored_dtype)
         for (file, _), run in groupby(self.bands, lambda band: (band.file, band.dtype)):
-            indexes = [band.index for band in run]
+            opened, indexes = handles.files[file], [band.index for band in run]
             out = cube[..., start : start + len(indexes)].transpose(2, 0, 1)
             with gdal.reading(file.name):
-                handles.files[file].read(indexes, window=window, out=out)
+                if opened.shape == self.shape:
+                    opened.read(indexes, window=window, out=out)
+                else:
+                    out[:] = self._enlarged(partial(opened.read, indexes), opened.shape, box)
             start += len(indexes)
         return cube.reshape(-1, len(self.bands))
+
+    def _masks(self, handles: Handles, box: Box) -> Iterator[np.ndarray]:
+        for file, index in (*((band.file, band.index) for band in self.masked), *self.alpha):
+            opened = handles.files[file]
+            read = opened.read if (file, index) in self.alpha else opened.read_masks
+            with gdal.reading(file.name):
+                yield self._enlarged(partial(read, index), opened.shape, box)
 
     def _read(self, handles: Handles, box: Box, picks: np.ndarray | None = None) -> Pixels:
         """A window's pixels row by row, or those at `picks`."""
@@ -146,11 +177,8 @@ class Scene:
         inside = handles.inside(window) if handles.inside else np.ones((window.height, window.width), bool)
         valid = picked(inside.ravel())
         if valid.any():
-            values = picked(self._stored(handles, window))
-            for band in (*self.masked, *self.alpha):
-                file = handles.files[band.file]
-                with gdal.reading(band.file.name):
-                    mask = (file.read if band in self.alpha else file.read_masks)(band.index, window=window)
+            values = picked(self._stored(handles, box))
+            for mask in self._masks(handles, box):
                 valid &= picked(mask.ravel()) != 0
             self.nodata.narrow(valid, values)
         else:

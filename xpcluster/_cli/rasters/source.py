@@ -32,7 +32,6 @@ class RasterSource(Source):
     unit, feature, first = "pixel", "band", 1
     writes = (".tif", ".tiff")
     options = ("mask", "smooth", "sieve", "confidence", "classify")
-    joins = True
 
     def __init__(self, paths: list[Path], reading: Reading) -> None:
         super().__init__(paths, reading)
@@ -222,10 +221,9 @@ class RasterSource(Source):
         """The settings, by which the map can be made again."""
         model = self.clustering.model
         settings = model.get_params() | {name: getattr(self.reading, name) for name in self.options}
+        settings |= {"mask": self.reading.mask and self.reading.mask.name, "verbose": None}
         return {
-            **{
-                name: value for name, value in settings.items() if isinstance(value, str | int | float | Path)
-            },
+            **{name: value for name, value in settings.items() if isinstance(value, str | int | float)},
             "estimator": type(model).__name__,
             "classes": self.clustering.k,
             "inputs": ", ".join(path.name for path in self.paths),
