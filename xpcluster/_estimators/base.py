@@ -274,7 +274,7 @@ class Fit:
         else:  # the last pass saw other rows, or broke ties another way
             mass = rows.mass_by_label(labels, centers.shape[0])
         estimator._warn_about(solution, self.training, self.rng)
-        if not solution.converged and len(solution.history) >= estimator.max_iter:
+        if not solution.converged and len(solution.history) >= estimator.max_iter > 0:
             unfinished = f"{type(estimator).__name__} had not converged after max_iter={estimator.max_iter}"
             warn(f"{unfinished} iterations. Raise max_iter.", ConvergenceWarning)
 

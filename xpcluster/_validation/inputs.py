@@ -143,16 +143,16 @@ def check_out(out: Any, table: Table, sample: Array) -> None:
         stored.check_file()
 
 
-def read_centers(init: Any, shape: tuple[int, int]) -> Array:
-    """Starting centres, checked against the shape (n_clusters, n_features)."""
-    centers = _from_frame(init) if is_frame(init) else _as_real(init, "init")
+def read_centers(given: Any, shape: tuple[int, int], name: str = "init") -> Array:
+    """The centres that the parameter `name` gives, checked against the shape (n_clusters, n_features)."""
+    centers = _from_frame(given) if is_frame(given) else _as_real(given, name)
     if tuple(centers.shape) != shape:
         raise ValueError(
-            f"init must have shape (n_clusters, n_features) = {shape}; got {tuple(centers.shape)}."
+            f"{name} must have shape (n_clusters, n_features) = {shape}; got {tuple(centers.shape)}."
         )
     xp = namespace(centers)
     if not to_host(xp.all(xp.isfinite(centers))):
-        raise ValueError("init has NaN or infinity. Every starting centre must be finite.")
+        raise ValueError(f"{name} has NaN or infinity. Every centre must be finite.")
     return centers
 
 
