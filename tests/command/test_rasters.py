@@ -177,6 +177,16 @@ def test_scale_and_offset_are_applied(command):
     np.testing.assert_array_equal(classes(), TRUTH)
 
 
+def test_a_model_of_format_1_takes_values_as_they_are_stored(command):
+    path = Path(__file__).parents[1] / "models/v1/kmeans.npz"
+    centers = xc.load(path).cluster_centers_
+    with scene(np.moveaxis(centers[TRUTH - 1], -1, 0), "float64") as file:
+        file.scales = [1e-4] * file.count
+        file.descriptions = list(getattr(xc.load(path), "feature_names_in_", file.descriptions))
+    assert "format 1" in command(f"predict '{path}' scene.tif -o classes.tif")["notes"][0]
+    np.testing.assert_array_equal(classes(), TRUTH)
+
+
 @pytest.mark.parametrize("saved_by", ["command", "library"])
 def test_predict_says_when_values_are_far_from_the_fit(command, saved_by):
     scene(CUBE, "float32").close()

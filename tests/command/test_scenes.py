@@ -214,6 +214,10 @@ def test_likelihood_agrees_with_a_reference(command):
     confidence = classes("classes.confidence.tif")[~HOLE]
     np.testing.assert_allclose(confidence, special.softmax(expected, axis=1).max(axis=1), atol=1e-5)
 
+    write("part.tif", CUBE[:, 50:])  # is classified by the covariances of the fit, and not by its own
+    command("predict model.npz part.tif --classify likelihood -o part-classes.tif")
+    np.testing.assert_array_equal(classes("part-classes.tif"), classes()[50:])
+
 
 def test_likelihood_with_a_saturated_class_and_a_constant_band(command):
     write(cube=np.r_[np.where(HOLE, 9000, CUBE), np.ones((1, *SHAPE))])
