@@ -19,7 +19,8 @@ class Medians(Model):
     def step(self, rows: Rows) -> Update:
         if not rows.remembers:
             raise ValueError(
-                "Medians need the rows in one place. With a Dask array, set max_samples for 'cityblock'."
+                "The medians of 'cityblock' need the rows in one place. With a Dask array, set max_samples "
+                "to at most a third of the rows."
             )
         clusters, k = assign(rows, self.centers), self.centers.shape[0]
         labels = to_host(rows.xp.concat(clusters.labels))

@@ -1,7 +1,7 @@
 """Results with one entry for each row. An omitted row gets the label -1, and NaN for anything else."""
 
 from .._rows.rows import Rows
-from .._xp import Array, namespace, to_host, widen
+from .._xp import Array, namespace, to_host, widest_float
 from .summaries import Clusters
 
 
@@ -21,5 +21,6 @@ def labels_of(rows: Rows, clusters: Clusters) -> Array:
 def labels_and_inertia(rows: Rows, centers: Array) -> tuple[Array, float]:
     """Each row's nearest centre, and the weighted sum of the squared distances to them."""
     result, terms = rows.map(rows.engine.nearest(centers), rows.empty("int32"), rows.empty(rows.space.dtype))
-    terms = widen(terms) if rows.weight is None else widen(terms) * rows.weight
-    return rows.mark_omitted(result, -1), float(to_host(namespace(terms).sum(terms)))
+    terms = terms if rows.weight is None else terms * rows.weight
+    inertia = namespace(terms).sum(terms, dtype=widest_float(terms))
+    return rows.mark_omitted(result, -1), float(to_host(inertia))

@@ -37,7 +37,7 @@ def training_sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     remote = _remote_rows(rows, sample, size // 8, rng)
     if not len(remote):
         return sample
-    del sample
+    del sample  # so that two are never held
     drawn = rng.choice(drawn, size - len(remote), replace=False)
     fraction = len(drawn) / (rows.n_present - len(remote))
     indices = np.sort(np.concatenate([drawn, remote]))
@@ -63,7 +63,8 @@ def _remote_rows(rows: Rows, sample: Rows, most: int, rng: np.random.Generator) 
 
     usual = float(to_host(sample.xp.max(weighted(closest))))
     costs = weighted(ClosestDistances(rows, rows.xp.concat(pivots)))
-    beyond = rows.but(weight=rows.keep(namespace(costs).astype(costs > 2 * usual, costs.dtype)))
+    xp = namespace(costs)
+    beyond = rows.but(weight=rows.keep(xp.astype(costs > 2 * usual, xp.int8)))
     if not beyond.n_present:
         return np.empty(0, int)
     indices = to_host(beyond.present(np.arange(beyond.n_present)))
