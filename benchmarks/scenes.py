@@ -13,26 +13,28 @@ import xpcluster as xc
 from .commands import TILES, K, command, make_scene
 from .harness import OURS, compare, installed
 
-# GRASS reads the file in place, and gets our sample size, our compression and every core.
+# GRASS reads the file in place, and gets our compression and every core. It keeps its sample of 10,000
+# pixels, which is quicker than ours; given 500,000, its i.cluster 8.2 ended with one class.
 GRASS_STEPS = {
     "r.external": "r.external -r input={scene} output=b && g.region raster=b.1",
     "i.group": "i.group group=g subgroup=g input={bands}",
-    "i.cluster": "i.cluster group=g subgroup=g signaturefile=s classes={k} sample={step},{step}",
+    "i.cluster": "i.cluster group=g subgroup=g signaturefile=s classes={k}",
     "i.maxlik": "i.maxlik group=g subgroup=g signaturefile=s output=classes",
     "r.neighbors": "r.neighbors input=classes output=smooth method=mode size=3 nprocs=$(nproc)",
     "r.out.gdal": "r.out.gdal -c input=smooth output={out} type=Byte createopt=COMPRESS=DEFLATE,ZLEVEL=1",
 }
 
 
-def grass(scene, side, folder):
+def grass(scene, folder):
     """The seconds of each step."""
     location = Path(folder, "location")
     subprocess.run(["grass", "-c", scene, "-e", location], capture_output=True, check=True)
     bands = ",".join(f"b.{j + 1}" for j in range(6))
-    words = {"bands": bands, "k": K, "step": round(side / 500_000**0.5), "out": Path(folder, "grass.tif")}
+    words = {"bands": bands, "k": K, "out": Path(folder, "grass.tif")}
     steps = [f"{line.format(scene=scene, **words)} >&2 && date +%s.%N" for line in GRASS_STEPS.values()]
     line = ["grass", location / "PERMANENT", "--exec", "sh", "-c", " && ".join(["date +%s.%N", *steps])]
     clock = subprocess.run(line, capture_output=True, text=True, check=True).stdout.split()
+    assert Path(location, "PERMANENT/signatures/sig/s/sig").read_text().count("#Class") == K
     return dict(zip(GRASS_STEPS, np.diff(list(map(float, clock[-len(steps) - 1 :]))), strict=True))
 
 
@@ -45,7 +47,7 @@ def scene(side=10_000, peer=True):
         ours = min(command(*line) for _ in range(2))
         print(f"  {OURS:34}{ours.seconds:7.1f} s {ours.megabytes:6.0f} MB", flush=True)
         if peer and shutil.which("grass"):
-            steps = grass(data, side, folder)
+            steps = grass(data, folder)
             two = {"GRASS, i.cluster and i.maxlik": steps["i.cluster"] + steps["i.maxlik"]}
             for name, seconds in (two | {"GRASS, the whole job": sum(steps.values())}).items():
                 print(f"  {name:34}{seconds:7.1f} s {seconds / ours.seconds:6.1f}x")
