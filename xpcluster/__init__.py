@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ._backends import show_backends as show_backends
     from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
     from ._estimators.fuzzy_cmeans import FuzzyCMeans as FuzzyCMeans
+    from ._estimators.gaussian_mixture import GaussianMixture as GaussianMixture
     from ._estimators.gustafson_kessel import GustafsonKessel as GustafsonKessel
     from ._estimators.isodata import ISODATA as ISODATA
     from ._estimators.isodata import FuzzyISODATA as FuzzyISODATA
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from ._estimators.saving import save as save
     from ._estimators.segmentation import segment as segment
     from ._estimators.selection import select_k as select_k
+    from ._estimators.verdict import verdict as verdict
 
 __version__ = "0.1.0"
 
@@ -29,12 +31,14 @@ _HOMES = {
     "show_backends": "._backends",
     "AgglomerativeClustering": "._estimators.agglomerative",
     "FuzzyISODATA": "._estimators.isodata",
+    "GaussianMixture": "._estimators.gaussian_mixture",
     "GustafsonKessel": "._estimators.gustafson_kessel",
     "LocalOutlierFactor": "._estimators.outlier_factor",
     "load": "._estimators.saving",
     "save": "._estimators.saving",
     "segment": "._estimators.segmentation",
     "select_k": "._estimators.selection",
+    "verdict": "._estimators.verdict",
 }
 _MODULES = ("distance", "hierarchy", "metrics", "plot")
 __all__ = sorted(_HOMES)

@@ -15,8 +15,9 @@ from .._scores.groups import describe
 from .._statistics import results
 from .._statistics.sampling import coreset
 from .._xp import Array, like, put_rows, take_rows, to_host
+from .ellipsoids import Ellipsoids
 from .fuzzifier import search_m
-from .gustafson_kessel import AdaptiveEllipsoids, weigh
+from .gustafson_kessel import AdaptiveEllipsoids
 from .lloyd import lloyd
 from .model import Model
 from .records import Solution, Stopping
@@ -85,7 +86,7 @@ def _joined_starts(
     points = rows.take(np.arange(rows.n_present))
     whole = AdaptiveEllipsoids.of(points[:1, :], 2.0, frame, frame.round(1)).step(rows).following
     for shape in (frame.round(1), whole.shapes):
-        norm = frame.norms(shape)
+        norm = frame.factors(shape)
         mapped = Rows(
             (points - whole.centers) @ norm[0, ...], Space(rows.space.dtype), rows.engine, rows.weight
         )
@@ -93,8 +94,11 @@ def _joined_starts(
         if not pieces.mass.all():
             return
         centers = rows.as_centers(describe(rows, results.labels_of(mapped, pieces), count).means)
-        mass, means, covariances, _ = weigh(rows, frame, centers, xp.concat([norm] * count), _NEARLY_HARD)
-        means, covariances = _join(frame, to_host(mass).astype(np.float64), means, covariances, k)
+        sums, means, _, covariances = Ellipsoids(centers, _NEARLY_HARD, xp.concat([norm] * count)).moments(
+            rows
+        )
+        mass = to_host(sums.mass).astype(np.float64)
+        means, covariances = _join(frame, mass, means, frame.transform_covariances(covariances), k)
         yield rows.as_centers(means), frame.shapes(covariances)
 
 

@@ -78,7 +78,7 @@ class Frame:
         eye = xp.eye(self.rank, dtype=self._units.dtype, device=device(self._units))
         return self.from_logarithms(xp.stack([eye * -2 * xp.log(self._units)] * k))
 
-    def norms(self, shapes: Shapes) -> Array:
+    def factors(self, shapes: Shapes) -> Array:
         """The shapes as the passes take them, in the working space."""
         lower = namespace(shapes.logs).linalg.cholesky(shapes.apply(self.xp.exp(-shapes.logs)))
         return self._select @ (lower / self._units[:, None]) @ self._select.T

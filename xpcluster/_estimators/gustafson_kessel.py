@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._centroid.gustafson_kessel import AdaptiveEllipsoids, Ellipsoids
+from .._centroid.ellipsoids import Ellipsoids
+from .._centroid.gustafson_kessel import AdaptiveEllipsoids
 from .._centroid.model import Model
 from .._centroid.records import Solution, Stopping
 from .._centroid.shape_search import best_ellipsoids
@@ -51,6 +52,8 @@ class GustafsonKessel(FuzzyEstimator):
 
     _fitted: ClassVar[Mapping[str, type | str]] = {"m_": float, "covariances_": "kdd", "_norms": "kdd"}
     _pass_cost = 24
+    _square_tables = 40
+    _fused_on_gpu = False
 
     def __init__(
         self,
@@ -110,7 +113,7 @@ class GustafsonKessel(FuzzyEstimator):
         assert isinstance(model, AdaptiveEllipsoids)
         with serial_blas(), np.errstate(over="ignore", invalid="ignore"):  # squares of values near 1e200
             roots = rows.space.for_differences().inverse_transform(model.covariance_roots(solution.clusters))
-            return {"m_": model.m, "covariances_": roots.mT @ roots, "_norms": model.norms}
+            return {"m_": model.m, "covariances_": roots.mT @ roots, "_norms": model.factors}
 
     def _model(self, rows: Rows, centers: Array, fitted: Mapping[str, Any]) -> Model:
         return Ellipsoids(centers, fitted["m_"], like(fitted["_norms"], centers, centers.dtype))

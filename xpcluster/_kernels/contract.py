@@ -50,13 +50,29 @@ class Sums(NamedTuple):
         return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
 
+class Norms(NamedTuple):
+    """Centres that each have their own norm, and the rule by which they share a row.
+
+    The squared distance q from x to centre j is ``|(x - centers[j]) @ factors[j]|^2``. Without `penalties`,
+    memberships follow the fuzzy rule, and a row's loss is the sum of ``u^m q``. With them, memberships are
+    proportional to ``exp(-(q / 2 + penalty) / temperature)``, and the loss is ``-temperature`` times the
+    logarithm of the sum of those terms. The arrays have the dtype of the rows.
+    """
+
+    centers: Array  # (k, d)
+    factors: Array  # (k, d, d), lower triangular; or (k, 1, d), the diagonals of diagonal ones
+    m: float  # a step weighs each row by its memberships to this power
+    penalties: Array | None = None  # (k,)
+    temperature: float = 1.0
+
+
 class Products(NamedTuple):
-    """Sums about each centre that has its own norm, weighted by w u^m. Those of two blocks add."""
+    """Sums about centres that have `Norms`, weighted by w u^m, in the widest float. Those of blocks add."""
 
     mass: Array  # (k,)
     offsets: Array  # (k, d) of x - c
-    products: Array  # (k, d, d) of (x - c) (x - c)'
-    scatter: Array  # (k,) of the squared distance
+    products: Array  # of (x - c) (x - c)', or its diagonal; in the shape of the factors
+    loss: Array  # () of the rows' losses, weighted by w alone
 
     def plus(self, other: "Products") -> "Products":
         return Products(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
@@ -113,11 +129,13 @@ class Engine(NamedTuple):
     choose: Callable[[Array, Array, Index | None, Pricing | None, Run], Choice]
     absorb: Callable[[Array, Array | None, Choice, Moving, Run], tuple[Moving, Tally]]
     # With a norm for each centre
-    elliptic_squares: Callable[[Array, Array], Mapper]
-    elliptic_memberships: Callable[[Array, Array, float], Mapper]
-    elliptic_step: Callable[[Array, Array, float], Callable[[Block], Products]]
+    elliptic_squares: Callable[[Norms], Mapper]
+    elliptic_memberships: Callable[[Norms], Mapper]
+    elliptic_step: Callable[[Norms], Callable[[Block], Products]]
     # With the labels given
     group_temporaries: int
     group_sums: Callable[[Tile, Array, Array], Array]
     group_products: Callable[[Array, Array | None, Array, int], Array]
     group_distances: Callable[[Array, Array, np.ndarray, bool], Mapper]
+    elliptic_labels: Callable[[Norms], Mapper] | None = None
+    elliptic_losses: Callable[[Norms], Mapper] | None = None

@@ -1,51 +1,81 @@
-"""Passes in which each centre has its own norm, in Array API code. `cpu.elliptic` fuses them.
-
-The squared distance from x to centre j is ``|(x - centers[j]) @ norms[j]|^2``. Each of the `norms`, shape
-(k, d, d), is lower triangular, and has the dtype of the centres and the rows.
-"""
+"""Passes in which each centre has its own norm, in Array API code. `cpu.elliptic` fuses them."""
 
 from collections.abc import Callable
 
-from ..._xp import Array, namespace, row_sums
-from ..contract import Block, Mapper, Products, Tile, over_tiles
+from ..._xp import Array, namespace, row_sums, widen
+from ..contract import Block, Mapper, Norms, Products, Tile, over_tiles
 from .membership import memberships_of
 
 
-def squared_distances(centers: Array, norms: Array) -> Mapper:
+def squared_distances(norms: Norms) -> Mapper:
     """Each row's squared distance to every centre, shape (rows, k)."""
-    return Mapper(lambda x: (_table(x, centers, norms).T,), _width(centers))
+    return _mapper(norms, lambda table: table.T)
 
 
-def memberships(centers: Array, norms: Array, m: float) -> Mapper:
-    """Each row's fuzzy membership of every centre, shape (rows, k)."""
-    return Mapper(lambda x: (memberships_of(_table(x, centers, norms), m).T,), _width(centers))
+def memberships(norms: Norms) -> Mapper:
+    """Each row's membership of every centre, shape (rows, k)."""
+    return _mapper(norms, lambda table: _share(table, norms)[0].T)
 
 
-def fuzzy_step(centers: Array, norms: Array, m: float) -> Callable[[Block], Products]:
+def labels(norms: Norms) -> Mapper:
+    """The centre of which each row has the highest membership."""
+    xp = namespace(norms.centers)
+    return _mapper(norms, lambda table: xp.argmin(_costs(table, norms), axis=0))
+
+
+def losses(norms: Norms) -> Mapper:
+    """Each row's part of the objective."""
+    return _mapper(norms, lambda table: _share(table, norms)[1])
+
+
+def fuzzy_step(norms: Norms) -> Callable[[Block], Products]:
     """Share each row among the centres, in proportion to its memberships to the power `m`, and sum."""
-    xp = namespace(centers)
 
     def sweep(tile: Tile) -> Products:
-        table = _table(tile.x, centers, norms)
-        shares = memberships_of(table, m) ** m
+        diffs = tile.x - norms.centers[:, None, :]
+        shares, loss = map(widen, _share(_squares(diffs, norms), norms))
+        shares = shares**norms.m
         if tile.weight is not None:
-            shares = shares * tile.weight
-        offsets, products = [], []
-        for j in range(centers.shape[0]):
-            diff = tile.x - centers[j, :]
-            offsets.append(shares[j, :] @ diff)
-            products.append((diff.T * shares[j, :]) @ diff)
-        return Products(row_sums(shares), xp.stack(offsets), xp.stack(products), row_sums(shares * table))
+            shares, loss = shares * tile.weight, loss * tile.weight
+        shares, diffs = shares[:, None, :], widen(diffs)
+        products = shares @ (diffs * diffs) if norms.factors.shape[1] == 1 else (diffs.mT * shares) @ diffs
+        return Products(row_sums(shares[:, 0, :]), (shares @ diffs)[:, 0, :], products, row_sums(loss))
 
-    return over_tiles(sweep, Products.plus, _width(centers))
+    return over_tiles(sweep, Products.plus, _width(norms))
 
 
-def _table(x: Array, centers: Array, norms: Array) -> Array:
-    mapped = ((x - centers[j, :]) @ norms[j, ...] for j in range(centers.shape[0]))
-    return namespace(x).stack([row_sums(each * each) for each in mapped])
+def _mapper(norms: Norms, ending: Callable[[Array], Array]) -> Mapper:
+    return Mapper(lambda x: (ending(_squares(x - norms.centers[:, None, :], norms)),), _width(norms))
 
 
-def _width(centers: Array) -> int:
-    k, d = centers.shape
-    # Tiles shrink with d only so far: each one costs k tables of d by d, however few rows it has.
-    return int(6 * k + min(4 * d, 512))
+def _squares(diffs: Array, norms: Norms) -> Array:
+    """Squared distances, shape (k, rows), from differences of shape (k, rows, d)."""
+    mapped = diffs * norms.factors if norms.factors.shape[1] == 1 else diffs @ norms.factors
+    return row_sums(mapped * mapped)
+
+
+def _costs(table: Array, norms: Norms) -> Array:
+    """What memberships fall with. A square that overflowed counts as the largest there can be."""
+    if norms.penalties is None:
+        return table
+    xp = namespace(table)
+    largest = xp.finfo(table.dtype).max
+    return xp.where(table < largest, table, largest) / 2 + norms.penalties[:, None]
+
+
+def _share(table: Array, norms: Norms) -> tuple[Array, Array]:
+    """Memberships and losses, from squared distances."""
+    xp = namespace(table)
+    if norms.penalties is None:
+        shares = memberships_of(table, norms.m)
+        return shares, xp.sum(shares**norms.m * table, axis=0)
+    costs = _costs(table, norms)
+    least = xp.min(costs, axis=0)
+    closeness = xp.exp((least - costs) / norms.temperature)
+    summed = xp.sum(closeness, axis=0)
+    return closeness / summed, least - norms.temperature * xp.log(summed)
+
+
+def _width(norms: Norms) -> int:
+    k, d = norms.centers.shape
+    return int(k * (4 * d + 6))

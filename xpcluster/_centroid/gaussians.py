@@ -1,0 +1,152 @@
+"""Gaussian mixtures, fitted by expectation-maximisation (Dempster, Laird and Rubin 1977)."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import Self
+
+import numpy as np
+
+from .._kernels.array_api import elliptic
+from .._kernels.contract import Mapper, Norms
+from .._kernels.space import Space
+from .._rows.rows import Rows
+from .._statistics.summaries import Clusters
+from .._xp import Array, namespace, to_host, widen
+from .covariances import Family, diagonals, invert, to_data_units
+from .ellipsoids import Ellipsoids
+from .model import Update
+from .records import Solution, Stopping
+from .soft_loop import iterate_soft
+
+
+class SingularCovariance(ValueError):
+    def __str__(self) -> str:
+        return (
+            "A component's covariance is singular, because its rows are too few or lie in a flat subspace. "
+            "Use reg_covar='auto' or a larger reg_covar, or ask for fewer components."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians(Ellipsoids):
+    """Clusters with the densities ``p_j N(x; v_j, F_j)``.
+
+    At m = 1 memberships are in proportion to those, and the objective is the mean negative log-likelihood.
+    Above 1 they are in proportion to the densities to the power 1 / (m - 1), as Gath and Geva have it.
+    """
+
+    weights: Array  # (k,) the priors p_j, in the widest float
+
+    @cached_property
+    def norms(self) -> Norms:
+        xp, (k, d), dtype = namespace(self.centers), self.centers.shape, self.centers.dtype
+        factors = xp.broadcast_to(xp.astype(self.factors, dtype), (k, *self.factors.shape[1:]))
+        heights = xp.log(self.weights) + xp.sum(xp.log(diagonals(self.factors)), axis=1)
+        penalties = xp.astype(d / 2 * math.log(2 * math.pi) - heights, dtype)
+        return Norms(self.centers, factors, self.m, penalties, self.m - 1 or 1.0)
+
+    def log_densities(self, rows: Rows) -> Mapper:
+        """The logarithm of the mixture's density at each row."""
+        losses, log_volume = (rows.engine.elliptic_losses or elliptic.losses)(self.norms), _log_volume(rows)
+        return Mapper(lambda x: (-log_volume - losses.run(x)[0],), losses.width)
+
+    def objective(self, rows: Rows) -> float:
+        return super().objective(rows) / rows.mass + _log_volume(rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Gaussians):
+    """Gaussians that can step: each takes the share, mean and covariance of the rows, weighted by u^m."""
+
+    family: Family
+    roots: Array  # of the covariances; the inverses of the factors
+
+    @classmethod
+    def of(cls, centers: Array, m: float, weights: Array, family: Family, roots: Array) -> Self:
+        return cls(centers, m, invert(roots), weights, family, roots)
+
+    @classmethod
+    def about(cls, rows: Rows, centers: Array, m: float, family: Family, units: Array = None) -> Self:
+        """The Gaussians of the rows nearest to each centre, with features measured in any `units`."""
+        xp = rows.xp
+        # Clusters this narrow share no rows.
+        widths = (xp.sqrt(xp.mean(family.units**2)) if units is None else units) * 1e-3
+        roots = (family.identity * widths)[None, ...]
+        even = xp.ones_like(widen(centers[:, 0])) / centers.shape[0]
+        return replace(cls.of(centers, 1.0, even, family, roots).step(rows).following, m=m)
+
+    def step(self, rows: Rows) -> Update:
+        xp, family, k = rows.xp, self.family, self.centers.shape[0]
+        sums, means, about_centers, covariances = self.moments(rows)
+        # The loop moves an empty cluster onto a row, whose weight it then needs to compete.
+        mass = xp.where(sums.mass > 0, sums.mass, rows.mass / rows.n_present)
+        weights = mass / xp.sum(mass)
+        roots = family.roots(family.regularize(covariances, about_centers), weights)
+        following = self.of(means, self.m, weights, family, roots)
+
+        scatter = xp.sum(diagonals(sums.products), axis=1)
+        shift = xp.sum((following._coordinates - self._coordinates) ** 2, axis=1)
+        found = xp.concat([sums.mass, scatter, shift, widen(self.norms.penalties), sums.loss[None]])
+        found = to_host(found).astype(np.float64, copy=False)
+        mass, scatter, shift, penalties = found[:-1].reshape(4, k)
+        if not np.isfinite(penalties).all():
+            raise SingularCovariance
+        objective, nothing = float(found[-1]) / rows.mass + _log_volume(rows), np.empty(0)
+        clusters = Clusters(self.centers, means, mass, scatter, shift, 0.0, nothing, nothing, None, objective)
+        return Update(self, clusters, following)
+
+    def coordinates(self, radius: float) -> Array:
+        return self._coordinates
+
+    def at_coordinates(self, rows: Rows, coordinates: Array, radius: float) -> Self:
+        xp, family, d = rows.xp, self.family, self.centers.shape[1]
+        weights = xp.maximum(coordinates[:, 0] ** 2, self.weights / 16)
+        lengths = xp.reshape(coordinates[:, 1:], (coordinates.shape[0], -1, d)) * family.units
+        roots = family.at_least(lengths[: self.roots.shape[0], 1:, :], self.roots)
+        return self.of(rows.as_centers(lengths[:, 0, :]), self.m, weights / xp.sum(weights), family, roots)
+
+    @cached_property
+    def _coordinates(self) -> Array:
+        """For each cluster the root of its weight; then its centre and root, in the family's units."""
+        xp, k = self.family.xp, self.centers.shape[0]
+        roots = xp.broadcast_to(self.roots, (k, *self.roots.shape[1:]))
+        lengths = xp.concat([widen(self.centers)[:, None, :], roots], axis=1) / self.family.units
+        return xp.concat([xp.sqrt(self.weights)[:, None], xp.reshape(lengths, (k, -1))], axis=1)
+
+
+class LikelihoodTest:
+    """Two steps in a row change the mean log-likelihood by less than `tol`."""
+
+    collapsed = crowded = closing = False
+
+    def __init__(self, rows: Rows, stopping: Stopping, start: Update, resumed: bool = False) -> None:
+        self._tol = stopping.tol
+        self._small = resumed  # whether the last step was; a `resumed` run needs only one
+        self.converged = self.finished = False
+        self.may_extrapolate = bool(start.clusters.mass.all())
+
+    def observe(self, earlier: Update, later: Update) -> None:
+        small = abs(earlier.clusters.objective - later.clusters.objective) < self._tol
+        self.converged = self.finished = small and self._small
+        self._small = small
+        self.may_extrapolate = bool(later.clusters.mass.all())
+
+
+def expectation_maximization(
+    rows: Rows, start: Mixture, stopping: Stopping, accelerate: bool, resumed: bool = False
+) -> Solution:
+    """The likeliest mixture that the steps reach from `start`."""
+    solution = iterate_soft(rows, start, stopping, accelerate, partial(LikelihoodTest, resumed=resumed))
+    return solution if stopping.max_iter else solution._replace(history=[])
+
+
+def _log_volume(rows: Rows) -> float:
+    return 0.0 if rows.space.plain else _log_determinant(rows.space, rows.shape[1])
+
+
+@lru_cache(maxsize=1)
+def _log_determinant(space: Space, n_features: int) -> float:
+    """The logarithm of a working unit of volume, in the data's units."""
+    table = to_data_units(space, n_features)
+    return float(np.log(table).sum() if space.whitening is None else np.linalg.slogdet(table)[1])
