@@ -84,6 +84,7 @@ def test_a_callable_compares_text_and_booleans():
     words = [["a"], ["abc"], ["abcdef"]]
     assert pdist(words, lambda u, v: len(v[0]) - len(u[0])).tolist() == [2, 5, 3]
     assert cdist(words[:1], words, lambda u, v: len(v[0]) - len(u[0])).tolist() == [[0, 2, 5]]
+    assert pdist([[True, False], [False, True]], scipy_distance.cityblock).tolist() == [2]
     assert pdist([[True, False], [False, True]], lambda u, v: sum(u ^ v)).tolist() == [2]
 
 

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import sklearn.metrics
+from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
@@ -60,6 +61,9 @@ def test_other_metrics_go_to_scikit_learn(strict):
     table = sklearn.metrics.pairwise_distances(X, metric="minkowski", p=3)
     assert_close(metrics.silhouette_samples(X, labels, metric="minkowski", p=3)[:80], expected)
     assert metrics.silhouette_score(table, labels, metric="precomputed") == pytest.approx(expected.mean())
+    assert metrics.silhouette_score(sparse.csr_array(table), labels, metric="precomputed") == pytest.approx(
+        expected.mean()
+    )
     with pytest.raises(ValueError, match="needs X on the host"):
         metrics.silhouette_score(strict.asarray(X), truth, metric="nan_euclidean")
 
@@ -80,6 +84,27 @@ def test_angles_at_extreme_scales(metric, scale):
     X, truth = groups(60, 5, spread=1)
     expected = sklearn.metrics.silhouette_samples(X, truth, metric=metric)
     assert_close(metrics.silhouette_samples(X * scale, truth, metric=metric), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_sparse_rows_score_as_dense_ones(offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 30)) * (rng.random((200, 30)) < 0.2)
+    X[:, 0] = 1 + rng.random(200) + offset
+    X[7], labels = X[8], rng.integers(-1, 4, 200)
+    given, u = sparse.csr_array(X), rng.dirichlet(np.ones(3), 200)
+    for metric in ["euclidean", "manhattan", "sqeuclidean"] + ["cosine"] * (not offset):
+        expected = metrics.silhouette_samples(X, labels, metric=metric)
+        assert_close(metrics.silhouette_samples(given, labels, metric=metric), expected, atol=1e-7)
+    for score, arguments in [
+        *((getattr(metrics, name), (labels,)) for name in SHARED),
+        (metrics.fuzzy_silhouette, (u,)),
+        (metrics.xie_beni, (u, X[:3])),
+    ]:
+        assert score(given.tocsc(), *arguments) == pytest.approx(score(X, *arguments), rel=1e-6)
+    for metric in ("correlation", "chebyshev"):
+        with pytest.raises(ValueError, match="sparse X"):
+            metrics.silhouette_score(given, labels, metric=metric)
 
 
 def test_label_minus_one_is_left_out(on):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._kernels.contract import Block
+from ._kernels.csr import Csr
 from ._rows.rows import Rows
 from ._scores import groups, validity
 from ._validation.inputs import read_table
@@ -220,13 +221,14 @@ def _silhouettes(rows: Rows, listed: groups.Members, metric: Any, kwds: dict[str
     if callable(metric) or (isinstance(metric, str) and metric in METRICS):
         options = {key: value for key, value in kwds.items() if key not in ("n_jobs", "working_memory")}
         return validity.silhouettes(rows, listed, metric, **options)
-    if not isinstance(rows.values, np.ndarray):
-        raise ValueError(f"scikit-learn measures metric={metric!r}, so it needs X on the host, and dense.")
+    X = rows.values.array if isinstance(rows.values, Csr) else rows.values
+    if not isinstance(rows.home, np.ndarray):
+        raise ValueError(f"scikit-learn measures metric={metric!r}, so it needs X on the host.")
     from sklearn.metrics import silhouette_samples
 
     order = np.argsort(listed.indices)
-    kept, X = listed.indices[order], rows.values
-    if len(kept) < len(X):
+    kept = listed.indices[order]
+    if len(kept) < X.shape[0]:
         X = X[np.ix_(kept, kept)] if metric == "precomputed" else X[kept]
     return widen(silhouette_samples(X, listed.codes()[order], metric=metric, **kwds)[np.argsort(order)])
 

@@ -37,10 +37,13 @@ METRICS = {
 }
 ROW_METRICS = tuple(name for name, info in METRICS.items() if info.space is not None)
 _NAMES = {alias: name for name, info in METRICS.items() for alias in (name, *info.aliases)}
+_UNLIKE = ("correlation", "jensenshannon")  # SciPy's functions of these names take further keywords
 
 
 def canonical_name(metric: Any) -> Any:
-    """The name in `METRICS` that `metric` stands for, in any letter case; or `metric` itself."""
+    """The name in `METRICS` of an alias in any letter case, or of a function of SciPy's; else `metric`."""
+    if getattr(metric, "__module__", None) == "scipy.spatial.distance" and metric.__name__ not in _UNLIKE:
+        return _NAMES.get(metric.__name__, metric)
     return _NAMES.get(metric.lower(), metric) if isinstance(metric, str) else metric
 
 
@@ -52,5 +55,5 @@ def read_metric_name(metric: Any, allowed: Collection[str]) -> str:
 
 
 def read_metric(metric: Any, *also: str) -> Any:
-    """A function as it is, or the canonical name of any metric or of one of `also`."""
-    return metric if callable(metric) else read_metric_name(metric, (*METRICS, *also))
+    """A user's function as it is, or the canonical name of any metric or of one of `also`."""
+    return metric if callable(canonical_name(metric)) else read_metric_name(metric, (*METRICS, *also))
