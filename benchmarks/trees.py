@@ -60,7 +60,7 @@ def outliers(X):
 
 
 def jobs():
-    """(title, a maker of X, a maker of the contenders and their judge from X)."""
+    """(title, a maker of X, a maker of the contenders and their scorer from X)."""
     for shape, make in tables([(4000, 16), (100, 8), (6000, 3), (1000, 512)]):
         for metric in METRICS:
             yield f"pdist {shape}, {metric}", make, partial(distances, metric=metric)

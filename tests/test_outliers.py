@@ -47,7 +47,7 @@ def test_rs_scores(backend, data):
 @pytest.mark.parametrize(
     "options", [{}, {"p": 3}, {"metric": "manhattan"}, {"metric": "cosine"}, {"contamination": 0.1}], ids=str
 )
-def test_scikit_learns_scores_and_verdicts(backend, options):
+def test_scikit_learns_scores_and_labels(backend, options):
     X, new = np.split(groups(150, 5, spread=2)[0], [120])
     new[::5] *= 3
     ours = xc.LocalOutlierFactor(7, novelty=True, engine=backend.engine, **options).fit(backend.array(X))
@@ -64,8 +64,8 @@ def test_scikit_learns_scores_and_verdicts(backend, options):
     assert ours.effective_metric_ == theirs.effective_metric_.replace("manhattan", "cityblock")
     for mode in ("connectivity", "distance"):
         assert_close(*(each.kneighbors_graph(new, mode=mode).toarray() for each in (ours, theirs)))
-    verdicts = backend.call(ours.set_params(novelty=False).fit_predict, X)
-    assert np.array_equal(verdicts, theirs.set_params(novelty=False).fit_predict(X))
+    labels = backend.call(ours.set_params(novelty=False).fit_predict, X)
+    assert np.array_equal(labels, theirs.set_params(novelty=False).fit_predict(X))
 
 
 def hard_for_the_grid(kind, n, d):
@@ -142,7 +142,7 @@ def test_few_distinct_rows():
         assert_close(-xc.LocalOutlierFactor().fit(X).negative_outlier_factor_, by_definition(X, 2))
 
 
-def test_precomputed_and_callable_metrics_judge_new_rows():
+def test_precomputed_and_callable_metrics_score_new_rows():
     X, new = np.split(groups(40, spread=1)[0], [30])
     expected = neighbors.LocalOutlierFactor(4, novelty=True).fit(X).score_samples(new)
     given = xc.LocalOutlierFactor(4, metric="precomputed", novelty=True).fit(cdist(X, X))

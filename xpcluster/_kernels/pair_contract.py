@@ -10,7 +10,7 @@ import numpy as np
 
 from .._xp import Array
 
-# How the gaps g = factor * |x - y| of the features make a distance. Integers, so that kernels can take them.
+# How the features' differences g = factor * |x - y| make a distance. Integers, so that kernels can take them.
 SQUARES = 0  # sum g^2
 SUM = 1  # sum g
 CHEBYSHEV = 2  # max g
@@ -53,10 +53,10 @@ class Agglomeration(Protocol):
     """Clusters that are being merged, each named by its first point."""
 
     def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """For each of the ascending `names`, the nearest cluster of another group, and its gap.
+        """For each of the ascending `names`, the nearest cluster of another group, and its distance.
 
-        With `earlier`, only groups of a lower number count. The gap is infinite if there is none.
-        Among equal gaps the least ``name ^ other`` wins. Both clusters see that key alike, so a crowd of
+        With `earlier`, only groups of a lower number count. That is infinite if there is none.
+        Among equal distances the least ``name ^ other`` wins. Both clusters see that key alike, so a crowd of
         equal points pairs off, where the lowest name would send them all to one.
         """
 
@@ -78,7 +78,7 @@ class PairEngine(NamedTuple):
     """One implementation of every pass over pairs. `pairs` and `merging` document them.
 
     Clusters may be given `inverse`, half the reciprocal of each one's mass by name, which its owner keeps
-    up to date before each merge. A gap is then the raw distance over the sum of the two inverses.
+    up to date before each merge. Their distance is then the raw one over the sum of the two inverses.
     """
 
     name: str

@@ -17,11 +17,11 @@ class Method(NamedTuple):
         int | None
     )  # a union's distances from those of its parts; None if only points' distances count
     by_mass: bool = True  # whether the parts count by their masses, or equally
-    ward: bool = False  # whether the gap is 2 m m' / (m + m') times the squared distance
+    ward: bool = False  # whether the distance is 2 m m' / (m + m') times the squared distance
 
     @property
     def central(self) -> bool:
-        """Whether clusters are points, whose gaps are squared Euclidean distances."""
+        """Whether clusters are points, whose distances are squared Euclidean distances."""
         return self.lance_williams == CENTRAL
 
     @property
@@ -48,7 +48,7 @@ def link_points(
     merges = _merges(
         lambda inverse: executor.engine.point_clusters(x, spec, inverse, executor), mass, method, executor
     )
-    return _matrix(merges._replace(gaps=spec.finish(merges.gaps)), len(mass))
+    return _matrix(merges._replace(distances=spec.finish(merges.distances)), len(mass))
 
 
 def link_table(
@@ -62,7 +62,7 @@ def link_table(
         )
 
     merges = _merges(make, np.ones(n), method, executor)
-    return _matrix(merges._replace(gaps=spec.finish(np.maximum(merges.gaps, 0))), n)
+    return _matrix(merges._replace(distances=spec.finish(np.maximum(merges.distances, 0))), n)
 
 
 def _merges(

@@ -1,9 +1,9 @@
 """The local outlier factor (Breunig, Kriegel, Ng and Sander 2000), over distinct positions.
 
-A position's *radius* is its distance to the k-th nearest other one, and its neighbours are all rows
-within that, its own duplicates among them. With reach(a, b) = max(d(a, b), radius(b)), its *spread* is
-the mean reach to its neighbours, and its factor the mean ratio of its own spread to theirs. Radii are
-positive, so no epsilon is needed and the factors depend on no unit.
+A position's k-distance is its distance to the k-th nearest other one, and its neighbours are all rows
+within that, its own duplicates among them. With reach(a, b) = max(d(a, b), k-distance(b)), its density
+is the inverse of the mean reach to its neighbours, and its factor the mean ratio of their densities to its
+own. k-distances are positive, so no epsilon is needed and the factors depend on no unit.
 """
 
 from collections.abc import Callable, Iterator
@@ -72,7 +72,7 @@ def fit_factors(
 def new_factors(search: NeighborSearch, spec: MetricSpec, queries: Array, density: Density, k: int) -> Array:
     """The factors of new points among the fitted ones."""
     xp, everyone = namespace(density.counts), np.arange(queries.shape[0])
-    if density.counts.shape[0] == 1:  # with no spread to compare with, any distance is infinitely far
+    if density.counts.shape[0] == 1:  # with no density to compare with, any distance is infinitely far
         distances = search(queries, 1)[0][:, 0]
         return xp.where(distances > 0, xp.inf, xp.ones_like(distances))
     found = _neighborhoods(search, spec, queries, everyone, density.counts, k, itself=False)

@@ -68,8 +68,10 @@ def covariances(rows: Rows, codes: Array, means: Array, mass: np.ndarray, axes: 
 
     def products(tile: Tile, labels: Array) -> Array:
         labels = labels if tile.weight is None else xp.where(labels < 0, 0, labels)
-        gaps = tile.x - xp.take(means, labels, axis=0)
-        return engine.group_products(gaps if axes is None else gaps @ axes, tile.weight, labels, k)
+        differences = tile.x - xp.take(means, labels, axis=0)
+        return engine.group_products(
+            differences if axes is None else differences @ axes, tile.weight, labels, k
+        )
 
     summed = _sum_labelled(rows, codes, products, 8 * d + engine.group_temporaries * (k + r * r) // 4)
     return summed / like(np.where(mass > 0, mass, 1), summed)[:, None, None]

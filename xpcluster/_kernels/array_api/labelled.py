@@ -20,19 +20,21 @@ def group_sums(tile: Tile, labels: Array, centers: Array) -> Array:
     """
     xp = namespace(centers)
     labels = xp.where(labels < 0, 0, labels)
-    gap = widen(tile.x) - xp.take(centers, labels, axis=0)
-    squares = gap * gap
-    terms = xp.concat([xp.ones_like(gap[:, :1]), xp.sqrt(row_sums(squares))[:, None], gap, squares], axis=1)
+    difference = widen(tile.x) - xp.take(centers, labels, axis=0)
+    squares = difference * difference
+    terms = xp.concat(
+        [xp.ones_like(difference[:, :1]), xp.sqrt(row_sums(squares))[:, None], difference, squares], axis=1
+    )
     if tile.weight is not None:
         terms = terms * tile.weight[:, None]
     return segment_sums(terms, labels, centers.shape[0])
 
 
-def group_products(gaps: Array, weight: Array | None, labels: Array, k: int) -> Array:
-    """Weighted sums by label of each row of `gaps` times its transpose, shape (k, r, r)."""
-    xp, (n, r) = namespace(gaps), gaps.shape
-    weighted = gaps if weight is None else gaps * weight[:, None]
-    products = xp.reshape(weighted[:, :, None] * gaps[:, None, :], (n, r * r))
+def group_products(differences: Array, weight: Array | None, labels: Array, k: int) -> Array:
+    """Weighted sums by label of each row of `differences` times its transpose, shape (k, r, r)."""
+    xp, (n, r) = namespace(differences), differences.shape
+    weighted = differences if weight is None else differences * weight[:, None]
+    products = xp.reshape(weighted[:, :, None] * differences[:, None, :], (n, r * r))
     return xp.reshape(segment_sums(products, labels, k), (k, r, r))
 
 

@@ -1,6 +1,6 @@
 """Clusters that merge, in Array API code: as points, or as a table of distances. These are the definitions.
 
-Points and distances stay on their device. Names, partners and gaps cross to the host once a search.
+Points and distances stay on their device. Names, partners and distances cross to the host once a search.
 """
 
 import numpy as np
@@ -34,21 +34,21 @@ class _Clusters:
                 table = table / (xp.take(inverse, band)[:, None] + xp.take(inverse, theirs))
             own, other = xp.take(groups, band)[:, None], xp.take(groups, theirs)
             table = xp.where(other < own if earlier else other != own, table, xp.inf)
-            gaps = xp.min(table, axis=1)
+            distances = xp.min(table, axis=1)
             keys = xp.where(
-                table == gaps[:, None], xp.bitwise_xor(band[:, None], theirs), 2 * len(self.groups)
+                table == distances[:, None], xp.bitwise_xor(band[:, None], theirs), 2 * len(self.groups)
             )
-            found[start] = xp.bitwise_xor(xp.min(keys, axis=1), band), gaps
+            found[start] = xp.bitwise_xor(xp.min(keys, axis=1), band), distances
 
         pairs.in_bands(task, len(names), home, len(self.living), self.executor)
-        partners, gaps = zip(*(found[start] for start in sorted(found)), strict=True)
-        return to_host(xp.concat(partners)), to_host(xp.concat(gaps))
+        partners, distances = zip(*(found[start] for start in sorted(found)), strict=True)
+        return to_host(xp.concat(partners)), to_host(xp.concat(distances))
 
     def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
         self.merge(np.array([kept]), np.array([gone]), np.array([share]))
         self.groups[kept] = group
-        partners, gaps = self.nearest(np.array([kept]))
-        return partners.item(), gaps.item()
+        partners, distances = self.nearest(np.array([kept]))
+        return partners.item(), distances.item()
 
     def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         raise NotImplementedError
@@ -115,7 +115,7 @@ class TableClusters(_Clusters):
         first, second = take_rows(self.square, kept), take_rows(self.square, gone)
         apart = xp.take_along_axis(first, like(gone, first)[:, None], axis=1)
         unions = self._lance_williams(first, second, share, apart).T
-        # Between two unions, blend once more; the pair's two orders round differently, so one is chosen.
+        # Between two unions, update once more; the pair's two orders round differently, so one is chosen.
         among = self._lance_williams(take_rows(unions, kept), take_rows(unions, gone), share, apart)
         sources = np.arange(len(self.groups))
         sources[kept] = len(sources) + np.arange(len(kept))

@@ -28,25 +28,25 @@ def measure(a: Array, b: Array, spec: MetricSpec) -> Array:
         return Distances(a).table(b)[0] if min(count, d) > 16 else differences(b, a)
     factors = [1.0] * d if spec.factor is None else spec.factor.tolist()
 
-    def gaps() -> Iterator[Array]:
+    def by_feature() -> Iterator[Array]:
         return (xp.abs(b[:, f] - a[:, f, None]) * factors[f] for f in range(d))
 
     if spec.term == SQUARES:
-        return sum(gap * gap for gap in gaps())
+        return sum(difference * difference for difference in by_feature())
     if spec.term == HAMMING:
         return sum(xp.astype(b[:, f] != a[:, f, None], a.dtype) * factors[f] for f in range(d))
     if spec.term == JACCARD:
         either = sum(xp.maximum(b[:, f], a[:, f, None]) * factors[f] for f in range(d))
-        return sum(gaps()) / xp.where(either > 0, either, 1.0)
+        return sum(by_feature()) / xp.where(either > 0, either, 1.0)
     if spec.term not in (CHEBYSHEV, POWERS):
-        return sum(gaps())
+        return sum(by_feature())
     largest = xp.zeros_like(a[:, :1])
-    for gap in gaps():
-        largest = xp.maximum(largest, gap)
+    for difference in by_feature():
+        largest = xp.maximum(largest, difference)
     if spec.term == CHEBYSHEV:
         return largest
     unit = xp.where(largest > 0, largest, 1.0)  # in this unit no power overflows, nor do all of them vanish
-    return largest * sum((gap / unit) ** spec.p for gap in gaps()) ** (1 / spec.p)
+    return largest * sum((difference / unit) ** spec.p for difference in by_feature()) ** (1 / spec.p)
 
 
 def in_bands(

@@ -1,4 +1,4 @@
-"""A floor under Euclidean distances, from points rounded to one 16-bit grid.
+"""A lower bound on Euclidean distances, from points rounded to one 16-bit grid.
 
 Points are pulled into a ball about the origin, which brings no two of them farther apart, and rounded,
 which moves each by at most sqrt(d) / 2 steps. Distances on the grid are exact integers, at a quarter of

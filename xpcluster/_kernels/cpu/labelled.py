@@ -28,29 +28,33 @@ def _group_sums(
         if amount > 0:
             j, squared = np.uint32(labels[i]), 0.0
             for f in range(d):
-                gap = np.float64(x[i, f]) - centers[j, f]
-                sums[j, np.uint32(2 + f)] += amount * gap
-                sums[j, np.uint32(2 + d + f)] += amount * gap * gap
-                squared += gap * gap
+                difference = np.float64(x[i, f]) - centers[j, f]
+                sums[j, np.uint32(2 + f)] += amount * difference
+                sums[j, np.uint32(2 + d + f)] += amount * difference * difference
+                squared += difference * difference
             sums[j, 0] += amount
             sums[j, 1] += amount * np.sqrt(squared)
 
 
-def group_products(gaps: np.ndarray, weight: np.ndarray | None, labels: np.ndarray, k: int) -> np.ndarray:
-    sums = np.zeros((k, gaps.shape[1], gaps.shape[1]))
-    _group_products(np.ascontiguousarray(gaps), or_empty(weight), frozen(labels), sums)
+def group_products(
+    differences: np.ndarray, weight: np.ndarray | None, labels: np.ndarray, k: int
+) -> np.ndarray:
+    sums = np.zeros((k, differences.shape[1], differences.shape[1]))
+    _group_products(np.ascontiguousarray(differences), or_empty(weight), frozen(labels), sums)
     return sums
 
 
 @kernel
-def _group_products(gaps: np.ndarray, weight: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
-    n, r = gaps.shape
+def _group_products(
+    differences: np.ndarray, weight: np.ndarray, labels: np.ndarray, sums: np.ndarray
+) -> None:
+    n, r = differences.shape
     for i in range(n):
         j, amount = np.uint32(labels[i]), weight[i] if len(weight) else 1.0
         for f in range(r):
-            factor = amount * gaps[i, f]
+            factor = amount * differences[i, f]
             for g in range(r):
-                sums[j, f, g] += factor * gaps[i, g]
+                sums[j, f, g] += factor * differences[i, g]
 
 
 def group_distances(points: np.ndarray, weight: np.ndarray, bounds: np.ndarray, cityblock: bool) -> Mapper:

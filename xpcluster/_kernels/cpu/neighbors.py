@@ -9,7 +9,18 @@ from ..pair_contract import CHEBYSHEV, SQUARES, SUM, Executor, MetricSpec, Neigh
 from .grid import MOST_FEATURES, Grid, encode, make_grid, survivors, threshold
 from .jit import inline, kernel
 from .lanes import bits, load, lowest_bit, peek
-from .strips import LANES, QUERIES, SPAN, grouped, measure_strip, pack, recipe, scrambled, strip_span, work_of
+from .strips import (
+    LANES,
+    QUERIES,
+    SPAN,
+    grouped,
+    measure_strip,
+    metric_arrays,
+    pack,
+    scrambled,
+    strip_span,
+    work_of,
+)
 
 _TREE_NORMS = {
     SQUARES: 2.0,
@@ -48,7 +59,7 @@ def _in_sweeps(targets: np.ndarray, spec: MetricSpec, executor: Executor, n_quer
         # Where the grid is too coarse to rule out most targets, measuring all of them is quicker.
         if screened(targets[:16], *_heaps(16, 4)) < 16 * n / 8:
             return _in_heaps(screened, order, n * (d / 4 + 2), executor)
-    metric, tiles = recipe(spec, d), pack(targets)
+    metric, tiles = metric_arrays(spec, d), pack(targets)
     return _in_heaps(
         lambda *band: _measure_all(metric, tiles, n, *band), order, n * work_of(spec, d), executor
     )
@@ -216,8 +227,8 @@ def _offer_listed(
         pending &= pending - 1
         distance = 0.0
         for f in range(d):
-            gap = queries[i, f] - targets[np.uint64(j), f]
-            distance += gap * gap
+            difference = queries[i, f] - targets[np.uint64(j), f]
+            distance += difference * difference
         if distance < keys[0]:
             _replace_top(keys, indices[i], k, distance, j)
         count += 1

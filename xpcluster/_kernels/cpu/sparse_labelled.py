@@ -45,11 +45,11 @@ def _group_sums(
             high, low = norms[j, 0], norms[j, 1]  # these end as the centre's squares where the row is zero
             for at in range(x.indptr[i], x.indptr[i + 1]):
                 f = x.indices[at]
-                gap = np.float64(x.data[at]) - centers[j, f]
-                sums[j, 2 + f] += amount * gap
-                sums[j, 2 + d + f] += amount * gap * gap
+                difference = np.float64(x.data[at]) - centers[j, f]
+                sums[j, 2 + f] += amount * difference
+                sums[j, 2 + d + f] += amount * difference * difference
                 stored[j, f] += amount
-                squared += gap * gap
+                squared += difference * difference
                 high, low = add_exactly(high, low, -(centers[j, f] ** 2))
             sums[j, 0] += amount
             sums[j, 1] += amount * np.sqrt(squared + max(high + low, 0.0))

@@ -17,7 +17,7 @@ from .tile import measure
 LANES = BYTES // 8
 QUERIES = 4
 SPAN = 256
-_PLAIN, _EITHER = -1, -2  # terms of the kernels' own: squares with no factors, and the divisor of UNSHARED
+_PLAIN, _EITHER = -1, -2  # terms of the kernels' own: squares with no factors, and the divisor of JACCARD
 _TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -35,8 +35,8 @@ def scrambled(n: int) -> np.ndarray:
     return np.argsort(np.arange(n, dtype=np.uint32) * np.uint32(2654435769))
 
 
-def recipe(spec: MetricSpec, d: int) -> tuple[int, np.ndarray, float]:
-    """A gauge as kernels take it."""
+def metric_arrays(spec: MetricSpec, d: int) -> tuple[int, np.ndarray, float]:
+    """A metric as kernels take it."""
     factor = np.ones(d) if spec.factor is None else spec.factor
     return _PLAIN if spec.plain else spec.term, factor, spec.p
 
@@ -56,15 +56,15 @@ def strip_span(d: int) -> int:
 def _add(term: int, running: Vector, x: Vector, y: float, factor: float) -> Vector:
     if term == _EITHER:
         return multiply_add(maximum(x, y), factor, running)
-    gap = x - y
+    difference = x - y
     if term == SQUARES:
-        return multiply_add(gap * factor, gap * factor, running)
-    gap = maximum(gap, y - x)
+        return multiply_add(difference * factor, difference * factor, running)
+    difference = maximum(difference, y - x)
     if term == SUM:
-        return multiply_add(gap, factor, running)
+        return multiply_add(difference, factor, running)
     if term == CHEBYSHEV:
-        return maximum(gap * factor, running)
-    return running + where(gap <= 0.0, fill(x, 0.0), factor)
+        return maximum(difference * factor, running)
+    return running + where(difference <= 0.0, fill(x, 0.0), factor)
 
 
 @inline
@@ -85,11 +85,11 @@ def _fold(
 
 @inline
 def _norm(largest: Vector, tiles: np.ndarray, at: int, query: np.ndarray, factor: Any, p: float) -> Vector:
-    """The p-norm of the gaps, in units of the largest."""
+    """The p-norm of the differences, in units of the largest."""
     inverse, summed = 1.0 / maximum(largest, _TINY), fill(tiles, 0.0)
     for f in range(len(query)):
-        gap = _add(CHEBYSHEV, fill(tiles, 0.0), load(tiles, at + f * LANES), query[f], factor[f])
-        summed = summed + power(gap * inverse, p)
+        difference = _add(CHEBYSHEV, fill(tiles, 0.0), load(tiles, at + f * LANES), query[f], factor[f])
+        summed = summed + power(difference * inverse, p)
     return largest / power(1.0 / maximum(summed, 1.0), 1 / p)
 
 
@@ -156,7 +156,7 @@ def _fill(
     a: np.ndarray, b: np.ndarray, spec: MetricSpec, out: np.ndarray, executor: Executor, condensed: bool
 ) -> None:
     (n, d), tiles = b.shape, pack(b)
-    metric = recipe(spec, d)
+    metric = metric_arrays(spec, d)
 
     def task(start: int, stop: int) -> None:
         rows = np.arange(start, stop)

@@ -39,14 +39,14 @@ class TableClusters:
 
     def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
         names = np.ascontiguousarray(names)
-        partners, gaps = names.copy(), np.full(len(names), np.inf)
+        partners, distances = names.copy(), np.full(len(names), np.inf)
         state = self.readable, self.origins, self.living, self.groups, self.inverse, earlier
 
         def task(start: int, stop: int) -> None:
-            _nearest(*state, names[start:stop], partners[start:stop], gaps[start:stop])
+            _nearest(*state, names[start:stop], partners[start:stop], distances[start:stop])
 
         self.executor.run(task, len(names), len(self.living) * _WORK)
-        return partners, gaps
+        return partners, distances
 
     def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
         others = np.empty(len(self.living) - 2 * len(kept), np.int64)
@@ -157,7 +157,7 @@ def _merge_one(
     gone: int,
     share: float,
 ) -> tuple[int, float]:
-    """Also closes the gap that `gone` leaves in `living`."""
+    """Also closes the hole that `gone` leaves in `living`."""
     apart, partner, best = table[_entry(origins, kept, gone)], kept, np.inf
     for position in range(len(living)):
         other, soon = peek(living, position), peek(living, min(position + _AHEAD, len(living) - 1))
@@ -166,9 +166,9 @@ def _merge_one(
         living[np.uint64(position - (other > gone))] = other
         if other != kept and other != gone:
             at, second = _entry(origins, other, kept), table[_entry(origins, other, gone)]
-            table[at] = gap = _lance_williams(lance_williams, table[at], second, share, apart)
-            if beats(gap, other, best, partner, kept):
-                partner, best = other, gap
+            table[at] = distance = _lance_williams(lance_williams, table[at], second, share, apart)
+            if beats(distance, other, best, partner, kept):
+                partner, best = other, distance
     return partner, best
 
 
@@ -182,20 +182,20 @@ def _nearest(
     earlier: bool,
     names: np.ndarray,
     partners: np.ndarray,
-    gaps: np.ndarray,
+    distances: np.ndarray,
 ) -> None:
     margin, following = 1 + 2.0**-50, 0  # the first query that is not before the current row
     for position in range(len(living)):
         row = living[position]
         origin, own = origins[row], inverse[row]
         if names[following] == row:
-            limit = gaps[following] * margin
+            limit = distances[following] * margin
             for later in range(position + 1, len(living)):
                 other = peek(living, later)
                 raw, scale = peek(table, origin + other), own + peek(inverse, other)
                 if raw <= limit * scale and _allowed(groups, earlier, row, other):
-                    _consider(raw / scale, other, row, following, partners, gaps)
-                    limit = gaps[following] * margin
+                    _consider(raw / scale, other, row, following, partners, distances)
+                    limit = distances[following] * margin
             following += 1
             if following == len(names):
                 break
@@ -204,14 +204,16 @@ def _nearest(
             name = peek(names, i)
             prefetch(table, soon + name)
             raw, scale = peek(table, origin + name), own + peek(inverse, name)
-            if raw <= peek(gaps, i) * margin * scale and _allowed(groups, earlier, name, row):
-                _consider(raw / scale, row, name, i, partners, gaps)
+            if raw <= peek(distances, i) * margin * scale and _allowed(groups, earlier, name, row):
+                _consider(raw / scale, row, name, i, partners, distances)
 
 
 @inline
-def _consider(gap: float, other: int, name: int, i: int, partners: np.ndarray, gaps: np.ndarray) -> None:
-    if beats(gap, other, gaps[i], partners[i], name):
-        partners[i], gaps[i] = other, gap
+def _consider(
+    distance: float, other: int, name: int, i: int, partners: np.ndarray, distances: np.ndarray
+) -> None:
+    if beats(distance, other, distances[i], partners[i], name):
+        partners[i], distances[i] = other, distance
 
 
 @inline
