@@ -44,6 +44,16 @@ def trees(X, method, condensed=False):
     return {name: partial(each, y, method) for name, each in functions.items()}, lambda Z: Z[:, 2].sum()
 
 
+def spanning_trees(X):
+    """The peer stops at the sorted edges, where linkage also numbers the merges."""
+    runs = {OURS: lambda: xc.hierarchy.linkage(X)[:, 2]}
+    if installed("quitefastmst"):
+        import quitefastmst
+
+        runs["quitefastmst"] = lambda: quitefastmst.mst_euclid(X)[0]
+    return runs, np.sum
+
+
 def outliers(X):
     models = {OURS: xc.LocalOutlierFactor()}
     for algorithm in ["brute"] * (len(X) <= 50_000) + ["kd_tree"] * (X.shape[1] <= 8):
@@ -62,15 +72,21 @@ def outliers(X):
 def jobs():
     """(title, a maker of X, a maker of the contenders and their scorer from X)."""
     for shape, make in tables([(4000, 16), (100, 8), (6000, 3), (1000, 512)]):
-        for metric in METRICS:
+        for metric in [name for name, info in METRICS.items() if not info.from_scipy] + ["canberra"]:
             yield f"pdist {shape}, {metric}", make, partial(distances, metric=metric)
-    for shape, make in tables([(10_000, 16), (200, 8), (10_000, 2), (3000, 256)], [("letter", 10_000)]):
+    for shape, make in tables(
+        [(10_000, 16), (5000, 13), (500, 100), (200, 8), (10_000, 2), (3000, 256)], [("letter", 10_000)]
+    ):
         for method in METHODS:
             yield f"linkage {shape}, {method}", make, partial(trees, method=method)
     for shape, make in tables([(10_000, 16)]):
         for method in METHODS:
             yield f"condensed {shape}, {method}", make, partial(trees, method=method, condensed=True)
-    shapes = [(30_000, 12), (30_000, 64), (200_000, 3), (500, 8), (50_000, 6)]
+    for shape, make in tables(
+        [(1_000_000, 2), (2_000_000, 3), (300_000, 5), (50_000, 8)], [("letter", 20_000)]
+    ):
+        yield f"single linkage {shape}", make, spanning_trees
+    shapes = [(30_000, 12), (30_000, 64), (200_000, 3), (500, 8), (500, 1536), (50_000, 6)]
     for shape, make in tables(shapes, [("letter", 20_000), ("fashion", 10_000)]):
         yield f"LOF {shape}", make, outliers
 

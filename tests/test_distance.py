@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial import distance as scipy_distance
 
 from xpcluster import _progress, distance
-from xpcluster._pairwise import executor
+from xpcluster._rows import memory
 from xpcluster._validation.metrics import METRICS, canonical_name
 from xpcluster._xp import namespace, to_host
 from xpcluster.distance import cdist, pdist
@@ -248,13 +248,13 @@ def test_a_result_beyond_memory_is_refused_with_its_size():
         pdist(X)
     with pytest.raises(MemoryError, match=r"needs 128,000.0 GB"):
         cdist(X, X)
-    assert 2**26 < executor.free_memory() < 2**46
+    assert 2**26 < memory.free_memory() < 2**46
 
 
 def test_a_containers_limit_counts_less_what_it_holds(monkeypatch, tmp_path):
     (tmp_path / "memory.max").write_text("900000000\n")
     (tmp_path / "memory.stat").write_text("anon 800000000\nfile 5\nanon_thp 7\n")
-    monkeypatch.setattr(executor, "_CGROUP", tmp_path)
+    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
     with pytest.raises(MemoryError, match=r"needs 0.4 GB of memory, and 0.1 GB is available"):
         pdist(np.zeros((10_000, 1)))
 

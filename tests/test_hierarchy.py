@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 import xpcluster as xc
 from xpcluster import _progress
 from xpcluster._kernels.array_api import merging
-from xpcluster._kernels.cpu.table_clusters import TableClusters
+from xpcluster._kernels.cpu import cached_rows
+from xpcluster._kernels.cpu import pairs as cpu_pairs
 from xpcluster._pairwise.linkage import METHODS
 from xpcluster._xp import namespace, to_host
 from xpcluster.hierarchy import cophenet, fcluster, inconsistent, linkage
@@ -66,12 +67,51 @@ def test_scipys_tree_from_rows_and_from_distances(backend, method):
 
 
 @every_method
-@pytest.mark.parametrize(("engine", "n", "d"), [("auto", 1500, 16), ("auto", 700, 1), ("array-api", 300, 24)])
+@pytest.mark.parametrize(("engine", "n", "d"), [("auto", 1700, 10), ("auto", 700, 1), ("array-api", 300, 24)])
 def test_larger_trees(method, engine, n, d):
     X = groups(n, d, 6, spread=2)[0]
     expected = scipy_hierarchy.linkage(X, method)
     assert_close(linkage(X, method, engine=engine), expected)
     assert_close(linkage(pdist(X), method, engine=engine), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev", "seuclidean", "cosine"])
+@pytest.mark.parametrize("kind", ["groups", "ties", "equal", "geometric", "wild"])
+def test_single_linkage_in_a_k_d_tree(kind, metric):
+    rng = np.random.default_rng(0)
+    X = {
+        "groups": groups(1217, 3, 9)[0],
+        "ties": rng.integers(1, 30, (1024, 2)) * 1.0,
+        "equal": np.r_[np.ones((1055, 2)), [[2, 3]]],
+        "geometric": 1.02 ** rng.permutation(2 * 1100).reshape(-1, 2),
+        "wild": rng.standard_cauchy((2049, 2)),
+    }[kind]
+    Z, expected = linkage(X, "single", metric), scipy_hierarchy.linkage(xc.distance.pdist(X, metric))
+    assert_close(scipy_hierarchy.cophenet(Z), scipy_hierarchy.cophenet(expected))
+    assert Z[-1, 3] == len(X)
+
+
+def test_single_linkage_of_many_rows_of_one_feature_ignores_threads():
+    X = np.random.default_rng(0).integers(0, 10**5, (100_000, 1))
+    with threadpool_limits(1):
+        alone = linkage(X)
+    assert np.array_equal(linkage(X), alone)
+    assert np.array_equal(alone[:, 2], np.sort(np.diff(np.sort(X[:, 0]))))
+
+
+@every_method
+def test_ties_survive_rounds_and_evictions(monkeypatch, method):
+    monkeypatch.setattr(cpu_pairs, "_IN_CACHE", 30)
+    monkeypatch.setattr(cached_rows, "_LINES", 2)
+    X = np.random.default_rng(0).integers(0, 5, (90, 3)) / 10
+    assert_each_merge_is_closest(X, linkage(X, method), method)
+    assert_each_merge_is_closest(X, linkage(pdist(X), method), method)
+
+
+def test_the_largest_float_is_a_distance_too():
+    largest = np.finfo(float).max
+    for method in ("single", "complete", "average"):
+        assert linkage([1, largest, largest], method).tolist() == [[0, 1, 1, 2], [2, 3, largest, 3]]
 
 
 @pytest.mark.parametrize("method", ["single", "average"])
@@ -158,13 +198,13 @@ def test_a_device_is_waited_for_by_the_round(monkeypatch, method, equal):
 
 
 def test_a_cluster_that_draws_all_others_causes_few_searches(monkeypatch):
-    asked, nearest = [], TableClusters.nearest
+    asked, nearest = [], merging._Clusters.nearest
     monkeypatch.setattr(
-        TableClusters, "nearest", lambda self, names: asked.extend(names) or nearest(self, names)
+        merging._Clusters, "nearest", lambda self, names: asked.extend(names) or nearest(self, names)
     )
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 200)) * rng.uniform(1, 3, (600, 1))
-    assert_close(linkage(X, "average"), scipy_hierarchy.linkage(X, "average"))
+    assert_close(linkage(X, "average", engine="array-api"), scipy_hierarchy.linkage(X, "average"))
     assert len(asked) < 15 * len(X)
 
 
@@ -187,7 +227,7 @@ def test_offsets_and_scales_change_no_merge(method):
 
 @every_method
 def test_the_thread_count_changes_no_bit(method):
-    X = np.round(groups(1500, 6, spread=1)[0])
+    X = np.round(groups(1700, 6, spread=1)[0])
     with threadpool_limits(1):
         alone = linkage(X, method)
     assert np.array_equal(linkage(X, method), alone)

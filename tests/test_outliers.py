@@ -5,14 +5,13 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import spatial
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
+from xpcluster._kernels.cpu import neighbors as searches
 from xpcluster._pairwise import outliers
 from xpcluster._xp import to_host
 
@@ -80,7 +79,7 @@ def hard_for_the_grid(kind, n, d):
 
 
 @pytest.mark.parametrize("kind", ["plain", "offset", "wild rows", "far groups", "two scales"])
-@pytest.mark.parametrize(("n", "d"), [(1203, 5), (1100, 67), (9000, 1)])
+@pytest.mark.parametrize(("n", "d"), [(1203, 5), (1100, 67), (1000, 130), (9000, 1), (2001, 3)])
 def test_every_route_finds_the_exact_neighbours(kind, n, d):
     X = hard_for_the_grid(kind, n, d)
     distances, rows = xc.LocalOutlierFactor(9).fit(X).kneighbors()
@@ -92,12 +91,27 @@ def test_every_route_finds_the_exact_neighbours(kind, n, d):
 @pytest.mark.parametrize("filled", [1, 12])
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
 def test_a_tree_serves_wide_rows_that_fill_few_dimensions(monkeypatch, filled, metric):
-    rng, built = np.random.default_rng(0), []
-    monkeypatch.setattr(spatial, "KDTree", lambda *a, **options: built.append(a) or KDTree(*a, **options))
+    rng, swept, in_sweeps = np.random.default_rng(0), [], searches._in_sweeps
+    monkeypatch.setattr(searches, "_in_sweeps", lambda *a: swept.append(a) or in_sweeps(*a))
     X = rng.normal(size=(6000, filled)) @ rng.normal(size=(filled, 12))
     model = xc.LocalOutlierFactor(4, metric=metric).fit(X)
-    assert bool(built) == (filled == 1)
+    assert bool(swept) == (filled == 12 and metric != "chebyshev")  # boxes bound that one tightly
     assert_close(model.kneighbors(X[:300])[0], np.sort(cdist(X[:300], X, metric))[:, :4])
+
+
+@pytest.mark.parametrize(("d", "k"), [(2, 1), (2, 128), (2, 300), (30, 129)])
+def test_any_count_of_neighbours_of_scattered_new_rows(d, k):
+    rng = np.random.default_rng(0)
+    X, new, w = rng.normal(size=(1100, d)), rng.standard_cauchy((300, d)), rng.uniform(0.1, 9, d)
+    distances, rows = xc.LocalOutlierFactor(metric_params={"w": w}).fit(X).kneighbors(new, k)
+    table = cdist(new, X, w=w)
+    assert_close(distances, np.sort(table)[:, :k])
+    assert_close(distances, np.take_along_axis(table, rows, axis=1))
+
+
+def test_ties_and_duplicates_in_a_tree():
+    X = np.random.default_rng(0).integers(0, 60, (1600, 2)).astype(float)
+    assert_close(-xc.LocalOutlierFactor(5).fit(X).negative_outlier_factor_, by_definition(X, 5))
 
 
 @pytest.mark.parametrize("d", [1, 2, 4, 18])

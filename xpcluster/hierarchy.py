@@ -12,10 +12,11 @@ from array_api_compat import is_array_api_obj
 
 from ._pairwise import points, trees
 from ._pairwise.delegated import DelegatedMetric, is_delegated
-from ._pairwise.executor import open_executor, require_memory
+from ._pairwise.executor import open_executor
 from ._pairwise.linkage import cut
 from ._pairwise.scipy_names import from_scipy
 from ._progress import announce
+from ._rows.memory import require_memory
 from ._validation.inputs import is_frame
 from ._validation.metrics import read_metric
 from ._xp import Array, like, namespace, to_host, widen
@@ -37,8 +38,6 @@ __all__ = [
     "ward",
     "weighted",
 ]
-
-_ORDERING_SECONDS = 0.1  # about what SciPy takes to order 1,000 leaves
 
 
 def __getattr__(name: str) -> Any:
@@ -271,7 +270,7 @@ def _check_ordering(n: int, verbose: bool | None) -> None:
     advice = "Do without optimal_ordering, or order the tree of fewer rows."
     require_memory(40 * n**2, advice)
     if verbose is not False:
-        announce(_ORDERING_SECONDS * (n / 1000) ** 3, "Ordering the leaves", advice)
+        announce(0.6 * (n / 1000) ** 2.3, "Ordering the leaves", advice)  # fitted to SciPy's times
 
 
 def _ordered(matrix: np.ndarray, y: Any, metric: Any, engine: str) -> np.ndarray:

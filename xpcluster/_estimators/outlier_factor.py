@@ -1,7 +1,6 @@
 """The local outlier factor estimator."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,7 +19,8 @@ from .._pairwise.delegated import DelegatedMetric, is_delegated
 from .._pairwise.distances import Metric
 from .._pairwise.duplicates import distinct, distinct_by_distance
 from .._pairwise.executor import PairExecutor
-from .._pairwise.outliers import Density, fit_factors, gather, new_factors
+from .._pairwise.outliers import Density, fit_factors, gather, inverse_of, new_factors
+from .._validation.caller import warn
 from .._validation.features import check_features
 from .._validation.inputs import read_table
 from .._validation.metrics import read_metric
@@ -206,7 +206,9 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
             raise ValueError(f"n_neighbors={k} is more than the {self.n_samples_fit_ - itself} fitted rows.")
         with self._reopen(X, distinct_only=False) as (opened, queries, search, spec):
             xp = namespace(queries)
-            raw, found = search(queries, k + itself)
+            order = search.arrange(queries)
+            nearest = search.nearest(take_rows(queries, order), k + itself)
+            raw, found = (take_rows(each, inverse_of(order)) for each in nearest)
             if itself:  # among many duplicates a row may miss itself, and then the last one goes
                 own = found == like(np.arange(found.shape[0]), found)[:, None]
                 others = xp.argsort(xp.astype(own, xp.int8), axis=1, stable=True)[:, :k]
@@ -248,10 +250,7 @@ class LocalOutlierFactor(OutlierMixin, PairwiseEstimator):
 
     def _usable_neighbors(self, n_distinct: int) -> int:
         if self.n_neighbors > n_distinct:
-            message = (
-                f"n_neighbors={self.n_neighbors} is more than the {n_distinct} distinct rows; using all."
-            )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(f"n_neighbors={self.n_neighbors} is more than the {n_distinct} distinct rows; using all.")
         return max(1, min(int(self.n_neighbors), n_distinct - 1))
 
     @contextmanager

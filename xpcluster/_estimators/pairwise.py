@@ -1,7 +1,6 @@
 """What the estimators that compare rows with each other share: reading input, and leaving rows out."""
 
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from .._pairwise.distances import Metric
 from .._pairwise.executor import PairExecutor, open_executor
 from .._rows.engines import open_rows
 from .._validation import validate
+from .._validation.caller import warn
 from .._validation.features import feature_names
 from .._validation.inputs import read_table
 from .._validation.parameters import check_choice
@@ -85,7 +85,7 @@ class PairwiseEstimator(BaseEstimator):
             return opened, x
         kind = "zero" if metric.name == "cosine" else "constant"
         message = f"{blank.sum()} {kind} rows have no {metric.name} distance; they get the label -1."
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warn(message)
         return opened.without(blank), take_rows(x, np.flatnonzero(~blank))
 
     def _fit_points(

@@ -43,51 +43,81 @@ class MetricSpec(NamedTuple):
 
 
 class Executor(Protocol):
-    """What the rows layer lends to a pass."""
+    """What a job lends to a pass."""
 
-    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
-        """Call ``task(start, stop)`` over ``range(count)``, of which each item takes `work` multiply-adds."""
+    def run(self, task: Callable[[int, int], None], count: int, work: float, grain: int = 4) -> None:
+        """Call ``task(start, stop)`` over ``range(count)``, of which each item takes `work` multiply-adds.
 
-
-class Agglomeration(Protocol):
-    """Clusters that are being merged, each named by its first point."""
-
-    def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """For each of the ascending `names`, the nearest cluster of another group, and its distance.
-
-        With `earlier`, only groups of a lower number count. That is infinite if there is none.
-        Among equal distances the least ``name ^ other`` wins. Both clusters see that key alike, so a crowd of
-        equal points pairs off, where the lowest name would send them all to one.
+        Each start is a multiple of `grain`.
         """
 
-    def regroup(self, groups: np.ndarray) -> None:
-        """Give each point a group, before any merge. Until then a point's group is its name."""
-
-    def merge(self, kept: np.ndarray, gone: np.ndarray, share: np.ndarray) -> None:
-        """Merge disjoint pairs, where `gone` has that `share` of the union."""
-
-    def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
-        """Merge one pair into a new, highest group, and return the union's `nearest`. Not for `inverse`."""
+    def advance(self, steps: int) -> None:
+        """Report that so many more merges have been made."""
 
 
-# From points and a count k: the raw distances to each one's k nearest targets, ascending, and those targets.
-NeighborSearch = Callable[[Array, int], tuple[Array, Array]]
+class Method(NamedTuple):
+    """A linkage: how far apart two clusters are."""
+
+    lance_williams: int | None  # a union's distances from its parts'; None if only points' distances count
+    by_mass: bool = True  # whether the parts count by their masses, or equally
+    ward: bool = False  # whether the distance is 2 m m' / (m + m') times the squared one between the means
+
+    @property
+    def central(self) -> bool:
+        """Whether clusters are points, whose raw distances are squared Euclidean ones."""
+        return self.lance_williams == CENTRAL
+
+    @property
+    def needs_table(self) -> bool:
+        return self.lance_williams in (FARTHER, BETWEEN)
+
+    @property
+    def reducible(self) -> bool:
+        """Whether a union is never nearer to a third cluster than both of its parts were."""
+        return self.ward or not self.central
+
+    def inverses(self, mass: np.ndarray) -> np.ndarray:
+        """A number for each cluster, such that the distance of two is the raw one over their sum."""
+        return 0.5 / mass if self.ward else np.full(len(mass), 0.5)
+
+
+class Merges(NamedTuple):
+    """Pairs of clusters, each named by one of its points, in an order in which they can be merged.
+
+    Each pair is a closest one. Among equal distances the least ``name ^ other`` wins: both clusters see that
+    key alike, so a crowd of equal points pairs off, where the lowest name would send them all to one.
+    """
+
+    first: np.ndarray
+    second: np.ndarray
+    distances: np.ndarray  # raw
+
+
+def _as_given(points: Array) -> np.ndarray:
+    return np.arange(points.shape[0])
+
+
+class NeighborSearch(NamedTuple):
+    # From points and a count k: the raw distances to each one's k nearest targets, ascending, and those.
+    nearest: Callable[[Array, int], tuple[Array, Array]]
+    arrange: Callable[[Array], np.ndarray] = _as_given  # the order of points in which that is quickest
 
 
 class PairEngine(NamedTuple):
     """One implementation of every pass over pairs. `pairs` and `merging` document them.
 
-    Clusters may be given `inverse`, half the reciprocal of each one's mass by name, which its owner keeps
-    up to date before each merge. Their distance is then the raw one over the sum of the two inverses.
+    `merge_points` is for methods that need no table. `merge_table` overwrites its condensed table, unless
+    the method is single linkage. Both are given the points' masses, which they may overwrite too.
     """
 
     name: str
-    triangles: int  # the condensed tables' worth of memory that `table_clusters` adds
+    triangles: int  # the condensed tables' worth of memory that `merge_table` adds
     rectangle: Callable[[Array, Array, MetricSpec, Array, Executor], Array]
     triangle: Callable[[Array, MetricSpec, Array, Executor], Array]
     search: Callable[[Array, MetricSpec, Executor, int], NeighborSearch]
-    point_clusters: Callable[[Array, MetricSpec, np.ndarray | None, Executor], Agglomeration]
-    table_clusters: Callable[[Array, int, int, np.ndarray | None, Executor], Agglomeration]
+    merge_points: Callable[[Array, MetricSpec, Method, np.ndarray, Executor], Merges]
+    merge_table: Callable[[Array, Method, np.ndarray, Executor], Merges]
+    number_merges: Callable[[np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
 
 
 def row_start(row: Array, n: int) -> Array:

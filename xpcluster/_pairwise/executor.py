@@ -1,13 +1,10 @@
 """What work over pairs of points is given: an engine, threads, progress reports and memory."""
 
 import math
-import os
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from array_api_compat import device
@@ -15,6 +12,7 @@ from array_api_compat import device
 from .._kernels.array_api import merging
 from .._kernels.pair_contract import PairEngine
 from .._progress import Progress, announce
+from .._rows.memory import require_memory
 from .._rows.rows import Rows
 from .._rows.threads import run_all, serial_blas, thread_count
 from .._validation.parameters import check_choice
@@ -23,7 +21,6 @@ from .._xp import NOTHING, Array, namespace, on_device_of, widen, widest_float
 # Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
 _LEAST_WORK = 2**21
 _MOST_WORK = 2**28
-_CGROUP = "/sys/fs/cgroup"
 
 
 class PairExecutor:
@@ -64,7 +61,7 @@ class PairExecutor:
     def _n_threads(self) -> int:
         return min(thread_count(), self.most_threads or 2**31) if isinstance(self.home, np.ndarray) else 1
 
-    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
+    def run(self, task: Callable[[int, int], None], count: int, work: float, grain: int = 4) -> None:
         """Call ``task(start, stop)`` over ``range(count)``, in spans that depend on shapes alone."""
         whole = count * work
         if whole < 2 * _LEAST_WORK and self.engine is not merging.ENGINE:
@@ -73,7 +70,7 @@ class PairExecutor:
             return
         on_host = isinstance(self.home, np.ndarray)
         each = min(max(whole / 32, _LEAST_WORK), _MOST_WORK) if on_host else 64 * _MOST_WORK
-        step = 4 * math.ceil(each / work / 4)
+        step = grain * math.ceil(each / work / grain)
 
         def span(start: int) -> None:
             stop = min(start + step, count)
@@ -124,28 +121,3 @@ def open_executor(
         executor = PairExecutor(widen(x[:1, :1]), engine, progress, most_threads)
         executor.announces = verbose is not False
         yield executor
-
-
-def require_memory(size: float, advice: str) -> None:
-    """Refuse a job of `size` bytes that the host cannot hold. Linux would grant it, and kill it later."""
-    if size > 2**26 and size > (free := free_memory()):
-        raise MemoryError(
-            f"This needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is available. {advice}"
-        )
-
-
-def free_memory() -> float:
-    """The bytes that the host can give without swapping, within a container's limit."""
-    limits = [math.inf]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    limits.append(1024 * _number_in("/proc/meminfo", "MemAvailable:", math.inf))
-    for folder, limit, used in [("", "max", "anon "), ("memory/", "limit_in_bytes", "total_rss ")]:
-        stem = f"{_CGROUP}/{folder}memory."
-        limits.append(_number_in(stem + limit, "", math.inf) - _number_in(stem + "stat", used, 0))
-    return min(limits)
-
-
-def _number_in(path: str, label: str, default: float) -> float:
-    found = os.access(path, os.R_OK) and re.search(rf"^{label} *(\d+)", Path(path).read_text(), re.MULTILINE)
-    return int(found[1]) if found else default

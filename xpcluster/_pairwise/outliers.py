@@ -14,7 +14,7 @@ import numpy as np
 from .._kernels.pair_contract import MetricSpec, NeighborSearch
 from .._xp import Array, like, namespace, take_rows, to_host
 
-_BATCH = 2**22  # neighbours that are searched for at a time
+_BATCH = 2**19  # neighbours that are searched for at a time
 _KEPT = 2**23  # neighbours that are kept between passes, beyond those that k calls for
 
 
@@ -33,7 +33,7 @@ class Neighborhoods(NamedTuple):
     k_distance: Array
     distances: Array
     neighbors: Array
-    shares: Array  # each neighbour's share of the rows in the neighbourhood
+    shares: Array | None  # each neighbour's share of the rows in the neighbourhood; None if all are equal
 
 
 def fit_factors(
@@ -48,8 +48,8 @@ def fit_factors(
 
     def first_pass() -> Iterator[Neighborhoods]:
         nonlocal room
-        for each in _neighborhoods(search, spec, points, np.arange(n), counts, k, itself=True):
-            room -= len(each.queries) * each.shares.shape[1]
+        for each in _neighborhoods(search, spec, points, search.arrange(points), counts, k, itself=True):
+            room -= len(each.queries) * each.distances.shape[1]
             if room >= 0:
                 kept.append(each)
             else:  # ties can make every row a neighbour of every other
@@ -71,11 +71,11 @@ def fit_factors(
 
 def new_factors(search: NeighborSearch, spec: MetricSpec, queries: Array, density: Density, k: int) -> Array:
     """The factors of new points among the fitted ones."""
-    xp, everyone = namespace(density.counts), np.arange(queries.shape[0])
+    xp = namespace(density.counts)
     if density.counts.shape[0] == 1:  # with no density to compare with, any distance is infinitely far
-        distances = search(queries, 1)[0][:, 0]
+        distances = search.nearest(queries, 1)[0][:, 0]
         return xp.where(distances > 0, xp.inf, xp.ones_like(distances))
-    found = _neighborhoods(search, spec, queries, everyone, density.counts, k, itself=False)
+    found = _neighborhoods(search, spec, queries, search.arrange(queries), density.counts, k, itself=False)
     return _collect(
         found, lambda each: _mean_reach_distance(each, density.k_distance) * _mean_density(each, density)
     )
@@ -98,24 +98,39 @@ def _neighborhoods(
     # Distances that differ by no more than this are tied, as they would be but for rounding.
     tie = 1 + max(1e-9, 16 * float(xp.finfo(counts.dtype).eps))
     width = min(k + itself + 1, n)
+    once_each = float(to_host(xp.max(counts))) == 1
     while len(queries):
         unsettled = []
-        for batch in np.array_split(queries, -(-len(queries) * width // max(_BATCH, width))):
-            raw, neighbors = search(take_rows(points, batch), width)
-            distances = spec._replace(length=1.0).finish(raw)
+        step = _BATCH // width // 64 * 64 or max(1, _BATCH // width)
+        for batch in np.split(queries, range(step, len(queries), step)):
+            raw, neighbors = search.nearest(take_rows(points, batch), width)
+            distances = xp.sqrt(raw) if spec.root else raw
             k_distance = distances[:, k + itself - 1]
-            weights = xp.where(distances <= k_distance[:, None] * tie, gather(counts, neighbors), 0.0)
-            if itself:
-                weights = xp.where(neighbors == like(batch, neighbors)[:, None], weights - 1, weights)
-            tables = k_distance, distances, neighbors, weights / xp.sum(weights, axis=1, keepdims=True)
             tied = to_host(distances[:, -1] <= k_distance * tie) & (width < n)
             unsettled.append(batch[tied])
-            if not tied.any():
-                yield Neighborhoods(batch, *tables)
-            elif not tied.all():
-                yield Neighborhoods(
-                    batch[~tied], *(take_rows(each, np.flatnonzero(~tied)) for each in tables)
+            if tied.all():
+                continue
+            if tied.any():
+                settled = np.flatnonzero(~tied)
+                batch = batch[settled]
+                distances, neighbors, k_distance = (
+                    take_rows(each, settled) for each in (distances, neighbors, k_distance)
                 )
+            own = like(batch, neighbors)
+            # Without ties or duplicates, the neighbours are the same columns for all.
+            if (
+                once_each
+                and width == k + itself + 1 < n
+                and (not itself or to_host(xp.all(neighbors[:, 0] == own)))
+            ):
+                columns = slice(int(itself), width - 1)
+                yield Neighborhoods(batch, k_distance, distances[:, columns], neighbors[:, columns], None)
+                continue
+            weights = xp.where(distances <= k_distance[:, None] * tie, gather(counts, neighbors), 0.0)
+            if itself:
+                weights = xp.where(neighbors == own[:, None], weights - 1, weights)
+            shares = weights / xp.sum(weights, axis=1, keepdims=True)
+            yield Neighborhoods(batch, k_distance, distances, neighbors, shares)
         queries, width = np.concatenate(unsettled), min(3 * width, n)
 
 
@@ -124,11 +139,12 @@ def _mean_reach_distance(found: Neighborhoods, k_distance: Array) -> Array:
 
 
 def _mean_density(found: Neighborhoods, density: Density) -> Array:
-    return _mean(found, gather(1 / density.mean_reach_distance, found.neighbors))
+    return _mean(found, 1 / gather(density.mean_reach_distance, found.neighbors))
 
 
 def _mean(found: Neighborhoods, values: Array) -> Array:
-    return namespace(values).sum(values * found.shares, axis=1)
+    xp = namespace(values)
+    return xp.mean(values, axis=1) if found.shares is None else xp.sum(values * found.shares, axis=1)
 
 
 def gather(values: Array, indices: Array) -> Array:
@@ -137,9 +153,14 @@ def gather(values: Array, indices: Array) -> Array:
     return xp.reshape(xp.take(values, xp.reshape(indices, (-1,))), indices.shape)
 
 
+def inverse_of(order: np.ndarray) -> np.ndarray:
+    """The permutation that undoes one."""
+    inverse = np.empty_like(order)
+    inverse[order] = np.arange(len(order))
+    return inverse
+
+
 def _collect(found: Iterator[Neighborhoods], result: Callable[[Neighborhoods], Array]) -> Array:
     """One result for each query, in the order of the queries."""
     queries, results = zip(*((each.queries, result(each)) for each in found), strict=True)
-    return take_rows(
-        namespace(results[0]).concat(results), np.argsort(np.concatenate(queries), kind="stable")
-    )
+    return take_rows(namespace(results[0]).concat(results), inverse_of(np.concatenate(queries)))

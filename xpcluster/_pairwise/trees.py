@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._kernels.array_api.pairs import condense, in_bands
-from .._kernels.pair_contract import MetricSpec, row_start
+from .._kernels.pair_contract import Method, MetricSpec, row_start
 from .._validation.parameters import check_choice
 from .._xp import Array, namespace, put_rows, to_host, widen
 from . import points
 from .delegated import DelegatedMetric
 from .distances import Metric, without_offset
 from .executor import PairExecutor
-from .linkage import METHODS, Method, link_points, link_table
+from .linkage import METHODS, link_points, link_table
 
 _FROM_ROWS = "'single', 'ward', 'centroid' and 'median' need no table of distances when they are given rows."
 _ROUNDING = 1e-6  # of the largest distance: how far a given one may be below zero, or from its mirror image

@@ -85,20 +85,6 @@ def _sum_labelled(rows: Rows, codes: Array, sums: Callable[[Tile, Array], Array]
     return rows.reduce(sweep, operator.add)
 
 
-def means_within(rows: Rows, points: Array, radius: float) -> Array:
-    """The mean of the rows within `radius` of each point, which must be a row. Rows may count for several."""
-    xp, distances, origin = rows.xp, rows.engine.distances(points), widen(points[:1, :])
-
-    def sweep(tile: Tile) -> Array:
-        inside = widen(widen(distances.run(tile.x)[0].T) <= radius)
-        inside = inside if tile.weight is None else inside * tile.weight
-        return xp.concat([row_sums(inside)[:, None], inside @ (widen(tile.x) - origin)], axis=1)
-
-    with serial_blas():
-        sums = rows.reduce(over_tiles(sweep, operator.add, 4 * sum(points.shape)), operator.add)
-    return rows.as_centers(origin + sums[:, 1:] / sums[:, :1])
-
-
 class Members(NamedTuple):
     """Present rows, listed group by group."""
 

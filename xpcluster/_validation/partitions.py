@@ -15,10 +15,7 @@ from . import validate
 from .features import feature_names
 from .inputs import read_source, read_table
 from .labels import check_length, encode, read_labels
-from .metrics import METRICS as _METRICS
-from .metrics import ROW_METRICS, canonical_name
-
-METRICS = {name: (_METRICS[name].space, _METRICS[name].distance) for name in ROW_METRICS}
+from .metrics import canonical_name
 
 
 @contextmanager

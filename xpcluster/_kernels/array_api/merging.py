@@ -7,16 +7,20 @@ import numpy as np
 from array_api_compat import device
 
 from ..._xp import Array, like, namespace, put_rows, take_rows, to_host
-from ..pair_contract import BETWEEN, FARTHER, Executor, MetricSpec, PairEngine, row_start
+from ..merge_orders import agglomerate, number_merges
+from ..pair_contract import BETWEEN, FARTHER, Executor, Merges, Method, MetricSpec, PairEngine, row_start
 from . import pairs
 
 
 class _Clusters:
     """The search that both kinds share. A subclass supplies raw distances to the `living`."""
 
-    def __init__(self, home: Array, n: int, inverse: np.ndarray | None, executor: Executor) -> None:
-        self.home, self.inverse, self.executor = home, inverse, executor
-        self.living, self.groups = np.arange(n), np.arange(n)
+    def __init__(self, home: Array, inverse: np.ndarray, executor: Executor) -> None:
+        self.home = home
+        self.inverse = inverse
+        self.executor = executor
+        self.living = np.arange(len(inverse))
+        self.groups = np.arange(len(inverse))
 
     def regroup(self, groups: np.ndarray) -> None:
         self.groups = groups
@@ -25,7 +29,7 @@ class _Clusters:
         xp, home = namespace(self.home), self.home
         ours, theirs = like(names, home), like(self.living, home)
         groups = like(self.groups, home)
-        inverse = None if self.inverse is None else like(self.inverse, home)
+        inverse = None if (self.inverse == 0.5).all() else like(self.inverse, home)  # the sums would be 1
         found = {}
 
         def task(start: int, stop: int) -> None:
@@ -60,8 +64,8 @@ class _Clusters:
 class PointClusters(_Clusters):
     """Each cluster is a point. A union lies `share` of the way from the kept one to the other."""
 
-    def __init__(self, x: Array, spec: MetricSpec, inverse: np.ndarray | None, executor: Executor) -> None:
-        super().__init__(x, x.shape[0], inverse, executor)
+    def __init__(self, x: Array, spec: MetricSpec, inverse: np.ndarray, executor: Executor) -> None:
+        super().__init__(x, inverse, executor)
         self.points, self.spec = x, spec
 
     def _points(self, names: np.ndarray) -> Array:
@@ -84,10 +88,10 @@ class TableClusters(_Clusters):
     """Clusters are known by their distances alone, which `lance_williams` carries over to a union."""
 
     def __init__(
-        self, condensed: Array, n: int, lance_williams: int, inverse: np.ndarray | None, executor: Executor
+        self, condensed: Array, lance_williams: int, inverse: np.ndarray, executor: Executor
     ) -> None:
-        xp = namespace(condensed)
-        super().__init__(xp.zeros_like(condensed[:1]), n, inverse, executor)
+        xp, n = namespace(condensed), len(inverse)
+        super().__init__(xp.zeros_like(condensed[:1]), inverse, executor)
         columns = like(self.living, condensed)
         starts = like(row_start(self.living, n) - self.living - 1, condensed)
 
@@ -131,12 +135,23 @@ class TableClusters(_Clusters):
         return between if self.lance_williams == BETWEEN else between - share * (1 - share) * apart
 
 
+def merge_points(x: Array, spec: MetricSpec, method: Method, mass: np.ndarray, executor: Executor) -> Merges:
+    clusters = PointClusters(x, spec, method.inverses(mass), executor)
+    return agglomerate(clusters, method, mass, executor.advance)
+
+
+def merge_table(condensed: Array, method: Method, mass: np.ndarray, executor: Executor) -> Merges:
+    clusters = TableClusters(condensed, method.lance_williams or FARTHER, method.inverses(mass), executor)
+    return agglomerate(clusters, method, mass, executor.advance)
+
+
 ENGINE = PairEngine(
     name="array-api",
     triangles=2,
     rectangle=pairs.rectangle,
     triangle=pairs.triangle,
     search=pairs.search,
-    point_clusters=PointClusters,
-    table_clusters=TableClusters,
+    merge_points=merge_points,
+    merge_table=merge_table,
+    number_merges=number_merges,
 )

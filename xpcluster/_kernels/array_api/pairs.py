@@ -122,7 +122,7 @@ def search_table(table: Callable[[Array], Array], targets: Array, executor: Exec
         distances, indices = zip(*(found[start] for start in sorted(found)), strict=True)
         return xp.concat(distances), xp.concat(indices)
 
-    return run
+    return NeighborSearch(run)
 
 
 def smallest(table: Array, k: int) -> tuple[Array, Array]:

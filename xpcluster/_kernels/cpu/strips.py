@@ -53,7 +53,7 @@ def strip_span(d: int) -> int:
 
 
 @inline
-def _add(term: int, running: Vector, x: Vector, y: float, factor: float) -> Vector:
+def add_difference(term: int, running: Vector, x: Vector, y: float, factor: float) -> Vector:
     if term == _EITHER:
         return multiply_add(maximum(x, y), factor, running)
     difference = x - y
@@ -76,10 +76,10 @@ def _fold(
     first = second = third = fourth = fill(tiles, 0.0)
     for f in range(d):
         x, scale = load(tiles, at + f * LANES), peek(factor, f)
-        first = _add(term, first, x, peek(queries, i * d + f), scale)
-        second = _add(term, second, x, peek(queries, (i + 1) * d + f), scale)
-        third = _add(term, third, x, peek(queries, (i + 2) * d + f), scale)
-        fourth = _add(term, fourth, x, peek(queries, (i + 3) * d + f), scale)
+        first = add_difference(term, first, x, peek(queries, i * d + f), scale)
+        second = add_difference(term, second, x, peek(queries, (i + 1) * d + f), scale)
+        third = add_difference(term, third, x, peek(queries, (i + 2) * d + f), scale)
+        fourth = add_difference(term, fourth, x, peek(queries, (i + 3) * d + f), scale)
     return first, second, third, fourth
 
 
@@ -88,7 +88,9 @@ def _norm(largest: Vector, tiles: np.ndarray, at: int, query: np.ndarray, factor
     """The p-norm of the differences, in units of the largest."""
     inverse, summed = 1.0 / maximum(largest, _TINY), fill(tiles, 0.0)
     for f in range(len(query)):
-        difference = _add(CHEBYSHEV, fill(tiles, 0.0), load(tiles, at + f * LANES), query[f], factor[f])
+        difference = add_difference(
+            CHEBYSHEV, fill(tiles, 0.0), load(tiles, at + f * LANES), query[f], factor[f]
+        )
         summed = summed + power(difference * inverse, p)
     return largest / power(1.0 / maximum(summed, 1.0), 1 / p)
 
@@ -133,9 +135,9 @@ def measure_strip(
                 store(strip, line * SPAN + j, _norm(largest, tiles, at, queries[i + line], factor, p))
 
 
-def grouped(queries: np.ndarray) -> np.ndarray:
+def grouped(queries: np.ndarray, size: int = QUERIES) -> np.ndarray:
     """A copy of the queries, filled up with zeros to whole groups."""
-    result = np.zeros((len(queries) + -len(queries) % QUERIES, queries.shape[1]))
+    result = np.zeros((len(queries) + -len(queries) % size, queries.shape[1]))
     result[: len(queries)] = queries
     return result
 
@@ -150,6 +152,11 @@ def rectangle(
 def triangle(x: np.ndarray, spec: MetricSpec, out: np.ndarray, executor: Executor) -> np.ndarray:
     _fill(x, x, spec, out, executor, condensed=True)
     return out
+
+
+def raw_triangle(x: np.ndarray, spec: MetricSpec, executor: Executor) -> np.ndarray:
+    """A new condensed table of raw distances, for so few points that memory is no concern."""
+    return triangle(x, spec._replace(root=False, length=1.0), np.empty(row_start(len(x), len(x))), executor)
 
 
 def _fill(

@@ -1,4 +1,4 @@
-"""Clusters as a condensed table of distances, which merges overwrite.
+"""Clusters as a condensed table of distances, which rounds of merges overwrite.
 
 Half of a cluster's distances lie along its row, and the rest down a column, one cache line each. So
 columns are visited for many clusters at once, row by row: the loads share lines and overlap in time.
@@ -6,41 +6,36 @@ columns are visited for many clusters at once, row by row: the loads share lines
 
 import numpy as np
 
-from ..pair_contract import BETWEEN, FARTHER, Executor, row_start
+from ..pair_contract import CENTRAL, FARTHER, Executor, row_start
+from .cached_rows import AHEAD, interpolated
 from .jit import frozen, inline, kernel
 from .lanes import peek, prefetch
 from .point_clusters import beats
 
+_TILE = 32  # rows whose pages stay mapped while the pairs pass by
 _WORK = 24.0  # the cost of visiting one entry, in multiply-adds
-_AHEAD = 32  # entries of columns that are on their way from memory at a time
 
 
 class TableClusters:
     def __init__(
-        self,
-        condensed: np.ndarray,
-        n: int,
-        lance_williams: int,
-        inverse: np.ndarray | None,
-        executor: Executor,
+        self, condensed: np.ndarray, lance_williams: int, inverse: np.ndarray, executor: Executor
     ) -> None:
-        self.table, self.readable, self.lance_williams, self.executor = (
-            condensed,
-            frozen(condensed),
-            lance_williams,
-            executor,
-        )
-        self.inverse = np.full(n, 0.5) if inverse is None else inverse
+        self.table = condensed
+        self.readable = frozen(condensed)
+        self.lance_williams = lance_williams
+        self.executor = executor
+        self.inverse = inverse
+        n = len(inverse)
         self.living, self.groups = np.arange(n), np.arange(n)
         self.origins = row_start(self.living, n) - self.living - 1  # entry (i, j > i) is at origins[i] + j
 
     def regroup(self, groups: np.ndarray) -> None:
         self.groups[:] = groups
 
-    def nearest(self, names: np.ndarray, earlier: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         names = np.ascontiguousarray(names)
         partners, distances = names.copy(), np.full(len(names), np.inf)
-        state = self.readable, self.origins, self.living, self.groups, self.inverse, earlier
+        state = self.readable, self.origins, self.living, self.groups, self.inverse
 
         def task(start: int, stop: int) -> None:
             _nearest(*state, names[start:stop], partners[start:stop], distances[start:stop])
@@ -54,16 +49,17 @@ class TableClusters:
         pairs = self.table, self.origins, self.lance_williams, kept, gone, share
 
         def task(start: int, stop: int) -> None:
-            _blend_others(*pairs, others[start:stop])
+            _update_others(*pairs, others[start:stop])
 
         self.executor.run(task, len(others), 2 * len(kept) * _WORK)
         if len(kept) > 1:
-            self.executor.run(lambda *span: _blend_unions(*pairs, *span), len(kept), 2 * len(kept) * _WORK)
+            self.executor.run(lambda *span: _update_unions(*pairs, *span), len(kept), 2 * len(kept) * _WORK)
 
-    def merge_one(self, kept: int, gone: int, share: float, group: int) -> tuple[int, float]:
-        found = _merge_one(self.table, self.origins, self.living, self.lance_williams, kept, gone, share)
-        self.living, self.groups[kept] = self.living[:-1], group
-        return found
+    def remaining(self) -> np.ndarray:
+        """The condensed table of the living clusters alone."""
+        table = np.empty(row_start(len(self.living), len(self.living)))
+        _compact(self.readable, self.origins, self.living, table)
+        return table
 
 
 @kernel
@@ -89,15 +85,14 @@ def _entry(origins: np.ndarray, i: int, j: int) -> int:
 
 
 @inline
-def _lance_williams(lance_williams: int, first: float, second: float, share: float, apart: float) -> float:
+def _updated(lance_williams: int, first: float, second: float, share: float, apart: float) -> float:
     if lance_williams == FARTHER:
         return max(first, second)
-    between = first + share * (second - first)
-    return between if lance_williams == BETWEEN else between - share * (1 - share) * apart
+    return interpolated(lance_williams, first, second, share, apart)  # type: ignore[no-any-return]
 
 
 @kernel
-def _blend_others(
+def _update_others(
     table: np.ndarray,
     origins: np.ndarray,
     lance_williams: int,
@@ -106,21 +101,21 @@ def _blend_others(
     share: np.ndarray,
     others: np.ndarray,
 ) -> None:
-    apart = np.empty(len(kept))
-    for pair in range(len(kept)):
-        apart[pair] = table[_entry(origins, kept[pair], gone[pair])]
-    ahead = _AHEAD // len(kept) + 1
-    for position, other in enumerate(others):
-        soon = others[min(position + ahead, len(others) - 1)]
+    for start in range(0, len(others), _TILE):
+        tile = others[start : start + _TILE]
         for pair in range(len(kept)):
-            prefetch(table, _entry(origins, soon, kept[pair]))
-            prefetch(table, _entry(origins, soon, gone[pair]))
-            at, second = _entry(origins, other, kept[pair]), table[_entry(origins, other, gone[pair])]
-            table[at] = _lance_williams(lance_williams, table[at], second, share[pair], apart[pair])
+            a, b = kept[pair], gone[pair]
+            following = min(pair + 1, len(kept) - 1)
+            apart = table[_entry(origins, a, b)] if lance_williams == CENTRAL else 0.0
+            for other in tile:
+                prefetch(table, _entry(origins, other, peek(kept, following)))
+                prefetch(table, _entry(origins, other, peek(gone, following)))
+                at, second = _entry(origins, other, a), table[_entry(origins, other, b)]
+                table[at] = _updated(lance_williams, table[at], second, share[pair], apart)
 
 
 @kernel
-def _blend_unions(
+def _update_unions(
     table: np.ndarray,
     origins: np.ndarray,
     lance_williams: int,
@@ -137,39 +132,20 @@ def _blend_unions(
         a, b = kept[one], gone[one]
         for two in range(one + 1, len(kept)):
             at, c, d = _entry(origins, a, kept[two]), kept[two], gone[two]
-            first = _lance_williams(
-                lance_williams, table[at], table[_entry(origins, b, c)], share[one], apart[one]
-            )
+            first = _updated(lance_williams, table[at], table[_entry(origins, b, c)], share[one], apart[one])
             second = table[_entry(origins, a, d)]
-            second = _lance_williams(
-                lance_williams, second, table[_entry(origins, b, d)], share[one], apart[one]
-            )
-            table[at] = _lance_williams(lance_williams, first, second, share[two], apart[two])
+            second = _updated(lance_williams, second, table[_entry(origins, b, d)], share[one], apart[one])
+            table[at] = _updated(lance_williams, first, second, share[two], apart[two])
 
 
 @kernel
-def _merge_one(
-    table: np.ndarray,
-    origins: np.ndarray,
-    living: np.ndarray,
-    lance_williams: int,
-    kept: int,
-    gone: int,
-    share: float,
-) -> tuple[int, float]:
-    """Also closes the hole that `gone` leaves in `living`."""
-    apart, partner, best = table[_entry(origins, kept, gone)], kept, np.inf
+def _compact(table: np.ndarray, origins: np.ndarray, living: np.ndarray, compact: np.ndarray) -> None:
+    at = 0
     for position in range(len(living)):
-        other, soon = peek(living, position), peek(living, min(position + _AHEAD, len(living) - 1))
-        prefetch(table, _entry(origins, soon, kept))
-        prefetch(table, _entry(origins, soon, gone))
-        living[np.uint64(position - (other > gone))] = other
-        if other != kept and other != gone:
-            at, second = _entry(origins, other, kept), table[_entry(origins, other, gone)]
-            table[at] = distance = _lance_williams(lance_williams, table[at], second, share, apart)
-            if beats(distance, other, best, partner, kept):
-                partner, best = other, distance
-    return partner, best
+        origin = origins[living[position]]
+        for later in range(position + 1, len(living)):
+            compact[np.uint64(at)] = peek(table, origin + peek(living, later))
+            at += 1
 
 
 @kernel
@@ -179,7 +155,6 @@ def _nearest(
     living: np.ndarray,
     groups: np.ndarray,
     inverse: np.ndarray,
-    earlier: bool,
     names: np.ndarray,
     partners: np.ndarray,
     distances: np.ndarray,
@@ -193,18 +168,18 @@ def _nearest(
             for later in range(position + 1, len(living)):
                 other = peek(living, later)
                 raw, scale = peek(table, origin + other), own + peek(inverse, other)
-                if raw <= limit * scale and _allowed(groups, earlier, row, other):
+                if raw <= limit * scale and peek(groups, row) != peek(groups, other):
                     _consider(raw / scale, other, row, following, partners, distances)
                     limit = distances[following] * margin
             following += 1
             if following == len(names):
                 break
-        soon = origins[living[min(position + _AHEAD // (len(names) - following) + 1, len(living) - 1)]]
+        soon = origins[living[min(position + AHEAD // (len(names) - following) + 1, len(living) - 1)]]
         for i in range(following, len(names)):
             name = peek(names, i)
             prefetch(table, soon + name)
             raw, scale = peek(table, origin + name), own + peek(inverse, name)
-            if raw <= peek(distances, i) * margin * scale and _allowed(groups, earlier, name, row):
+            if raw <= peek(distances, i) * margin * scale and peek(groups, name) != peek(groups, row):
                 _consider(raw / scale, row, name, i, partners, distances)
 
 
@@ -214,10 +189,3 @@ def _consider(
 ) -> None:
     if beats(distance, other, distances[i], partners[i], name):
         partners[i], distances[i] = other, distance
-
-
-@inline
-def _allowed(groups: np.ndarray, earlier: bool, name: int, other: int) -> bool:
-    return peek(groups, other) < peek(groups, name) or (
-        peek(groups, other) > peek(groups, name) and not earlier
-    )
