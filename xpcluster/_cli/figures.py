@@ -95,7 +95,7 @@ def of_rows(
     )
     soft = hasattr(model, "predict_proba")
     if soft and source.unit == "row":
-        shares = model.predict_proba(X[labels >= 0][thinned(np.count_nonzero(labels >= 0), 2000)])
+        shares = model.predict_proba(X[labels >= 0][thinned(int(np.sum(labels >= 0)), 2000)])
         yield Picture(
             f"Memberships of {len(shares):,} rows", lambda ax: xc.plot.memberships(shares, ax=ax, sort=True)
         )

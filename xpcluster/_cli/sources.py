@@ -92,7 +92,7 @@ class Source:
     writes: ClassVar[tuple[str, ...]]  # the endings of its outputs
     options: ClassVar[tuple[str, ...]] = ()  # those it takes of `_PARTICULAR`
 
-    X: np.ndarray  # the rows to fit, with NaN for missing values
+    X: Any  # the rows to fit, as an array or `Shards`, with NaN for missing values
     names: list[str]  # of the columns of X
     named = False  # whether the names come from the file
     has_features = True  # whether each column means something, as those of an embedding do not

@@ -50,7 +50,7 @@ class Shards(Stored):
             return self.take(rows)
         start, stop, _ = rows.indices(len(self))
         out = np.empty((stop - start, self.shape[1]), self.dtype)
-        for j in np.flatnonzero((self.starts[:-1] < stop) & (self.starts[1:] > start)):
+        for j in np.flatnonzero((self.starts[:-1] < stop) & (self.starts[1:] > start)).tolist():
             first = max(start, self.starts[j])
             last = min(stop, self.starts[j + 1])
             out[first - start : last - start] = self._read(
