@@ -31,7 +31,7 @@ def test_fit_finds_k_and_sums_up(command):
     stats = pd.read_csv("stats.csv")
     np.testing.assert_allclose(stats["std price"], [X[j == GROUPS, 1].std() for j in range(3)])
     text = " ".join(command.text("fit data.csv -k 2-3 --label kind").split())
-    for part in ("60 used, 0 omitted", "name (text)", "* 3", "1 20 33.3%", "cluster a b c", "Try -k 2-12"):
+    for part in ("60 used, 0 omitted", "name (text)", "* 3", "1 20 33.3%", "cluster a b c", "Try -k 1-12"):
         assert part in text
 
 
@@ -98,12 +98,42 @@ def test_columns_are_chosen_by_name_or_position(command, option):
     assert command(f"fit data.csv -k 3 {option}")["features"] == ["change", "width"]
 
 
-def test_the_hint_names_the_column_that_decides(command):
-    pd.read_csv("data.csv").eval("price = price * 100").to_csv("wide.csv", index=False)
-    assert "'price' holds 100%" in command("fit wide.csv -k 3")["notes"][0]
-    assert (
-        command("fit wide.csv -k 3 --scale standard")["notes"] == command("fit data.csv -k 3")["notes"] == []
-    )
+def test_columns_in_different_units_are_standardised(command):
+    table = pd.read_csv("data.csv").assign(price=np.random.default_rng(0).normal(5000, 900, 60))
+    table.to_csv("units.csv", index=False)
+    summary = command("fit units.csv -k 3 --label kind")
+    assert (summary["scale"], summary["accuracy"]) == ("standard", 1)
+    assert "different units" in summary["about"]["Scaling"]
+    assert command("tree units.csv -k 3 --method ward --label kind")["accuracy"] == 1
+    assert command("fit units.csv -k 3 --label kind --scale none")["accuracy"] < 0.6
+    np.save("units.npy", table[ROWS[0][1:4]])
+    for line in ("fit data.csv -k 3", "fit units.npy -k 3", "fit units.csv -k 3 --metric cosine"):
+        assert command(line)["scale"] is None
+    assert "--height is taken in the data's units" in command.text("tree units.csv --height 50")
+
+
+def test_the_verdict_comes_first(command):
+    assert command.text("fit data.csv").startswith("Clear groups: all 3 clusters stand apart.")
+    np.save("one.npy", np.random.default_rng(0).normal(size=(200, 3)))
+    summary = command("fit one.npy --report report.html")
+    assert (summary["n_clusters"], summary["verdict"]["strength"], summary["notes"]) == (1, "none", [])
+    text = Page("report.html").text
+    assert text.index(summary["verdict"]["text"]) < text.index("Profiles") < text.index("How they were found")
+
+
+def test_the_report_says_what_the_groups_are(command):
+    command("fit data.csv -k 3 --report report.html")
+    text = [each.strip() for each in Page("report.html").text if each.strip()]
+    card = text[text.index("Cluster 0") : text.index("Cluster 1")]
+    assert card[2].startswith("Much lower in ")
+    assert card[2].endswith("100% have kind “a”.")
+    nearest = np.argsort(np.linalg.norm(X - MEANS[0], axis=1))[:5]
+    assert card[3:9] == ["Most typical:", *(f"item {i}" for i in nearest)]
+    division = text[text.index("The text columns") : text.index("Pictures")]
+    assert division[2:] == [
+        *("kind", "association 1.00", "cluster", "a", "b", "c"),
+        *("0", "100%", "1", "100%", "2", "100%", "all", "33%", "33%", "33%"),
+    ]
 
 
 def test_outliers_keep_their_rows_and_move_no_centre(command):
@@ -188,7 +218,7 @@ def test_the_report_stands_alone_and_text_stays_text(command, line):
         ("fit data.csv --m 2", "--m does not apply to kmeans"),
         ("fit data.csv --method fcm --m 1", "--m must"),
         ("fit data.csv -k 3 --criterion silhouette", "needs -k auto or a range"),
-        ("fit data.csv -k 3 --device cuda:99", "usable GPU"),
+        ("fit data.csv -k 3 --device cuda:99", "needs CuPy"),
         ("fit data.csv --memberships -o out.csv", "needs a fit with --method fcm"),
         ("fit data.csv --label colour", "--label asks for 'colour'"),
         ("fit data.csv --columns name", "Row 2, column 'name' has 'item 0'"),
@@ -221,6 +251,6 @@ def test_the_extras_are_those_of_the_package():
 
 
 def test_wine_reaches_the_published_objective(command, data):
-    summary = command(f"fit '{data}/winequality-white.csv' -k 5 --method fcm --label quality")
+    summary = command(f"fit '{data}/winequality-white.csv' -k 5 --method fcm --label quality --scale none")
     assert summary["objective"] == pytest.approx(967084.9866, abs=1e-3)
     assert summary["purity"] == pytest.approx(0.457, abs=1e-3)

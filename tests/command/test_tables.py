@@ -25,7 +25,7 @@ NAMES, BODY, CLEAN = ROWS[0][1:4], ROWS[1:], as_text()
 
 def read(text, name="table.csv", **options):
     Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return TableSource(Path(name), Reading(**options))
+    return TableSource([Path(name)], Reading(**options))
 
 
 def spelled(spell, separator=";"):
@@ -98,7 +98,7 @@ def test_a_form_of_the_clean_file(form):
 def test_the_output_has_every_cell_in_its_place(command, form):
     before = read(FORMS[form])
     command("fit table.csv -k 3 -o out.csv")
-    after = TableSource(Path("out.csv"), Reading(columns=["cluster"]))
+    after = TableSource([Path("out.csv")], Reading(columns=["cluster"]))
     assert after.table.body[:, :-1].rows() == before.table.body.rows() or form == "blank rows"
     np.testing.assert_array_equal(after.row_numbers(), before.row_numbers())
     np.testing.assert_array_equal(after.X[:, 0], GROUPS)
@@ -213,7 +213,7 @@ def test_workbooks_with_a_cover_a_title_and_numbers_stored_as_text():
             sheets[0].write(i, j, cell)
     for book, name in ((old, "book.xls"), (new, "book.xlsx")):
         book.save(name)
-        table = TableSource(Path(name), Reading())
+        table = TableSource([Path(name)], Reading())
         assert (table.names, table.row_numbers()[0]) == (NAMES, 4)
         np.testing.assert_array_equal(table.X, X)
 

@@ -58,7 +58,7 @@ def fit(
     columns: o.Columns = None,
     exclude: o.Exclude = None,
     label: o.Label = None,
-    scale: o.Scale = None,
+    scale: o.Scale = "auto",
     metric: o.Metric = None,
     drop_outliers: Annotated[
         bool, Option("--drop-outliers", help="Leave out rows with a local outlier factor above 1.5.")
@@ -179,7 +179,7 @@ def compare(
     columns: o.Columns = None,
     exclude: o.Exclude = None,
     label: o.Label = None,
-    scale: o.Scale = None,
+    scale: o.Scale = "auto",
     metric: o.Metric = None,
     m: o.M = None,
     mask: o.Mask = None,
@@ -224,7 +224,7 @@ def tree(
     columns: o.Columns = None,
     exclude: o.Exclude = None,
     label: o.Label = None,
-    scale: o.Scale = None,
+    scale: o.Scale = "auto",
     metric: Annotated[
         str, Option(metavar="NAME", help="Any named metric of xpcluster.distance.pdist.")
     ] = "euclidean",

@@ -11,7 +11,7 @@ import numpy as np
 
 import xpcluster as xc
 
-from . import methods, summaries
+from . import methods, steps, summaries
 from .jobs import Job
 from .sources import Clustering, Reading, Source, thinned
 from .starts import init_file, read_centers
@@ -33,7 +33,13 @@ def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
 
 
 def fit(
-    job: Job, method: str, k: str, drop_outliers: bool, criterion: str | None = None, **parameters: Any
+    job: Job,
+    method: str,
+    k: str,
+    scale: str,
+    drop_outliers: bool,
+    criterion: str | None = None,
+    **parameters: Any,
 ) -> Summary:
     if start := init_file(parameters.get("init")):
         del parameters["init"]
@@ -44,21 +50,21 @@ def fit(
     outliers = None
     if start:
         centers = read_centers(start, source, recipe.k)
-        recipe = recipe._replace(k=len(centers), parameters=recipe.parameters | {"init": centers})
-    recipe = recipe.suited_to(source)
+        recipe = recipe._replace(k=len(centers)).suited_to(source, init=centers)
+    recipe = recipe.suited_to(source, scale=steps.choose_scale(source, scale, parameters))
     if drop_outliers:
         job.say("Looking for outliers")
-        outliers = methods.find_outliers(source.X, recipe.estimator())
+        outliers = steps.find_outliers(source.X, recipe.estimator())
     rows, width = source.X.shape
     job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
-    model, selection = recipe.fit(source.X, None if outliers is None else ~outliers)
+    weight = None if outliers is None else ~outliers
+    model, selection = recipe.fit(source.X, weight)
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
-    job.notes += [
-        *methods.scale_hint(source, model.scale, model.metric),
-        *methods.doubts(model, None if source.first else selection),
-    ]
+    if source.unit == "row":
+        job.notes += steps.doubts(model, selection)
+    facts = summaries.of_fit(model, source, selection) | steps.verdict(source, model, selection, weight)
     clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection)
-    summary = job.deliver(source, clustering, **summaries.of_fit(model, source, selection))
+    summary = job.deliver(source, clustering, **facts)
     if job.save:
         source.annotate(model)
         with job.outputs.draft(job.save) as draft:
@@ -87,11 +93,14 @@ def predict(job: Job, device: str) -> Summary:
     return job.deliver(source, Clustering(k, fitted, fitted.predict(source.X) if len(source.X) else None))
 
 
-def compare(job: Job, k: str, seeds: int, method: list[str] | None = None, **parameters: Any) -> Summary:
+def compare(
+    job: Job, k: str, seeds: int, scale: str, method: list[str] | None = None, **parameters: Any
+) -> Summary:
     names, ks = [name.strip() for each in method or () for name in each.split(",")], methods.parse_k(k)
     if unknown := set(names) - set(methods.ESTIMATORS):
         raise ValueError(f"--method takes {', '.join(methods.ESTIMATORS)}; got {min(unknown)!r}.")
     source, first = job.read(), job.reading.seed
+    parameters["scale"] = steps.choose_scale(source, scale, parameters)
     results: list[dict[str, Any]] = []
     for name in names or methods.ESTIMATORS:
         job.say(f"Fitting {name} with {counted(seeds, 'seed')}")
@@ -111,7 +120,6 @@ def compare(job: Job, k: str, seeds: int, method: list[str] | None = None, **par
             continue
         medians = {key: median(each[key] for each in runs) for key in runs[0]}
         results.append({"method": name, **medians, "runs": list(runs)})
-    job.notes += methods.scale_hint(source, parameters.get("scale"), parameters.get("metric"))
     summary = summaries.of_source(source, len(source.X) - omitted[0], omitted[0], job.notes)
     return summary | {"comparison": results}
 
@@ -126,12 +134,12 @@ def _trial(source: Source, recipe: methods.Recipe) -> tuple[dict[str, float], in
         "seconds": seconds,
         "iterations": model.n_iter_,
         "objective": summaries.objective(model),
-        **methods.validity(model, source.X),
+        **steps.validity(model, source.X),
         **summaries.agreement(source, model.labels_),
     }, int(np.count_nonzero(model.labels_ < 0))
 
 
-def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = None, **cuts: float) -> Summary:
+def tree(job: Job, method: str, metric: str, leaves: int, scale: str, **cuts: float) -> Summary:
     if job.kind.unit == "pixel":
         raise ValueError("tree takes a table or an array. To classify a raster, use fit.")
     if len(cuts) > 1 or (not cuts and job.destinations() != [job.plot]):
@@ -141,10 +149,10 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
     source = job.read()
     if (count := np.isfinite(source.X[:]).all(axis=1).sum()) < 2:
         raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {count}.")
-    rows, kept, scaler = methods.complete_rows(source.X, scale)
+    scaling = steps.choose_scale(source, scale, {"metric": metric, **cuts})
+    rows, kept, scaler = steps.complete_rows(source.X, scaling)
     job.say(f"Linking {counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}")
     Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)
-    job.notes += methods.scale_hint(source, scale, metric)
     labels = np.where(kept, 0, -1).astype(np.int32)
     for name, value in cuts.items():
         criterion = {"cutoff": "inconsistent", "height": "distance", "k": "maxclust"}[name]
@@ -163,7 +171,7 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str | None = No
 
         with job.outputs.draft(job.plot) as draft:
             save_tree(draft, **drawing)
-    facts = {"method": f"{method} linkage", "metric": metric, "scale": scale}
+    facts = {"method": f"{method} linkage", "metric": metric, "scale": scaling}
     if not cuts:
         return summaries.of_source(source, len(rows), len(kept) - len(rows), job.notes) | facts
     return job.deliver(source, Clustering(k, None, labels, tree=drawing, scaler=scaler), **facts)

@@ -86,7 +86,8 @@ Metric = Annotated[
     Literal["euclidean", "cosine", "correlation", "cityblock"] | None, Option(help="[default: euclidean]")
 ]
 Scale = Annotated[
-    Literal["standard", "minmax", "whiten"] | None, Option(help="Scale the features first. [default: none]")
+    Literal["auto", "none", "standard", "log", "minmax", "whiten", "rows"],
+    Option(help="Scale the features first. auto does so for a table whose columns are in different units."),
 ]
 M = Annotated[Any, number_or_auto("--m", "Fuzzy methods: the fuzzifier, above 1. [default: auto]")]
 MaxSamples = Annotated[

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,10 +144,12 @@ def _cut(**parts: tuple[int, int]) -> str:
 
 
 def as_text(summary: Summary) -> str:
-    lines = [f"{head:10} {text}" for head, text in facts(summary).items()]
+    room = shutil.get_terminal_size((120, 0)).columns
+    lines = [*textwrap.wrap(summary["verdict"]["text"], room), ""] if "verdict" in summary else []
+    lines += [f"{head:10} {text}" for head, text in facts(summary).items()]
     for table in tables(summary).values():
         header, *rows = (list(map(printable, cells)) for cells in (table.header, *table.rows))
-        lines += ["", table.title, *aligned(header, rows, shutil.get_terminal_size((120, 0)).columns)]
+        lines += ["", table.title, *aligned(header, rows, room)]
         lines += filter(None, [table.more])
     tail = [f"Note: {note}" for note in summary["notes"]] + [f"Wrote {path}" for path in summary["written"]]
     return "\n".join(map(printable, [*lines, *[""] * bool(tail), *tail]))

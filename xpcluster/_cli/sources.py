@@ -90,6 +90,7 @@ class Source:
     feature: ClassVar[str] = "column"
     first: ClassVar[int] = 0  # the number of the first cluster
     writes: ClassVar[tuple[str, ...]]  # the endings of its outputs
+    is_table: ClassVar[bool] = False  # whether its features may be in different units
     options: ClassVar[tuple[str, ...]] = ()  # those it takes of `_PARTICULAR`
 
     X: Any  # the rows to fit, as an array or `Shards`, with NaN for missing values

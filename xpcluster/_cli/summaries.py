@@ -18,7 +18,7 @@ _MOST_CELLS = 10**6  # of a table of clusters by classes
 
 
 def objective(model: Any) -> float:
-    return float(model.objective_ if hasattr(model, "objective_") else model.inertia_)
+    return float(getattr(model, model._objective_name))
 
 
 def of_source(source: Source, used: int, omitted: int, notes: list[str]) -> Summary:

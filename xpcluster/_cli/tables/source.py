@@ -22,6 +22,7 @@ _NAMING = re.compile("text|categ|enum|label|index|identifiers")  # among the rea
 
 
 class TableSource(Source):
+    is_table = True
     writes = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy")
     options = ("label", "header", "sep", "decimal", "encoding", "sheet", "totals")
 

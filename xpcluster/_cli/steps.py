@@ -1,0 +1,97 @@
+"""The steps around a fit: scaling and outliers before it, and scores, doubts and a verdict after it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+import xpcluster as xc
+
+from .._scores.scaling import auto_scale
+from .._validation.metrics import canonical_name
+from .sources import Source, thinned
+from .wording import option
+
+_IN_UNITS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski")  # metrics
+_THRESHOLDS = ("max_std", "min_distance", "height")  # options that are lengths
+_MOST_GROUPS = 64  # clusters; more are a codebook, and nobody asks whether they are groups
+
+
+def choose_scale(source: Source, scale: str, options: dict[str, Any]) -> str | None:
+    """The estimators' `scale` for --scale. The summary says what "auto" did to a table."""
+    if scale != "auto":
+        return None if scale == "none" else scale
+    metric = options.get("metric", "euclidean")
+    if not source.is_table or canonical_name(metric) not in _IN_UNITS:
+        return None
+    if lengths := [name for name in _THRESHOLDS if options.get(name, "auto") != "auto"]:
+        chosen, reason = None, f"{option(lengths[0])} is taken in the data's units"
+    else:
+        n, d = source.X.shape
+        chosen, reason = auto_scale(source.X[thinned(n, max(100, 2**18 // d))])
+    other = "--scale none keeps the units" if chosen else "--scale standard gives each column an equal say"
+    done = {None: "none", "standard": "standardised", "log": "logarithms, standardised"}[chosen]
+    source.about["Scaling"] = f"{done}, because {reason} ({other})"
+    return chosen
+
+
+def complete_rows(X: Any, scale: str | None, metric: str = "euclidean") -> tuple[Any, np.ndarray, Any]:
+    """The rows that a fit would use, as it would scale them; which they are; and a model that does so."""
+    model = xc.KMeans(1, init="maximin", scale=scale, metric=metric, nan_policy="omit")
+    kept = model.set_params(random_state=0).fit(X).labels_ >= 0
+    rows = X[np.flatnonzero(kept)]
+    return (as_fitted(model, rows) if scale or model._space.spherical else rows), kept, model
+
+
+def as_fitted(model: Any, X: np.ndarray) -> np.ndarray:
+    """Rows after the model's scaling, in which its distances are taken."""
+    return model._space.transform(np.asarray(X))
+
+
+def _distance(model: Any) -> str:
+    return "cityblock" if model.metric == "cityblock" else "euclidean"
+
+
+def find_outliers(X: np.ndarray, model: Any) -> np.ndarray:
+    """Which rows the local outlier factor sets apart, at the scale that `model` would use."""
+    rows, kept, _ = complete_rows(X, model.scale, model.metric)
+    neighbors = int(np.clip(len(rows) - 1, 1, 20))
+    detector = xc.LocalOutlierFactor(
+        neighbors, metric=_distance(model), device=model.device, verbose=model.verbose
+    )
+    outliers = np.zeros(len(X), bool)
+    outliers[kept] = detector.fit_predict(rows) < 0
+    return outliers
+
+
+def validity(model: Any, X: np.ndarray) -> dict[str, float]:
+    """Scores of a fitted model's labels; on a sample, if X is large."""
+    picks = thinned(len(X), max(10_000, 2**24 // X.shape[1]))
+    picks = picks[model.labels_[picks] >= 0]
+    pair = as_fitted(model, X[picks]), model.labels_[picks]
+    if not 1 < len(np.unique(pair[1])) < len(picks):
+        return dict.fromkeys(("silhouette", "calinski_harabasz", "davies_bouldin"), np.nan)
+    sampling = {"sample_size": 10_000, "random_state": 0}
+    return {
+        "silhouette": xc.metrics.silhouette_score(*pair, metric=_distance(model), **sampling),
+        "calinski_harabasz": xc.metrics.calinski_harabasz_score(*pair),
+        "davies_bouldin": xc.metrics.davies_bouldin_score(*pair),
+    }
+
+
+def doubts(model: Any, selection: Any) -> Iterator[str]:
+    """The limits that may have shaped a fit."""
+    k = len(model.cluster_centers_)
+    if selection is not None and k > max(1, 0.8 * (top := selection.k_values[-1])):
+        yield f"The best k, {k}, is near the end of the range. Try -k 1-{4 * top}, or name the k you want."
+    if getattr(model, "max_clusters", 0) is None and k == 2 * model.n_clusters:
+        yield f"ISODATA reached its limit of twice {model.n_clusters} clusters. --max-clusters sets another."
+
+
+def verdict(source: Source, model: Any, selection: Any, weight: Any) -> dict[str, Any]:
+    """The summary's entry on how far to trust the clusters. A scene's classes need not be groups."""
+    if source.unit == "pixel" or len(model.cluster_centers_) > _MOST_GROUPS:
+        return {}
+    found = xc.verdict(selection or model, source.X, weight)
+    return {"verdict": {"text": str(found), **asdict(found)}}
