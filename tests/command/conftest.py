@@ -46,8 +46,10 @@ class Command:
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path, monkeypatch, capsys, request):
     """The folder starts with data.csv, which has three clear groups."""
+    if not request.module.__name__.endswith("test_commands"):  # a verdict takes longer than such small fits
+        monkeypatch.setattr("xpcluster._cli.steps.verdict_on", lambda *_: {})
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.csv").write_text(as_text())
     return Command(capsys)

@@ -99,13 +99,14 @@ def test_columns_are_chosen_by_name_or_position(command, option):
 
 
 def test_columns_in_different_units_are_standardised(command):
-    table = pd.read_csv("data.csv").assign(price=np.random.default_rng(0).normal(5000, 900, 60))
+    table = pd.read_csv("data.csv").eval("price = price * 100")
     table.to_csv("units.csv", index=False)
-    summary = command("fit units.csv -k 3 --label kind")
-    assert (summary["scale"], summary["accuracy"]) == ("standard", 1)
+    squares = np.square(X - np.array(MEANS)[GROUPS]).sum(axis=0)
+    summary = command("fit units.csv -k 3")
+    assert summary["objective"] == pytest.approx(np.sum(squares / X.var(axis=0)))
     assert "different units" in summary["about"]["Scaling"]
-    assert command("tree units.csv -k 3 --method ward --label kind")["accuracy"] == 1
-    assert command("fit units.csv -k 3 --label kind --scale none")["accuracy"] < 0.6
+    assert command("tree units.csv -k 3")["scale"] == "standard"
+    assert command("fit units.csv -k 3 --scale none")["objective"] == pytest.approx(squares @ [1, 1e4, 1])
     np.save("units.npy", table[ROWS[0][1:4]])
     for line in ("fit data.csv -k 3", "fit units.npy -k 3", "fit units.csv -k 3 --metric cosine"):
         assert command(line)["scale"] is None

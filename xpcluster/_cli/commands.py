@@ -62,7 +62,7 @@ def fit(
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
     if source.unit == "row":
         job.notes += steps.doubts(model, selection)
-    facts = summaries.of_fit(model, source, selection) | steps.verdict(source, model, selection, weight)
+    facts = summaries.of_fit(model, source, selection) | steps.verdict_on(source, model, selection, weight)
     clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection)
     summary = job.deliver(source, clustering, **facts)
     if job.save:

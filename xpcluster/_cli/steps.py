@@ -8,6 +8,7 @@ import numpy as np
 
 import xpcluster as xc
 
+from .._estimators.verdict import verdict
 from .._scores.scaling import auto_scale
 from .._validation.metrics import canonical_name
 from .sources import Source, thinned
@@ -89,9 +90,9 @@ def doubts(model: Any, selection: Any) -> Iterator[str]:
         yield f"ISODATA reached its limit of twice {model.n_clusters} clusters. --max-clusters sets another."
 
 
-def verdict(source: Source, model: Any, selection: Any, weight: Any) -> dict[str, Any]:
+def verdict_on(source: Source, model: Any, selection: Any, weight: Any) -> dict[str, Any]:
     """The summary's entry on how far to trust the clusters. A scene's classes need not be groups."""
     if source.unit == "pixel" or len(model.cluster_centers_) > _MOST_GROUPS:
         return {}
-    found = xc.verdict(selection or model, source.X, weight)
+    found = verdict(selection or model, source.X, weight)
     return {"verdict": {"text": str(found), **asdict(found)}}
