@@ -1,16 +1,18 @@
-"""Fuzzy c-means (Dunn 1973; Bezdek 1981)."""
+"""Fuzzy c-means (Dunn 1973; Bezdek 1981), with or without a noise cluster (Davé 1991)."""
 
+import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from .._kernels.contract import Mapper
+from .._kernels.membership_rule import MembershipRule
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._statistics.summaries import share
-from .._xp import Array
+from .._xp import Array, namespace
 from .model import SoftModel, Update
 from .records import Stopping
 from .soft_loop import iterate_soft
@@ -18,19 +20,37 @@ from .soft_loop import iterate_soft
 _PROBE = Stopping(max_iter=200, tol=1e-7, on_collapse=True)
 
 
+@dataclass(frozen=True, eq=False)
 class FuzzyMeans(SoftModel):
     """Minimises J = sum u_ij^m d_ij^2 by alternating two exact steps:
 
     memberships ``u_ij = 1 / sum_l (d_ij / d_il)^(2 / (m - 1))``, and centres
-    ``v_j = sum_i u_ij^m x_i / sum_i u_ij^m``.
+    ``v_j = sum_i u_ij^m x_i / sum_i u_ij^m``. The sums over clusters take in the noise cluster.
     """
 
+    noise: float = math.inf  # the squared distance from every row to the noise cluster
+
     def step(self, rows: Rows) -> Update:
-        clusters = share(rows, self.centers, self.m)
-        return Update(self, clusters, replace(self, centers=clusters.means))
+        clusters = share(rows, self.centers, self.m, noise=self.noise)
+        return Update(self, clusters, FuzzyMeans(clusters.means, self.m, self.noise))
 
     def memberships(self, rows: Rows) -> Mapper:
-        return rows.engine.memberships(self.centers, self.m)
+        return rows.engine.memberships(self.centers, MembershipRule(self.m, self.noise))
+
+    def labels(self, rows: Rows) -> Array:
+        """A row that is nearer to the noise cluster than to any centre gets -1."""
+        if self.noise == math.inf:
+            return super().labels(rows)
+        search, limit = (
+            rows.engine.nearest(self.centers),
+            min(self.noise, float(np.finfo(rows.space.dtype).max)),
+        )
+
+        def label(x: Array) -> tuple[Array, ...]:
+            nearest, squared = search.run(x)
+            return (namespace(nearest).where(squared > limit, -1, nearest),)
+
+        return rows.mark_omitted(rows.map(Mapper(label, search.width), rows.empty("int32"))[0], -1)
 
 
 def distinctness_probe(rows: Rows, centers: Array, rng: np.random.Generator) -> Callable[[float], bool]:

@@ -1,12 +1,15 @@
 """What an iteration learns from the rows: one pass, and one small transfer to the host."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.array_api.incomplete import offsets_and_mass
 from .._kernels.contract import Mapper, Step, Sums, Tile, over_tiles
+from .._kernels.membership_rule import MembershipRule
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._xp import Array, like, segment_sums, to_host, widen
@@ -41,13 +44,23 @@ def assign(rows: Rows, centers: Array, by_feature: bool = False) -> Clusters:
     return _gather(rows, centers, run, by_feature, by_feature)
 
 
-def share(rows: Rows, centers: Array, m: float, by_feature: bool = False) -> Clusters:
-    """Share each row among the centres by its memberships to the power `m`."""
+def share(
+    rows: Rows, centers: Array, m: float, by_feature: bool = False, noise: float = math.inf
+) -> Clusters:
+    """Share each row among the centres by its memberships to the power `m`.
+
+    A noise cluster, at the squared distance `noise` from every row, counts in the objective alone.
+    """
+    rule = MembershipRule(m, noise)
 
     def run(step: Step) -> tuple[Sums, tuple[Array, ...]]:
-        return rows.reduce(rows.engine.fuzzy_step(centers, m, step), Sums.plus), ()
+        return rows.reduce(rows.engine.fuzzy_step(centers, rule, step), Sums.plus), ()
 
-    return _gather(rows, centers, run, by_feature, True)
+    clusters = _gather(rows, centers, run, by_feature, True)
+    if not rule.has_noise:
+        return clusters
+    # A fuzzy step's first tally is the noise cluster's mass.
+    return clusters._replace(moved=0.0, objective=clusters.objective + noise * clusters.moved)
 
 
 def _gather(
@@ -107,17 +120,28 @@ class Moments(NamedTuple):
 def moments(rows: Rows) -> Moments:
     """The weighted mean and variance of each feature."""
     if rows.known.moments is None:
-        xp, origin = rows.xp, rows.take(rows.present(np.zeros(1, int)))
-        # With one centre every membership is 1, so the fuzzy step sums all rows and keeps no state.
         # The first round finds the mean, about which the second can sum squares without cancellation.
-        for by_feature in (False, True):
-            sums = rows.reduce(rows.engine.fuzzy_step(origin, 2.0, Step(by_feature)), Sums.plus)
-            if not by_feature:
-                origin = xp.astype(widen(origin) + sums.offsets / sums.mass, origin.dtype)
-        offset = sums.offsets[0, :] / sums.mass
-        variances = sums.squares[0, :] / sums.mass - offset * offset
+        xp, origin = rows.xp, rows.take(rows.present(np.zeros(1, int)))
+        origin = xp.astype(widen(origin) + _about(rows, origin, Step())[0], origin.dtype)
+        offset, mean_square = _about(rows, origin, Step(by_feature=True))
+        variances = mean_square - offset * offset
         rows.known.moments = widen(origin[0, :]) + offset, xp.where(variances > 0, variances, 0.0)
     return Moments(*rows.known.moments)
+
+
+def observed_means(rows: Rows) -> np.ndarray:
+    """Roughly, each feature's mean over the rows that have it, on the host; NaN if none has."""
+    origin = rows.xp.zeros_like(rows.take(rows.present(np.zeros(1, int))))
+    with np.errstate(all="ignore"):
+        return to_host(_about(rows, origin, Step())[0]).astype(np.float64)
+
+
+def _about(rows: Rows, origin: Array, step: Step) -> tuple[Array, Array]:
+    """Each feature's mean difference from a point; and its mean square, if the step is by feature."""
+    # With one centre every membership is 1, so the fuzzy step sums all rows and keeps no state.
+    sums = rows.reduce(rows.engine.fuzzy_step(origin, MembershipRule(2.0), step), Sums.plus)
+    offsets, mass = offsets_and_mass(sums)
+    return (offsets / mass)[0, :], (sums.squares / mass)[0, :]
 
 
 def covariance(rows: Rows) -> Array:

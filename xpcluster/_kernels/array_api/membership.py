@@ -1,6 +1,7 @@
-"""The rule that turns distances into fuzzy memberships (Bezdek 1981)."""
+"""From a table of squared distances, shape (k, rows), to fuzzy memberships."""
 
-from ..._xp import Array, namespace
+from ..._xp import Array, namespace, widen
+from ..membership_rule import MembershipRule
 
 
 def memberships_of(table: Array, m: float) -> Array:
@@ -12,3 +13,21 @@ def memberships_of(table: Array, m: float) -> Array:
     if m != 2:
         closeness = closeness ** (1 / (m - 1))
     return closeness / xp.sum(closeness, axis=0)
+
+
+def memberships_under(rule: MembershipRule, table: Array) -> tuple[Array, Array]:
+    """The memberships of the centres, and each row's membership of the noise cluster."""
+    xp = namespace(table)
+    if not rule.has_noise:
+        return memberships_of(table, rule.m), xp.zeros_like(table[0, :])
+    noise = xp.full_like(table[:1, :], min(rule.noise, float(xp.finfo(table.dtype).max)))
+    memberships = memberships_of(xp.concat([noise, table]), rule.m)
+    return memberships[1:, :], memberships[0, :]
+
+
+def shares_under(rule: MembershipRule, table: Array, weight: Array | None) -> tuple[Array, Array]:
+    """Weight times membership to the power m, in the widest float; and its sum for the noise cluster."""
+    shares, noise = (widen(each) ** rule.m for each in memberships_under(rule, table))
+    if weight is not None:
+        shares, noise = shares * weight, noise * weight
+    return shares, namespace(table).sum(noise)

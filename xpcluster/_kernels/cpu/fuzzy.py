@@ -5,102 +5,139 @@ from collections.abc import Callable
 import numpy as np
 
 from ..contract import Block, Mapper, Step, Sums
+from ..membership_rule import MembershipRule
 from .jit import frozen, inline, kernel, or_empty
-from .lanes import fill, load, multiply_add, peek, store, total, width
-from .membership import closeness, raise_to, write_memberships
+from .lanes import BYTES, fill, load, multiply_add, peek, total, width
+from .membership import CHUNK, read_weights, share_out, write_memberships
+from .share_products import add_by_products
 from .tile import measure_all, padded, transpose_from, write_rows
 
-# Lane tiles that are summed in registers before a sum goes to float64.
-_CHUNK = 16
+_LONG_ROW = 2 * BYTES  # from so many bytes a row, a matrix product sums the shares faster
+_CHUNK_BYTES = 2**18  # of long rows that stay in the second-level cache until they are summed
 
 
-def memberships(centers: np.ndarray, m: float) -> Mapper:
+def memberships(centers: np.ndarray, rule: MembershipRule) -> Mapper:
     k, centers = len(centers), padded(centers)
 
     def run(x: np.ndarray) -> tuple[np.ndarray, ...]:
         out = np.empty((len(x), k), x.dtype)
-        _memberships(frozen(x), centers, float(m), out)
+        _memberships(frozen(x), centers, float(rule.m), rule.noise, out)
         return (out,)
 
     return Mapper(run, width=k)
 
 
-def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], Sums]:
-    (k, d), centers = centers.shape, padded(centers)
+def fuzzy_step(centers: np.ndarray, rule: MembershipRule, step: Step) -> Callable[[Block], Sums]:
+    (k, d), points = centers.shape, padded(centers)
+    long_rows = d * centers.itemsize >= _LONG_ROW and not step.by_feature
+    sweep = _step_on_long_rows if long_rows else _step
 
     def run(block: Block) -> Sums:
-        sums = Sums(np.zeros(k), np.zeros((k, d)), np.zeros((k, d if step.by_feature else 1)), np.zeros(2))
-        for tile in block.tiles():
-            _fuzzy_step(frozen(tile.x), or_empty(tile.weight), centers, float(m), *sums[:3])
-        return sums
+        mass, offsets, scatter, tallies = np.zeros(k), np.zeros((k, d)), np.zeros(k), np.zeros(2)
+        squares = np.zeros((k * step.by_feature, d))
+        sums = (mass, offsets, scatter) if long_rows else (mass, offsets, scatter, squares)
+        for _, x, weight in block.tiles():
+            tallies[0] += sweep(frozen(x), or_empty(weight), points, float(rule.m), rule.noise, *sums)
+        return Sums(mass, offsets, squares if step.by_feature else scatter[:, None], tallies)
 
     return run
 
 
 @kernel
-def _memberships(x: np.ndarray, centers: np.ndarray, m: float, out: np.ndarray) -> None:
+def _memberships(x: np.ndarray, centers: np.ndarray, m: float, noise: float, out: np.ndarray) -> None:
     w, k = width(x), out.shape[1]
-    rows, tile, table = (
-        np.empty(w, np.int32),
-        np.empty(x.shape[1] * w, x.dtype),
-        np.empty(len(centers) * w, x.dtype),
-    )
+    rows = np.empty(w, np.int32)
+    tile, table = np.empty(x.shape[1] * w, x.dtype), np.empty(len(centers) * w, x.dtype)
     for start in range(0, len(x), w):
         transpose_from(x, start, rows, tile, 0)
         measure_all(tile, 0, centers, table, 0)
-        write_memberships(table, 0, k, m, False, table)
+        write_memberships(table, 0, k, m, False, table, noise)
         write_rows(table, out, start)
 
 
 @kernel
-def _fuzzy_step(
+def _step(
     x: np.ndarray,
     weight: np.ndarray,
     centers: np.ndarray,
     m: float,
+    noise: float,
     mass: np.ndarray,
     offsets: np.ndarray,
+    scatter: np.ndarray,
     squares: np.ndarray,
-) -> None:
+) -> float:
+    """Add to the sums, and to `squares` unless it is empty. Returns the noise cluster's mass."""
     (n, d), k, w = x.shape, len(mass), width(x)
     # An odd count of vectors between tiles keeps them out of each other's cache sets.
     tile_step, table_step = ((d + 3) | 1) * w, (len(centers) + 1) * w
     rows = np.empty(w, np.int32)
-    tiles, scales = np.zeros(_CHUNK * tile_step, x.dtype), np.zeros(_CHUNK * w, x.dtype)
-    table, shares = np.zeros(_CHUNK * table_step, x.dtype), np.zeros(_CHUNK * table_step, x.dtype)
+    tiles, weights = np.zeros(CHUNK * tile_step, x.dtype), np.empty(CHUNK * w, x.dtype)
+    table, shares = np.empty(CHUNK * table_step, x.dtype), np.empty(CHUNK * table_step, x.dtype)
+    noise_mass = 0.0
 
-    for start in range(0, n, _CHUNK * w):
-        count = min(_CHUNK * w, n - start)
+    for start in range(0, n, CHUNK * w):
+        count = min(CHUNK * w, n - start)
         n_tiles = (count + w - 1) // w
-        for i in range(n_tiles * w):
-            scales[i] = i < count
-        for i in range(count if len(weight) else 0):
-            scales[i] = peek(weight, start + i)
         for t in range(n_tiles):
             transpose_from(x, start + t * w, rows, tiles, t * tile_step)
             measure_all(tiles, t * tile_step, centers, table, t * table_step)
-            inverse = 1.0 / closeness(table, t * table_step, k, m, True, shares)
-            store(scales, t * w, load(scales, t * w) * raise_to(inverse, m))
-
-        for j in range(k):
-            summed = scatter = fill(x, 0.0)
-            for t in range(n_tiles):
-                share = load(shares, t * table_step + j * w) * load(scales, t * w)
-                store(shares, t * table_step + j * w, share)
-                summed = summed + share
-                scatter = multiply_add(share, load(table, t * table_step + j * w), scatter)
-            mass[j] += total(summed)
-            squares[j, 0] += total(scatter) if squares.shape[1] == 1 else 0
+        read_weights(weight, start, count, weights)
+        noise_mass += share_out(table, table_step, n_tiles, m, noise, weights, shares, mass, scatter)
         for f in range(0, d, 4):
             for j in range(k):
                 _add_offsets(tiles, tile_step, shares, table_step, n_tiles, centers, j, f, offsets)
-        for f in range(d if squares.shape[1] > 1 else 0):
-            for j in range(k):
-                scatter = fill(x, 0.0)
+        for f in range(d):
+            for j in range(len(squares)):
+                squared = fill(x, 0.0)
                 for t in range(n_tiles):
                     diff = load(tiles, t * tile_step + f * w) - centers[j, f]
-                    scatter = multiply_add(diff * diff, load(shares, t * table_step + j * w), scatter)
-                squares[j, f] += total(scatter)
+                    squared = multiply_add(diff * diff, load(shares, t * table_step + j * w), squared)
+                squares[j, f] += total(squared)
+    return noise_mass
+
+
+@kernel
+def _step_on_long_rows(
+    x: np.ndarray,
+    weight: np.ndarray,
+    centers: np.ndarray,
+    m: float,
+    noise: float,
+    mass: np.ndarray,
+    offsets: np.ndarray,
+    scatter: np.ndarray,
+) -> float:
+    """As `_step`. It keeps no lane tiles, since the product reads the rows themselves."""
+    (n, d), k, w = x.shape, len(mass), width(x)
+    chunk, step = max(4, min(CHUNK, _CHUNK_BYTES // (d * BYTES))), (len(centers) + 1) * w
+    rows = np.empty(w, np.int32)
+    tile, weights = np.empty(d * w, x.dtype), np.empty(chunk * w, x.dtype)
+    table, shares = np.empty(chunk * step, x.dtype), np.zeros(chunk * step, x.dtype)
+    origin, reach = np.zeros(d, x.dtype), np.zeros(k, x.dtype)
+    scratch = np.zeros(len(centers), x.dtype), np.empty(chunk * w * w, x.dtype), np.empty(w, x.dtype)
+    for lane in range(w):
+        scratch[2][lane] = lane
+    for j in range(k):
+        for f in range(d):
+            origin[f] += centers[j, f] / k
+    for j in range(k):
+        for f in range(d):
+            reach[j] += (centers[j, f] - origin[f]) ** 2
+    noise_mass = 0.0
+
+    for start in range(0, n, chunk * w):
+        count = min(chunk * w, n - start)
+        n_tiles = (count + w - 1) // w
+        for t in range(n_tiles):
+            transpose_from(x, start + t * w, rows, tile, 0)
+            measure_all(tile, 0, centers, table, t * step)
+        read_weights(weight, start, count, weights)
+        noise_mass += share_out(table, step, n_tiles, m, noise, weights, shares, mass, scatter)
+        add_by_products(
+            x[start : start + count], table, shares, step, centers, origin, reach, scratch, offsets
+        )
+    return noise_mass
 
 
 @inline

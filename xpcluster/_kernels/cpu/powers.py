@@ -103,3 +103,18 @@ def underflow_exponent(holder: Vector) -> float:
 def power(base: Vector, exponent: float) -> Vector:
     """``base ** exponent`` for base >= 0 and a result of at most 1."""
     return where(base <= 0.0, 0.0, exp2(log2(base) * exponent))
+
+
+@inline
+def whole_power(base: Vector, exponent: int) -> Vector:
+    """``base ** exponent`` for a positive integer, by repeated squaring."""
+    while exponent & 1 == 0:
+        base = base * base
+        exponent >>= 1
+    result = base
+    while exponent > 1:
+        base = base * base
+        exponent >>= 1
+        if exponent & 1:
+            result = result * base
+    return result

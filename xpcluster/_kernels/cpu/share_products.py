@@ -1,0 +1,121 @@
+"""Sums of shares of long rows, as a matrix product: sum s (x - c) = sum s (x - o) - (c - o) sum s.
+
+The origin o is the mean centre. Where a row is so near a centre that this would cancel, its share is
+summed as a difference.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from .jit import inline
+from .lanes import (
+    Emitter,
+    Vector,
+    bits,
+    fill,
+    load,
+    lowest_bit,
+    multiply_add,
+    operation,
+    peek,
+    store,
+    total,
+    where,
+    width,
+)
+
+_NEAR = 2.0**-8  # of a centre's squared distance from the origin; the product loses four bits at most
+
+
+@inline
+def add_by_products(
+    x: np.ndarray,
+    table: np.ndarray,
+    shares: np.ndarray,
+    step: int,
+    centers: np.ndarray,
+    origin: np.ndarray,
+    reach: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    offsets: np.ndarray,
+) -> None:
+    """Add to `offsets`. The lane tiles of `table` and `shares` lie `step` apart, and `shares` is spoilt.
+
+    `reach` is each centre's squared distance from `origin`. `scratch` has room for a value a padded
+    centre, and a vector a row of whole tiles; and then the lanes' numbers.
+    """
+    (n, d), k, w = x.shape, len(offsets), width(x)
+    n_tiles = (n + w - 1) // w
+    far_mass, panel, lanes = scratch
+    for j in range(k):
+        far_mass[j] = _add_near_rows(x, table, shares, step, centers, j, reach[j] * _NEAR, offsets)
+
+    for first in range(0, d, w):
+        f = min(first, d - w)  # the last vector overlaps the one before it
+        about = load(origin, f)
+        fresh = where(load(lanes, 0) < first - f, 0.0, fill(x, 1.0))
+        for i in range(n_tiles * w):
+            store(panel, i * w, load(x, min(i, n - 1) * d + f) - about)
+        for j in range(0, k, 4):
+            a = _correction(about, centers, j, k, f, far_mass)
+            b = _correction(about, centers, j + 1, k, f, far_mass)
+            c = _correction(about, centers, j + 2, k, f, far_mass)
+            e = _correction(about, centers, j + 3, k, f, far_mass)
+            for t in range(n_tiles):
+                for lane in range(w):
+                    row, at = load(panel, (t * w + lane) * w), t * step + j * w + lane
+                    a = multiply_add(row, peek(shares, at), a)
+                    b = multiply_add(row, peek(shares, at + w), b)
+                    c = multiply_add(row, peek(shares, at + 2 * w), c)
+                    e = multiply_add(row, peek(shares, at + 3 * w), e)
+            for member, summed in enumerate((a, b, c, e)):
+                if j + member < k:
+                    _add_widened(offsets, (j + member) * d + f, summed * fresh)
+
+
+@intrinsic
+def _add_widened(_: Any, sums: Any, index: Any, values: Any) -> Any:
+    """Add every lane to consecutive elements of a float64 array."""
+
+    def emit(e: Emitter, array: Any, at: Any, vector: Any) -> None:
+        before = e.load(sums, array, at, values.count)
+        wide = vector if vector.type == before.type else e.builder.fpext(vector, before.type)
+        e.builder.store(e.builder.fadd(before, wide), e.address(sums, array, at, before.type), align=1)
+
+    return operation(types.void(sums, types.intp, values), emit)
+
+
+@inline
+def _correction(about: Vector, centers: np.ndarray, j: int, k: int, f: int, far_mass: np.ndarray) -> Vector:
+    return (about - load(centers, min(j, k - 1) * centers.shape[1] + f)) * peek(far_mass, j)
+
+
+@inline
+def _add_near_rows(
+    x: np.ndarray,
+    table: np.ndarray,
+    shares: np.ndarray,
+    step: int,
+    centers: np.ndarray,
+    j: int,
+    within: float,
+    offsets: np.ndarray,
+) -> float:
+    """Sum the rows within a squared distance of centre j, and zero their shares. Returns the rest's mass."""
+    (n, d), w = x.shape, width(x)
+    rest = fill(x, 0.0)
+    for t in range((n + w - 1) // w):
+        at = t * step + j * w
+        near = bits(load(table, at) < within)
+        while near:
+            lane = lowest_bit(near)
+            near &= near - 1
+            i, share = np.uint64(min(t * w + lane, n - 1)), np.float64(shares[at + lane])
+            for f in range(np.uint64(d)):
+                offsets[np.uint64(j), f] += share * (x[i, f] - centers[np.uint64(j), f])
+            shares[at + lane] = 0
+        rest = rest + load(shares, at)
+    return total(rest)
