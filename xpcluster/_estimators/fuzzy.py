@@ -1,19 +1,20 @@
 """What the fuzzy estimators share: the fuzzifier, memberships, and the warning when clusters coincide."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._centroid.blends import given_blend, random_blend
 from .._centroid.cmeans import FuzzyMeans, distinctness_probe
 from .._centroid.fuzzifier import LADDER
 from .._centroid.model import Model, SoftModel
 from .._centroid.records import Solution
 from .._rows.rows import Rows
-from .._statistics.sampling import random_blend
+from .._validation.caller import warn
+from .._validation.memberships import read_memberships
 from .._validation.parameters import check_choice, check_fuzzifier
 from .._xp import Array
 from .base import CenterEstimator, Start
@@ -61,8 +62,12 @@ class FuzzyEstimator(CenterEstimator):
         return "float64" if self._lost_bits() > 48 else dtype
 
     def _start(self, rows: Rows, rng: np.random.Generator) -> Array:
-        if isinstance(self.init, str) and self.init == "membership":
-            return random_blend(rows, self.n_clusters, rng, self._candidate_ms()[0])
+        k, m = int(self.n_clusters), self._candidate_ms()[0]
+        if isinstance(self.init, str):
+            if self.init == "membership":
+                return random_blend(rows, k, rng, m)
+        elif not callable(self.init) and (given := read_memberships(self.init, rows, k)) is not None:
+            return given_blend(rows, given, m)
         return super()._start(rows, rng)
 
     def _rank(self, solution: Solution, rows: Rows) -> Any:
@@ -77,11 +82,12 @@ class FuzzyEstimator(CenterEstimator):
             advice = "X has too few distinct rows. Ask for fewer clusters."
         else:
             advice = self._advice(rows, solution.m, rng)
-        warnings.warn(f"Some centres coincide at m={solution.m}. {advice}", ConvergenceWarning, stacklevel=4)
+        warn(f"Some centres coincide at m={solution.m}. {advice}", ConvergenceWarning)
 
     def _advice(self, rows: Rows, failed_m: float, rng: np.random.Generator) -> str:
         """What to do about clusters that coincide."""
-        stays_distinct = distinctness_probe(rows, self._starts["auto"](rows, self.n_clusters, rng), rng)
+        k = int(self.n_clusters)
+        stays_distinct = distinctness_probe(rows, self._starts["auto"](rows, k, rng), rng)
         usable = next((m for m in LADDER if m < failed_m and stays_distinct(m)), None)
         return f"Use m={usable} or m='auto'." if usable else "Ask for fewer clusters."
 

@@ -1,0 +1,40 @@
+"""The automatic distance of the noise cluster."""
+
+import math
+
+import numpy as np
+
+from .._rows.rows import Rows
+from .._statistics.closest import ClosestDistances
+from .._xp import Array, to_host
+
+_DEVIATIONS = 4.0  # beyond the median. A Gaussian cluster has at most 0.3% of its rows there, at any d
+_LEAST_DEVIATION = 0.03  # of the median, for rows that are all about equally far from their centres
+_MAD_TO_DEVIATION = 1.4826
+
+
+def noise_level(rows: Rows, centers: Array) -> float:
+    """The squared distance from the nearest centre beyond which a row is an outlier.
+
+    That is a few robust deviations above the median distance. Outliers raise both, so they are measured
+    again without those found, until no more are. Rows that lie on a centre say nothing of the spread.
+    """
+    squared = to_host(ClosestDistances(rows, centers).values).astype(np.float64)
+    weight = np.ones(len(squared)) if rows.weight is None else to_host(rows.weight)
+    counted = (weight > 0) & (squared > rows.space.resolution)
+    distances, weight, limit = np.sqrt(squared[counted]), weight[counted], math.inf
+    while len(distances):
+        median = _median(distances, weight)
+        deviation = _MAD_TO_DEVIATION * _median(np.abs(distances - median), weight)
+        limit = median + _DEVIATIONS * max(deviation, _LEAST_DEVIATION * median)
+        within = distances <= limit
+        if weight[within].sum() > 0.99 * weight.sum():
+            break
+        distances, weight = distances[within], weight[within]
+    return limit * limit
+
+
+def _median(values: np.ndarray, weight: np.ndarray) -> float:
+    order = np.argsort(values)
+    running = np.cumsum(weight[order])
+    return float(values[order[np.searchsorted(running, running[-1] / 2)]])
