@@ -17,7 +17,7 @@ from .._pairwise.executor import PairExecutor
 from .._rows.rows import Rows
 from .._rows.threads import checkpoint, serial_blas
 from .._validation.metrics import METRICS, ROW_METRICS
-from .._xp import Array, like, one_hot, rows_in, segment_sums, take_rows, widen
+from .._xp import Array, like, one_hot, rows_in, segment_sums, take_rows, to_host, widen
 from .groups import Members, describe
 
 
@@ -108,7 +108,7 @@ def _by_pairs(
                 queries, panel, fitted.spec._replace(length=1.0), table, executor
             ).T
         table = DelegatedMetric(metric, options).rectangle(queries, panel, table, executor)
-        if not rows.xp.all(rows.xp.isfinite(table)):
+        if not to_host(rows.xp.all(rows.xp.isfinite(table))):
             raise ValueError(f"Some rows have no finite distance under metric={metric!r}.")
         return table.T
 
