@@ -182,9 +182,8 @@ def make_rows(n):
 
 
 def after_each_iteration(monkeypatch, action):
-    from contextlib import nullcontext
 
-    monkeypatch.setattr(base, "iterations", lambda *_: nullcontext(lambda objective: action()))
+    monkeypatch.setattr(base.Reporter, "__call__", lambda self, objective: action())
 
 
 @pytest.mark.slow

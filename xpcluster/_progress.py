@@ -4,9 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, Self
 
 PATIENCE = 2.0  # seconds before a bar appears
 LONG = 90.0  # seconds of work that are announced beforehand
@@ -57,17 +55,30 @@ class Progress:
             self._bar.close()
 
 
-@contextmanager
-def iterations(verbose: bool, title: str, max_iter: int, unit: float) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with the working objective after each iteration; `unit` converts it."""
-    done = 0
-    with closing(Progress(bool(verbose), title)) as progress:
+class Reporter:
+    """Shows one run of a fit: the share of any planned work that is done, and then each iteration."""
 
-        def report(objective: float) -> None:
-            nonlocal done
-            done += 1
-            if progress.wanted:
-                progress.show(done, max(done, max_iter), note=f"objective={objective * unit:.8g}")
+    def __init__(self, verbose: bool = False, title: str = "", max_iter: int = 0, unit: float = 1.0) -> None:
+        self._progress = Progress(True, title) if verbose else None
+        self._max_iter, self._unit = max_iter, unit
+        self._n_iter = 0
 
-        yield report
-        progress.complete()
+    def __call__(self, objective: float) -> None:
+        """An iteration has ended at this objective, in working units."""
+        if self._progress:
+            self._n_iter += 1
+            note = f"objective={objective * self._unit:.8g}"
+            self._progress.show(self._n_iter, max(self._n_iter, self._max_iter), note=note)
+
+    def advance(self, share: float) -> None:
+        if self._progress:
+            self._progress.show(round(100 * min(share, 1)), 100, unit="%")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type | None, *_: object) -> None:
+        if self._progress:
+            if error is None:
+                self._progress.complete()
+            self._progress.close()

@@ -14,8 +14,8 @@ from .._statistics.sampling import random_indices
 from .._xp import like, to_host, widen
 from .lloyd import lloyd
 from .merge_down import merge_down
+from .minibatch import best_start
 from .records import Stopping
-from .swaps import best_start
 
 _DRAWS = 10
 _SETTLE = Stopping(max_iter=30, tol=0.002, stop_on="membership")

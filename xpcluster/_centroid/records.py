@@ -1,8 +1,8 @@
 """What every iteration is told and what it gives back."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
+from .._progress import Reporter
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters
 from .._xp import Array
@@ -15,8 +15,9 @@ class Stopping(NamedTuple):
     max_iter: int
     tol: float
     stop_on: str = "centers"
-    report: Callable[[float], None] = lambda objective: None  # called after each iteration
+    report: Reporter = Reporter()
     on_collapse: bool = False  # also stop once some fuzzy clusters have fallen together
+    least_gain: float = 0.0  # also stop once a hard step would take a smaller share from the objective
 
 
 class Event(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters, largest_change, mean_variance
+from .._xp import like, to_host, widen
 from .model import Update
 from .records import Stopping
 
@@ -13,6 +14,7 @@ class HardTest:
 
     def __init__(self, rows: Rows, stopping: Stopping) -> None:
         self.rows, self.stopping = rows, stopping
+        self._variance = np.inf
 
     def __call__(self, before: Clusters, after: Clusters) -> bool:
         if np.count_nonzero(before.mass) != np.count_nonzero(after.mass):
@@ -22,11 +24,39 @@ class HardTest:
         tol, stop_on = self.stopping.tol, self.stopping.stop_on
         if before.moved == 0 and after.moved == 0:
             return True
+        if after.gain < self.stopping.least_gain * after.objective:
+            return True
         if stop_on == "objective":
             return abs(before.objective - after.objective) < tol
         if stop_on == "membership":
             return bool(after.moved <= tol * after.mass.sum())
-        return tol > 0 and bool(before.shift.sum() <= tol * mean_variance(self.rows, before))
+        if tol == 0 or before.shift.sum() > tol * self._variance:
+            return False
+        # Far rows may since have got centres of their own, so the variance is taken afresh.
+        self._variance = _bulk_variance(self.rows, after)
+        return bool(before.shift.sum() <= tol * self._variance)
+
+
+def _bulk_variance(rows: Rows, clusters: Clusters) -> float:
+    """The mean variance of the features, without the clusters that would swamp it.
+
+    Those lie ten times as far from the mean as nine tenths of the rows, or more.
+    """
+    if rows.space.spherical:
+        return mean_variance(rows)
+    xp, means, mass, d = rows.xp, widen(clusters.means), clusters.mass, rows.shape[1]
+    within = clusters.scatter / np.where(mass > 0, mass, 1)
+    within = within**2 / d if rows.space.metric == "cityblock" else np.maximum(within - clusters.shift, 0)
+    while True:
+        shares = mass / mass.sum()
+        offsets = means - xp.sum(like(shares, means)[:, None] * means, axis=0)
+        squared = within + to_host(xp.sum(offsets * offsets, axis=1))
+        order = np.argsort(squared)
+        usual = squared[order[np.searchsorted(np.cumsum(shares[order]), 0.9)]]
+        far = (squared > 100 * usual) & (mass > 0)
+        if not far.any():
+            return float(np.sum(shares * squared)) / d
+        mass = np.where(far, 0, mass)
 
 
 class FuzzyTest:
@@ -100,8 +130,9 @@ class FuzzyTest:
             tables = (each.model.memberships(self.rows) for each in (earlier, later))
             return largest_change(self.rows, *tables) <= tol
         # The variance can dwarf tight clusters, so the step's gain must be small beside the objective too.
-        gain = float(before.mass @ before.shift)
-        return gain <= tol * before.objective and bool(before.shift.sum() <= tol * mean_variance(self.rows))
+        return before.gain <= tol * before.objective and bool(
+            before.shift.sum() <= tol * mean_variance(self.rows)
+        )
 
     def _coinciding(self, clusters: Clusters) -> np.ndarray:
         """Which centres have a neighbour whose memberships are nearly their own.

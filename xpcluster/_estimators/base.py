@@ -11,14 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid import seeding
 from .._centroid.canopy import canopy
-from .._centroid.lloyd import hard_model
+from .._centroid.minibatch import best_start
 from .._centroid.model import Model, SoftModel
 from .._centroid.numbering import stable_order
 from .._centroid.records import Solution, Stopping
-from .._centroid.swaps import best_start
 from .._centroid.ward_start import ward_start
 from .._kernels.csr import Csr
-from .._progress import iterations
+from .._progress import Reporter
 from .._rows.engines import with_metric
 from .._rows.memory import require_memory
 from .._rows.rows import Rows
@@ -63,7 +62,7 @@ class CenterEstimator(CenterPredictor):
     init: Any
     n_init: int | str
     max_iter: int
-    tol: float
+    tol: Any
     stop_on: str
     scale: str | None
     max_samples: int | None
@@ -111,6 +110,10 @@ class CenterEstimator(CenterPredictor):
         """What restarts are compared by; the least wins."""
         return solution.clusters.objective
 
+    def _threshold(self) -> float:
+        """`tol` as a number."""
+        return self.tol
+
     def _most_clusters(self) -> int:
         return int(self.n_clusters)
 
@@ -129,7 +132,7 @@ class CenterEstimator(CenterPredictor):
             check_choice("init", self.init, self._starts)
         check_integer("n_init", self.n_init, 1, "auto")
         check_integer("max_iter", self.max_iter, self._least_iterations)
-        check_number("tol", self.tol, 0)
+        check_number("tol", self._threshold(), 0)
         check_choice("stop_on", self.stop_on, ("centers", "objective", "membership"))
         read_metric_name(self.metric, self._metrics)
         check_choice("scale", self.scale, validate.SCALES)
@@ -163,12 +166,6 @@ class CenterEstimator(CenterPredictor):
         if isinstance(self.init, str) and np.any(np.diff(order := stable_order(reported)) < 0):
             return take_rows(reported, order), take_rows(seen, order), order
         return reported, seen, None
-
-    def _conclude(self, rows: Rows, centers: Array, history: list[float], converged: bool) -> Solution:
-        """End a hard run with one exact pass. Its labels are final, as the centres are numbered before it."""
-        reported, seen, _ = self._number(rows, centers)
-        model, clusters, _ = hard_model(rows, seen).step(rows)
-        return Solution(model, clusters, [*history, clusters.objective], converged, reported=reported)
 
     def _report(self, rows: Rows, centers: Array, dtype: str) -> tuple[Array, Array]:
         """Centres in the data's units, and as they come back from there."""
@@ -241,7 +238,7 @@ class Fit:
         stopping = self._stopping(max_iter or estimator.max_iter)
 
         def run(title: str) -> Solution:
-            with iterations(estimator.verbose, title, stopping.max_iter, self._unit) as report:
+            with Reporter(estimator.verbose, title, stopping.max_iter, self._unit) as report:
                 return estimator._run(rows, stopping._replace(report=report), self.rng)
 
         name = type(estimator).__name__
@@ -307,6 +304,6 @@ class Fit:
         return labels, clusters.objective
 
     def _stopping(self, max_iter: int) -> Stopping:
-        tol, stop_on = self.estimator.tol, self.estimator.stop_on
+        tol, stop_on = self.estimator._threshold(), self.estimator.stop_on
         unit = max(self._unit, 1e-308) if stop_on == "objective" else 1
         return Stopping(max_iter, tol / unit, stop_on)

@@ -1,12 +1,16 @@
 """The k-means estimator."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .._centroid.default_fit import default_fit
 from .._centroid.lloyd import lloyd
+from .._centroid.minibatch import best_start
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
+from .._validation.parameters import ParameterError, check_number
 from .._xp import Array
 from .incremental import IncrementalEstimator
 
@@ -19,15 +23,18 @@ class KMeans(IncrementalEstimator):
     n_clusters : int, default=8
         The number of clusters.
     init : str, array of shape (n_clusters, n_features) or callable, default="auto"
-        ``"auto"`` seeds and then searches for a better solution. The others are ``"k-means++"``,
+        ``"auto"`` grows the centres and improves them on mini-batches. The others are ``"k-means++"``,
         ``"k-means||"``, ``"random"``, ``"uniform"``, ``"maximin"``, ``"canopy"`` and ``"hierarchical"``;
         centres in the data's units; or ``init(X, n_clusters, random_state)``, which returns such centres.
     n_init : int or "auto", default="auto"
         Restarts, of which the best is kept. ``"auto"`` is 10 for ``"random"`` and ``"uniform"``, else 1.
     max_iter : int, default=300
         The most iterations of one run.
-    tol : float, default=1e-4
-        The threshold of `stop_on`. A run also stops when no label changes.
+    tol : float or "auto", default="auto"
+        The threshold of `stop_on`. A run also stops when no label changes. ``"auto"`` is 1e-4; but after the
+        ``"auto"`` start, a large fit also stops when a further pass would not pay.
+    effort : float, default=1
+        Trades time for a lower objective in the ``"auto"`` start: 0.3 is quick, and 4 is thorough.
     stop_on : {"centers", "objective", "membership"}, default="centers"
         Stop when the summed squared shift of the centres is at most `tol` times the mean feature
         variance; when the objective changes by less than `tol`; or when at most a share `tol` of the
@@ -79,6 +86,8 @@ class KMeans(IncrementalEstimator):
     _metrics = (*IncrementalEstimator._metrics, "cityblock")
     _takes_sparse = True
 
+    effort: float
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -86,7 +95,8 @@ class KMeans(IncrementalEstimator):
         init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
+        effort: float = 1.0,
         stop_on: str = "centers",
         metric: str = "euclidean",
         scale: str | None = None,
@@ -102,6 +112,7 @@ class KMeans(IncrementalEstimator):
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.effort = effort
         self.stop_on = stop_on
         self.metric = metric
         self.scale = scale
@@ -112,5 +123,25 @@ class KMeans(IncrementalEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _check_parameters(self) -> None:
+        check_number("tol", self.tol, 0, "auto")
+        if not (isinstance(self.effort, Real) and 0.1 <= float(self.effort) <= 100):
+            raise ParameterError("effort", f"must be a number from 0.1 to 100; got {self.effort!r}.")
+        super()._check_parameters()
+
+    def _threshold(self) -> float:
+        return 1e-4 if isinstance(self.tol, str) else self.tol
+
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
         return lloyd(rows, start, stopping)
+
+    def _run(self, rows: Rows, stopping: Stopping, rng: np.random.Generator) -> Solution:
+        if not (isinstance(self.init, str) and self.init == "auto"):
+            return super()._run(rows, stopping, rng)
+        k, effort = int(self.n_clusters), float(self.effort)
+        if not isinstance(self.tol, str) or self.stop_on != "centers" or rows.space.metric == "cityblock":
+            start = best_start(
+                rows, k, rng, effort, lambda done, whole: stopping.report.advance(done / whole)
+            )
+            return lloyd(rows, start, stopping)
+        return default_fit(rows, k, lambda centers: self._number(rows, centers)[:2], stopping, effort, rng)

@@ -52,7 +52,7 @@ class Moving(NamedTuple):
 class Tally(NamedTuple):
     """What a mini-batch adds to each centre."""
 
-    count: np.ndarray
+    n_rows: np.ndarray
     scatter: np.ndarray  # the weighted sum of `Choice.squared`
     margin: np.ndarray  # that of `Choice.margins`
     shift: np.ndarray  # the squared distance that the mean moved

@@ -23,11 +23,40 @@ class Batch(NamedTuple):
     weight: Array | None
 
 
-class Batches:
+class BatchPasses:
+    """Runs the passes over a mini-batch with the engine and the threads of some rows."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._n_threads = thread_count()
+
+    def choose(
+        self, x: Array, centers: Array, index: Index | None = None, pricing: Pricing | None = None
+    ) -> Choice:
+        with self.rows.repeatable(self.rows.engine.uses_blas):
+            return self.rows.engine.choose(x, centers, index, pricing, self.run)
+
+    def absorb(self, batch: Batch, choice: Choice, moving: Moving) -> tuple[Moving, Tally]:
+        with self.rows.repeatable(self.rows.engine.uses_blas):
+            return self.rows.engine.absorb(*batch, choice, moving, self.run)
+
+    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
+        """Share out a task whose result does not depend on how it is divided."""
+        n_threads = min(self._n_threads, int(count * work / _THREAD_WORK))
+        n_parts = max(n_threads, math.ceil(count * work / _TASK_WORK))
+        if n_parts <= 1:
+            task(0, count)
+        else:
+            parts = spans(0, count, math.ceil(count / n_parts))
+            run_all(lambda part: task(part.start, part.stop), parts, n_threads)
+
+
+class Batches(BatchPasses):
     """`size` present rows, shuffled once. A buffer holds those that come next, or all if they are few."""
 
     def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
-        self.rows, self.size = rows, size
+        super().__init__(rows)
+        self.size = size
         if size == rows.n_present:
             ranks = np.arange(size)
         else:
@@ -38,7 +67,6 @@ class Batches:
         self._capacity = _NEAR_BYTES // _row_bytes(rows) if at_hand else most_rows(rows)
         self._held = slice(0, 0)
         self._buffer = Batch(None, None)
-        self._n_threads = thread_count()
 
     def __getitem__(self, span: slice) -> Batch:
         if span.start < self._held.start or span.stop > self._held.stop:
@@ -71,26 +99,6 @@ class Batches:
             else:  # a matrix product may round by its shape
                 fill(0, len(x))
         return Batch(x, weight)
-
-    def choose(
-        self, x: Array, centers: Array, index: Index | None = None, pricing: Pricing | None = None
-    ) -> Choice:
-        with self.rows.repeatable(self.rows.engine.uses_blas):
-            return self.rows.engine.choose(x, centers, index, pricing, self.run)
-
-    def absorb(self, batch: Batch, choice: Choice, moving: Moving) -> tuple[Moving, Tally]:
-        with self.rows.repeatable(self.rows.engine.uses_blas):
-            return self.rows.engine.absorb(*batch, choice, moving, self.run)
-
-    def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
-        """Share out a task whose result does not depend on how it is divided."""
-        n_threads = min(self._n_threads, int(count * work / _THREAD_WORK))
-        n_parts = max(n_threads, math.ceil(count * work / _TASK_WORK))
-        if n_parts <= 1:
-            task(0, count)
-        else:
-            parts = spans(0, count, math.ceil(count / n_parts))
-            run_all(lambda part: task(part.start, part.stop), parts, n_threads)
 
 
 def most_rows(rows: Rows) -> int:

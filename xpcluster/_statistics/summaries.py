@@ -12,7 +12,7 @@ from .._kernels.contract import Mapper, Step, Sums, Tile, over_tiles
 from .._kernels.membership_rule import MembershipRule
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
-from .._xp import Array, like, segment_sums, to_host, widen
+from .._xp import Array, to_host, widen
 
 
 class Clusters(NamedTuple):
@@ -29,6 +29,11 @@ class Clusters(NamedTuple):
     variances: Array | None  # (k, d) about the means, if asked for by feature
     objective: float
     labels: tuple[Array, ...] = ()  # of each block, after a hard step on rows whose blocks are at hand
+
+    @property
+    def gain(self) -> float:
+        """What moving the centres to the means takes from a sum of squares."""
+        return float(np.sum(self.mass * self.shift))
 
     def is_exact(self, rows: Rows) -> bool:
         """Whether every row lies on a centre."""
@@ -95,18 +100,6 @@ def _gather(
     )
 
 
-def utilities(rows: Rows, centers: Array) -> np.ndarray:
-    """For each centre, how far the objective would rise if its rows went to their runners-up."""
-    search, k = rows.engine.two_nearest(centers), centers.shape[0]
-
-    def losses(tile: Tile) -> Array:
-        labels, best, second = search.run(tile.x)
-        loss = widen(second - best)
-        return segment_sums(loss if tile.weight is None else loss * tile.weight, labels, k)
-
-    return to_host(rows.reduce(over_tiles(losses, operator.add, search.width), operator.add))
-
-
 def between(rows: Rows, centers: Array) -> np.ndarray:
     """The distances between centres, shape (k, k), on the host."""
     return to_host(rows.engine.distances(centers).run(centers)[0]).astype(np.float64)
@@ -157,20 +150,10 @@ def covariance(rows: Rows) -> Array:
     return summed / rows.mass
 
 
-def mean_variance(rows: Rows, clusters: Clusters | None = None) -> float:
-    """The variance of a feature, averaged over the features. Hard `clusters` save a pass."""
-    if rows.known.mean_variance is not None:
-        return rows.known.mean_variance
-    xp = rows.xp
-    if clusters is None or rows.space.metric != "euclidean":
-        summed = float(to_host(xp.sum(moments(rows).variances)))
-    else:
-        means, shares = widen(clusters.means), clusters.mass / clusters.mass.sum()
-        weights = like(shares, means)[:, None]
-        among = xp.sum(weights * (means - xp.sum(weights * means, axis=0)) ** 2)
-        within = max(clusters.objective / clusters.mass.sum() - float(np.sum(shares * clusters.shift)), 0.0)
-        summed = within + float(to_host(among))
-    rows.known.mean_variance = summed / rows.shape[1]
+def mean_variance(rows: Rows) -> float:
+    """The variance of a feature, averaged over the features."""
+    if rows.known.mean_variance is None:
+        rows.known.mean_variance = float(to_host(rows.xp.mean(moments(rows).variances)))
     return rows.known.mean_variance
 
 

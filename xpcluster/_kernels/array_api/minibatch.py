@@ -43,7 +43,9 @@ def choose(x: Array, centers: Array, index: Index | None, pricing: Pricing | Non
 
 def _least(table: Array, count: int) -> Ranking:
     """The positions and the values of the `count` least entries along the last axis."""
-    xp, places, values = namespace(table), [], []
+    xp = namespace(table)
+    places: list[Array] = []
+    values: list[Array] = []
     for _ in range(count):
         if places:
             columns = xp.arange(table.shape[-1], dtype=places[-1].dtype, device=device(table))

@@ -55,14 +55,18 @@ def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.nd
     sums[5, j] = shift
     if len(axes) and sums[0, j]:
         variance = steps.dtype.type(sums[1, j] / sums[0, j])
+        size = steps.dtype.type(0)
         for f in range(means.shape[1]):
             steps[1, f] += variance * axes[j, f]
-            length += np.float64(steps[1, f]) ** 2
+            size += abs(steps[1, f])
+        unit = 1 / max(np.float64(size), 1e-300)  # a variance may be too large or small to square
+        for f in range(means.shape[1]):
+            length += (steps[1, f] * unit) ** 2
         scale = 1 / np.sqrt(length)
         for f in range(means.shape[1]):
-            axes[j, f] = steps[1, f] * scale if length else axes[j, f]
+            axes[j, f] = steps[1, f] * unit * scale if length else axes[j, f]
             steps[1, f] = 0
-        sums[1, j] = np.sqrt(length) * sums[0, j]
+        sums[1, j] = np.sqrt(length) * size * sums[0, j]
 
 
 @kernel
@@ -113,7 +117,7 @@ def _absorb_sparse(
     stop: int,
 ) -> None:
     d = means.shape[1]
-    steps = np.zeros((2, d))
+    steps, stored = np.zeros((2, d)), np.zeros((2, d))  # the latter: the shares of rows that have a feature
     for j in range(start, stop):
         if starts[j] == starts[j + 1]:
             continue
@@ -126,12 +130,16 @@ def _absorb_sparse(
             for at in range(x.indptr[i], x.indptr[i + 1] if len(axes) else 0):
                 along += np.float64(peek(x.data, at)) * peek(axes, j * d + peek(x.indices, at))
             for at in range(x.indptr[i], x.indptr[i + 1]):
-                f = np.uint64(peek(x.indices, at))
-                steps[0, f] += share * peek(x.data, at)
-                steps[1, f] += share * along * peek(x.data, at)
+                column = np.uint64(peek(x.indices, at))
+                offset = peek(x.data, at) - np.float64(means[j, column])
+                steps[0, column] += share * offset
+                steps[1, column] += share * along * offset
+                stored[0, column] += share
+                stored[1, column] += share * along
             shares += share
             projections += share * along
         for f in range(d):
-            steps[0, f] -= shares * means[j, f]
-            steps[1, f] -= projections * means[j, f]
+            steps[0, f] -= (shares - stored[0, f]) * means[j, f]
+            steps[1, f] -= (projections - stored[1, f]) * means[j, f] * (shares != stored[0, f])
+            stored[0, f] = stored[1, f] = 0.0
         _advance(means, axes, steps, sums, j)

@@ -15,7 +15,6 @@ from .lanes import Vector, fill, load, low_bits, maximum, minimum, peek, reinter
 from .tile import measure, prefetch_rows, transpose
 
 _UNPRICED = Pricing(np.empty(0), np.empty(0), np.empty(0, np.int32))
-_FAR = 1e38  # a cost that loses to every other, and is still a number once it is made a key
 
 
 class Lists(NamedTuple):
@@ -68,9 +67,9 @@ def _counting_sort(labels: np.ndarray, items: np.ndarray, starts: np.ndarray) ->
     for j in range(1, len(starts)):
         starts[j] += starts[j - 1]
     for i in range(len(labels)):
-        j = np.uint32(labels[i] + 2)
-        items[np.uint64(starts[j])] = i
-        starts[j] += 1
+        slot = np.uint32(labels[i] + 2)
+        items[np.uint64(starts[slot])] = i
+        starts[slot] += 1
 
 
 def _cheapest(
@@ -88,9 +87,9 @@ def _cheapest(
 
 
 @inline
-def _key(cost: Vector, position: int, mask: int) -> Vector:
+def _key(cost: Vector, position: int, mask: int, most: float) -> Vector:
     """A cost with a position in its lowest bits, so that ranking is only min and max."""
-    return reinterpret(reinterpret(minimum(cost, _FAR)) & ~mask | position)
+    return reinterpret(reinterpret(minimum(cost, most)) & ~mask | position)
 
 
 @kernel
@@ -109,6 +108,7 @@ def _rank(
 ) -> None:
     """Fill `found` and `costs` for ``visits[start:stop]``."""
     d, w, count = x.shape[1], width(x), found.shape[1]
+    most = np.finfo(x.dtype).max  # infinity with a position in it would be NaN
     n_probes, largest = np.uint32(len(visits) // len(x)), 0
     for group in range(len(member_starts) - 1):
         largest = max(largest, member_starts[group + 1] - member_starts[group])
@@ -137,10 +137,10 @@ def _rank(
                 j = 4 * four
                 prefetch_rows(x, rows, w + four * pace, min(w + (four + 1) * pace, 2 * w))
                 a, b, c, e = measure(tile, 0, panel, j)
-                a = _key(a * peek(factors, j), j, mask)
-                b = _key(b * peek(factors, j + 1), j + 1, mask)
-                c = _key(c * peek(factors, j + 2), j + 2, mask)
-                e = _key(e * peek(factors, j + 3), j + 3, mask)
+                a = _key(a * peek(factors, j), j, mask, most)
+                b = _key(b * peek(factors, j + 1), j + 1, mask, most)
+                c = _key(c * peek(factors, j + 2), j + 2, mask, most)
+                e = _key(e * peek(factors, j + 3), j + 3, mask, most)
                 for slot in range(count):
                     best = load(top, slot * w)
                     best, a = minimum(a, best), maximum(a, best)

@@ -1,0 +1,108 @@
+"""The "auto" start: nearly the best centres that a few passes' worth of work can find.
+
+1. Grow k centres from one, on a coreset, by splitting clusters in proportion to their error.
+2. Where steps are cheap, try moving centres, and keep the moves that lower the objective.
+3. Follow mini-batches for a few epochs, and make on the way the moves that are expected to pay.
+4. Sweep the rows once more by Hartigan's rule.
+
+Budgets count multiply-adds and not time, so results repeat.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._rows.batches import Batches, most_rows
+from .._rows.rows import Rows
+from .._statistics.sampling import coreset
+from .._xp import Array
+from .epochs import anneal, hartigan
+from .moves import try_moves
+from .probing import centers_met
+from .running_means import RunningMeans
+
+_ROWS_A_CENTER = 2048  # fitting on so many costs about 0.1% of the objective
+_STEP_WORK = 2**20  # what the Python of a step is worth
+_FREE_WORK = 2**27  # what nobody would notice
+_SHARE = 0.3
+_EPOCHS = 1.0
+_SWEEPS = 1.0
+_PATIENCE = 8
+
+
+class Plan(NamedTuple):
+    n_rows: int  # that the epochs sweep
+    row_work: int  # of one row in one step
+    epochs: float
+    sweeps: float  # by Hartigan's rule
+    n_trial_rows: int
+    n_trial_steps: int
+
+    @property
+    def n_visits(self) -> float:
+        return (self.epochs + self.sweeps) * self.n_rows + self.n_trial_steps * self.n_trial_rows
+
+
+def best_start(
+    rows: Rows,
+    k: int,
+    rng: np.random.Generator,
+    effort: float = 1.0,
+    report: Callable[[float, float], None] = lambda done, planned: None,
+) -> Array:
+    """k centres, at a cost in proportion to `effort`. `report` hears of the work done and planned."""
+    size = math.ceil(_ROWS_A_CENTER * max(effort, 0.01) * k)
+    if 2 * size <= most_rows(rows):
+        rows = coreset(rows, size, rng)
+    plan, visits = _plan(rows, k, min(rows.n_present, 2 * size), effort), 0
+
+    def count(more: int) -> None:
+        nonlocal visits
+        visits += more
+        report(visits * plan.row_work, max(visits, plan.n_visits) * plan.row_work)
+
+    few = coreset(rows, plan.n_trial_rows if plan.n_trial_steps else max(4 * k, 2048), rng)
+    state = _grow(Batches(few, few.n_present, rng), k, 2 if plan.n_rows > 32 * k else 8, rng)
+    if plan.n_trial_steps:
+        state = try_moves(state, plan.n_trial_steps, math.ceil(effort * min(k - 1, _PATIENCE)), rng)
+        count(plan.n_trial_steps * plan.n_trial_rows)
+    if plan.epochs:
+        if few is not rows:
+            state.batches = Batches(rows, plan.n_rows, rng)
+        least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length)
+        labels = anneal(state, plan.epochs, least_batch, effort, count)
+        if plan.sweeps:
+            hartigan(state, labels, plan.sweeps, count)
+    return state.centers
+
+
+def _plan(rows: Rows, k: int, n: int, effort: float) -> Plan:
+    row_work = (rows.row_length + 4) * (centers_met(k) + 16)
+    # Large clusters gain from more epochs, and small ones from Hartigan's rule.
+    epochs = max(1.0, _EPOCHS * effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
+    sweeps = _SWEEPS * effort if n == rows.n_present else 0.0
+    n_trial_rows = max(32 * k, 2048)
+    n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
+    budget = _FREE_WORK * effort + _SHARE * epochs * n * row_work
+    n_trial_steps = int(budget / (n_trial_rows * row_work + _STEP_WORK))
+    if n_trial_steps < 24 or n_trial_rows > most_rows(rows):
+        n_trial_steps = 0
+    elif n_trial_rows == n and n * row_work < 32 * _STEP_WORK:  # the trials do it all
+        epochs = sweeps = 0.0
+    return Plan(n, row_work, epochs, sweeps, n_trial_rows, n_trial_steps)
+
+
+def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> RunningMeans:
+    """Multiply the centres by `factor` until there are k. The last batch has every row, remote ones too."""
+    state, sizes = RunningMeans(batches, rng), [k]
+    while sizes[-1] > factor:
+        sizes.append(math.ceil(sizes[-1] / factor))
+    for size in reversed(sizes):
+        batch = batches[slice(0, batches.size if size == k else min(batches.size, max(256, 4 * size)))]
+        for _ in range(1 if factor == 2 else 2):
+            choice = state.step(batch, None, axes=False)
+        if size > state.k:
+            state.grow(batch, choice, size - state.k, rng)
+    return state

@@ -1,0 +1,74 @@
+"""Moving the least useful centres into the longest clusters (after Patanè and Russo 2001)."""
+
+import numpy as np
+
+from .._rows.batches import Batch
+from .running_means import Moves, RunningMeans
+
+_CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
+_BOLDNESS = 0.5
+_MOST_STEPS = 8  # that a trial gets to settle
+
+
+def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:
+    """The moves that are expected to lower the objective."""
+    ascending = np.sort(costs)
+    limit = _CHEAP * ascending[np.count_nonzero(costs < np.inf) // 2]
+    count = np.count_nonzero(ascending < np.minimum(np.sort(gains)[::-1], limit))
+    moves = _best_moves(state, costs, gains, int(count))
+    pays = costs[moves.movers] < np.minimum(gains[moves.donors], limit)
+    return Moves(*(each[pays] for each in moves))
+
+
+def try_moves(best: RunningMeans, n_steps: int, patience: int, rng: np.random.Generator) -> RunningMeans:
+    """Make moves that may not pay, on all the rows at once, and keep those that do.
+
+    This ends after about `n_steps`, or after so many failures in a row as `patience` allows.
+    """
+    batch = best.batches[slice(0, best.batches.size)]
+    tol = 0.01 / best.k
+    n_steps -= _settle(best, batch, np.inf, tol)
+    failures = 0
+    while n_steps > 0 and failures < patience and best.objective > 0:
+        trial, costs, gains = best.copy(), best.costs(), best.gains()
+        # Each failure makes the next trial smaller, and its choice more random.
+        count = int(np.count_nonzero(np.sort(costs) < 1.5 * np.sort(gains)[::-1])) >> failures
+        luck = np.exp(_BOLDNESS * min(failures, 3) * rng.normal(size=(2, best.k)))
+        trial.move(_best_moves(trial, costs * luck[0], gains * luck[1], max(count, 1)))
+        trial.filing.update(trial.centers)
+        n_steps -= 1 + _settle(trial, batch, best.objective, tol)
+        failures = 0 if trial.objective < best.objective * (1 - tol) else failures + 1
+        best = min(best, trial, key=lambda state: state.objective)
+    if n_steps > _MOST_STEPS:
+        _settle(best, batch, np.inf, 1e-6)
+    return best
+
+
+def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count: int) -> Moves:
+    """Up to `count` moves of the cheapest centres into the clusters of the highest gain."""
+    movers = heirs = np.argsort(costs, kind="stable")[: min(2 * count, np.count_nonzero(costs < np.inf))]
+    if len(movers):
+        heirs = state.filing.neighbors(state.means, movers)
+    # Two neighbours make each other look useless, so only the cheaper may go.
+    ranks = np.full(state.k, state.k)
+    ranks[movers] = np.arange(len(movers))
+    free = np.flatnonzero(ranks[heirs] > ranks[movers])[:count]
+    gains = gains.copy()
+    gains[movers[free]] = 0
+    if count > 1:
+        gains[heirs[free]] = 0
+    donors = np.argsort(-gains, kind="stable")[: min(len(free), np.count_nonzero(gains))]
+    free = free[: len(donors)]
+    return Moves(movers[free], heirs[free], donors)
+
+
+def _settle(state: RunningMeans, batch: Batch, target: float, tol: float) -> int:
+    """Step until the objective stops falling, or is unlikely to reach the target. Returns the steps made."""
+    labels = state.step(batch, None).labels
+    for n_steps in range(2, _MOST_STEPS + 1):
+        before = state.objective
+        labels = state.step(batch, labels).labels
+        fall = before - state.objective
+        if fall <= tol * state.objective or state.objective - 3 * fall > target:
+            return n_steps
+    return _MOST_STEPS

@@ -1,0 +1,147 @@
+"""Centres that follow mini-batches, and that gather on the way what is needed to move the useless ones."""
+
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.csr import Csr
+from .._kernels.minibatch_contract import Choice, Moving, Pricing
+from .._rows.batches import Batch, Batches
+from .._xp import Array, like, namespace, row_sums, take_rows, to_host, widen
+from .probing import Filing
+
+# The rows of `RunningMeans.sums`. Each is a sum over past batches, in which older ones count for less.
+MASS = 0  # the weight of a centre's rows
+COUNT = 1  # their number
+SPREAD = 2  # their weighted squared offsets along its long axis
+SPREAD_SEEN = 3  # the size of the batches behind that
+UTILITY = 4  # what they would lose by going to their runners-up
+UTILITY_SEEN = 5  # the size of the batches behind that
+WITNESSES = 6  # the number of rows behind it
+
+
+class Moves(NamedTuple):
+    """Each mover leaves its rows to its heir, and takes one half of its donor's cluster."""
+
+    movers: np.ndarray
+    heirs: np.ndarray
+    donors: np.ndarray
+
+
+class RunningMeans:
+    """Each centre is a weighted mean of the rows that have chosen it. There is one centre at first."""
+
+    def __init__(self, batches: Batches, rng: np.random.Generator) -> None:
+        self.batches = batches
+        self.filing = Filing(batches, rng)
+        self.means = _dense(batches[slice(0, 1)].x, np.zeros(1, int))
+        direction = rng.normal(size=self.means.shape)
+        self.axes = like(direction / np.linalg.norm(direction), self.means, self.means.dtype)
+        self.sums = np.zeros((7, 1))
+        self.objective = np.inf  # for each row of the last batch, after its step
+
+    @property
+    def k(self) -> int:
+        return self.sums.shape[1]
+
+    @property
+    def centers(self) -> Array:
+        rows = self.batches.rows
+        return rows.as_centers(self.means) if rows.space.spherical else self.means
+
+    def copy(self) -> "RunningMeans":
+        twin, xp = copy(self), namespace(self.means)
+        twin.means = xp.asarray(self.means, copy=True)
+        twin.axes = xp.asarray(self.axes, copy=True)
+        twin.sums = self.sums.copy()
+        return twin
+
+    def choose(self, batch: Batch, own: Array | None, sizes: np.ndarray) -> Choice:
+        """Each row's best cluster by Hartigan's rule (Hartigan and Wong 1979); without `own`, its nearest.
+
+        A row at the squared distance s adds ``s N / (N + 1)`` to a cluster of N rows by joining it, and takes
+        ``s N / (N - 1)`` from its own by leaving. On the sphere it pulls harder where the mean is short.
+        """
+        pricing, pull = None, 1.0
+        if own is not None:
+            if self.batches.rows.space.spherical:
+                pull = 0.5 + 0.5 / np.sqrt(np.maximum(to_host(row_sums(widen(self.means) ** 2)), 0.01))
+            sizes = np.maximum(sizes, 1.0)
+            stay = (1 + pull / np.maximum(sizes - 1, 0.5)) * (sizes > 1)
+            pricing = Pricing(sizes / (sizes + pull), stay, own)
+        return self.batches.choose(batch.x, self.centers, self.filing.index, pricing)
+
+    def step(
+        self, batch: Batch, own: Array | None, keep: float = 0.0, remember: float = 0.0, axes: bool = True
+    ) -> Choice:
+        """Learn from a batch. The means and axes `keep` a share of their past; utilities `remember` one."""
+        sums, n = self.sums, batch.x.shape[0]
+        choice = self.choose(batch, own, sums[COUNT] * (self.batches.size / (sums[COUNT].sum() or 1)))
+        sums[:UTILITY] *= keep
+        sums[UTILITY:] *= remember
+        moving = Moving(self.means, sums[MASS], self.axes if axes else None, sums[SPREAD])
+        moved, tally = self.batches.absorb(batch, choice, moving)
+        self.means = moved.means
+        if axes:
+            self.axes, sums[SPREAD] = moved.axes, moved.spread
+        self.objective = float(np.sum(tally.scatter - (moved.mass + sums[MASS]) * tally.shift)) / n
+        sums[MASS] = moved.mass
+        sums[COUNT] += tally.n_rows
+        sums[SPREAD_SEEN] += n
+        sums[UTILITY] += tally.margin
+        sums[UTILITY_SEEN] += n
+        sums[WITNESSES] += tally.n_rows
+        return choice
+
+    def grow(self, batch: Batch, choice: Choice, count: int, rng: np.random.Generator) -> None:
+        """Add centres, each halfway from its parent to a row that is drawn by its part of the objective.
+
+        With many features a centre placed on the row itself would win no other row.
+        """
+        xp = namespace(self.means)
+        chances = choice.squared if batch.weight is None else choice.squared * batch.weight
+        # The least of exponential times over the chances are draws without replacement.
+        times = like(rng.standard_exponential(batch.x.shape[0]) + 1e-30, chances)
+        drawn = xp.argsort(-chances / times, stable=True)[:count]
+        parents = to_host(take_rows(choice.labels, drawn))
+        homes = take_rows(self.means, parents)
+        family = np.concatenate([np.arange(self.k), parents])
+        self.means = xp.concat([self.means, homes + (_dense(batch.x, drawn) - homes) / 2])
+        self.axes = take_rows(self.axes, family)
+        self.sums = (self.sums / np.bincount(family)).take(family, axis=1)
+        self.sums[SPREAD:] = 0
+        self.filing.update(self.centers)
+
+    def costs(self) -> np.ndarray:
+        """What removing each centre would add to `objective`.
+
+        One that has had few rows may belong to a small group, so it costs infinity until most were seen.
+        """
+        utility, seen, witnesses = self.sums[UTILITY:]
+        judged = (witnesses >= 4) | (seen >= 0.5 * self.batches.rows.n_present)
+        return np.where(judged, utility / np.maximum(seen, 1), np.inf)
+
+    def gains(self) -> np.ndarray:
+        """What splitting each cluster across its long axis would take from `objective`, were it Gaussian."""
+        return 2 / np.pi * self.sums[SPREAD] / np.maximum(self.sums[SPREAD_SEEN], 1)
+
+    def move(self, moves: Moves) -> None:
+        """Put each mover and its donor at the means of the two halves of the donor's cluster."""
+        xp, sums, (movers, heirs, donors) = namespace(self.means), self.sums, moves
+        mass_per_row = sums[MASS, donors] / sums[COUNT].sum()
+        reach = np.sqrt(self.gains()[donors] / np.maximum(mass_per_row, 1e-300))
+        homes = take_rows(self.means, donors)
+        halves = like(reach[:, None], homes, homes.dtype) * take_rows(self.axes, donors)
+        pairs = np.concatenate([movers, donors])
+        order = np.arange(self.k)
+        order[pairs] = self.k + np.arange(len(pairs))
+        self.means = take_rows(xp.concat([self.means, homes + halves, homes - halves]), order)
+        sums[:SPREAD, movers] = sums[:SPREAD, donors] = sums[:SPREAD, donors] / 2
+        sums[SPREAD:, pairs] = 0
+        sums[UTILITY:, heirs] = 0
+
+
+def _dense(x: Array, indices: Array) -> Array:
+    points = take_rows(x, indices)
+    return points.dense() if isinstance(points, Csr) else points
