@@ -31,11 +31,7 @@ def leave_out(rows: Rows, left_out: Array | None, X: Any) -> Rows:
     """The rows without those `left_out`, checked to be finite, in a space whose squares are safe."""
     if left_out is not None and to_host(rows.xp.any(left_out)):
         rows = validate.omit(rows, left_out)
-    names = feature_names(X)
-    try:
-        return validate.choose_precision(*validate.check_finite(rows, "raise", names))
-    except ValueError as error:  # a score has no `nan_policy`
-        raise ValueError(str(error).replace("pass nan_policy='omit' to ", "")) from None
+    return validate.choose_precision(*validate.check_finite(rows, None, feature_names(X)))
 
 
 @contextmanager

@@ -36,9 +36,12 @@ def needs_checking(rows: Rows) -> bool:
 
 
 def check_finite(
-    rows: Rows, nan_policy: str, names: np.ndarray | None, first_row: int = 0
+    rows: Rows, nan_policy: str | None, names: np.ndarray | None, first_row: int = 0
 ) -> tuple[Rows, float, bool]:
-    """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does."""
+    """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does.
+
+    `nan_policy` is None for a score, which has no such parameter and skips rows that are labelled -1.
+    """
     # Dask's dtype is only a claim: a chunk of an integer column that has nulls arrives as floats.
     if dtype_kind(rows.values) != "f" and not is_dask_array(rows.values):
         return rows, 1.0, False
@@ -47,14 +50,15 @@ def check_finite(
         return rows, largest, mostly_tiny
     (flawed,) = rows.map(Mapper(rows.engine.flaws, rows.row_length), rows.empty("bool"))
     xp = namespace(flawed)
-    if nan_policy == "raise":
+    if nan_policy != "omit":
         row = int(to_host(xp.argmax(xp.astype(flawed, xp.int8))))
         values = to_host(rows.take(np.array([row])))[0]
         column = int(np.argmin(np.isfinite(values)))
+        how = "pass nan_policy='omit' to " if nan_policy else ""
         raise ValueError(
             f"X has {'NaN' if np.isnan(values[column]) else 'infinity'} at row {first_row + row}, column "
             f"{column if names is None else repr(names[column])}. "
-            "Fill in or remove such values, or pass nan_policy='omit' to give their rows the label -1."
+            f"Fill in or remove such values, or {how}give their rows the label -1."
         )
     rows = omit(rows, flawed)
     return rows, *_magnitudes(rows)
