@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 import xpcluster as xc
 from xpcluster._xp import to_host
@@ -12,21 +13,28 @@ from xpcluster._xp import to_host
 from . import reference
 
 # Every centre-based estimator. One that joins this list is held to the promises and the hard inputs.
-ESTIMATORS = [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA, xc.FuzzyISODATA, xc.GustafsonKessel]
+ESTIMATORS = [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA, xc.FuzzyISODATA, xc.GustafsonKessel, xc.GaussianMixture]
 
-# Those whose number of clusters may differ from `n_clusters`, and those that keep a d-by-d table for each.
-RESHAPING = (xc.ISODATA, xc.FuzzyISODATA)
-ELLIPTIC = (xc.GustafsonKessel,)
+RESHAPING = (xc.ISODATA, xc.FuzzyISODATA)  # their number of clusters may differ from `n_clusters`
+DENSITIES = (xc.GaussianMixture,)  # they label by posterior probability
+ELLIPTIC = (xc.GustafsonKessel, *DENSITIES)  # they keep a d-by-d table for each cluster
 
 FIXED_K = {"max_std": np.inf, "min_distance": 0}  # thresholds at which ISODATA neither splits nor merges
 
 every_estimator = pytest.mark.parametrize("Estimator", ESTIMATORS)
+every_estimator_with_a_metric = pytest.mark.parametrize(
+    "Estimator", [each for each in ESTIMATORS if "metric" in each().get_params()]
+)
 both_floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
 def make(Estimator, k, **options):
-    """An estimator with those of the `options` that it has."""
+    """An estimator with those of the `options` that it has. A mixture takes `init` under its own names."""
     model = Estimator(k)
+    if isinstance(init := options.get("init"), str):
+        options["init_params"] = init if init in Estimator._starts else "k-means++"
+    else:
+        options["means_init"] = init
     return model.set_params(**{name: options[name] for name in options.keys() & model.get_params()})
 
 
@@ -66,15 +74,33 @@ def assert_same_partition(labels, truth):
 def squared_distances(model, X, unit=1.0):
     """From each row to each of an unscaled model's clusters, by a plain loop, with both divided by `unit`."""
     X, centers = np.asarray(X, float) / unit, to_host(model.cluster_centers_).astype(float) / unit
-    if not hasattr(model, "_norms"):
+    if not isinstance(model, ELLIPTIC):
         return reference.squared_distances(X, centers)
-    pairs = zip(centers, to_host(model._norms), strict=True)
-    return np.stack([np.sum(((X - center) @ norm) ** 2, axis=1) for center, norm in pairs], axis=1)
+    norms = _factors(model) * unit if isinstance(model, DENSITIES) else to_host(model._norms)
+    return np.stack(
+        [np.sum(((X - c) @ norm) ** 2, axis=1) for c, norm in zip(centers, norms, strict=True)], 1
+    )
+
+
+def _factors(model):
+    """Triangular roots of the precisions, in the data's units."""
+    return to_host(model._factors).astype(float) * model._space.unit
+
+
+def _costs(model, X):
+    """What a row's label minimises: the squared distance, or twice minus the log of the weighted density."""
+    table = squared_distances(model, X)
+    if not isinstance(model, DENSITIES):
+        return table
+    logs = np.linalg.slogdet(_factors(model))[1] + np.log(to_host(model.weights_).astype(float))
+    return table - 2 * logs + model.n_features_in_ * np.log(2 * np.pi)
 
 
 def expected_objective(model, X):
     """What an unscaled model's objective must be on X."""
-    table = squared_distances(model, X)
+    table = _costs(model, X)
+    if isinstance(model, DENSITIES):
+        return -np.mean(logsumexp(-table / 2, axis=1))
     if not hasattr(model, "m_"):
         return table.min(axis=1).sum()
     return np.sum(reference.memberships_of(table, model.m_) ** model.m_ * table)
@@ -83,7 +109,7 @@ def expected_objective(model, X):
 def assert_right_labels(model, X, labels=None):
     """The right-labels promise, for `labels_` unless others are given."""
     labels = model.labels_ if labels is None else labels
-    _assert_least(squared_distances(model, X), labels, to_host(model.cluster_centers_).dtype)
+    _assert_least(_costs(model, X), labels, to_host(model.cluster_centers_).dtype)
 
 
 def assert_nearest(X, centers, labels):
@@ -94,7 +120,8 @@ def assert_nearest(X, centers, labels):
 
 def _assert_least(table, labels, dtype):
     tolerance = 1e-5 if dtype == np.float32 else 1e-12
-    assert np.all(table[np.arange(len(table)), to_host(labels)] <= table.min(axis=1) * (1 + tolerance))
+    least = table.min(axis=1)
+    assert np.all(table[np.arange(len(table)), to_host(labels)] <= least + tolerance * np.abs(least))
 
 
 def assert_close(actual, expected, rtol=1e-9, atol=0.0):

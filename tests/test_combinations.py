@@ -71,13 +71,18 @@ def refusal(model, source):
     return None
 
 
-def check_combination(start, source, seed, folder):
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("start", STARTS)
+@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
+def test_a_source_gives_the_fit_of_a_plain_array_or_is_refused_by_name(start, source, seed, tmp_path):
     rng = np.random.default_rng([STARTS.index(start), list(SOURCES).index(source), seed])
-    able = [each for each in ESTIMATORS if start in (*each._starts, "array", "function")]
+    able = [each for each in ESTIMATORS if start in (*each._starts, "array")]
+    able = able or [each for each in ESTIMATORS if "init" in each().get_params()]
     if source == "sparse" and rng.random() < 0.9:
-        able = [each for each in able if each._takes_sparse]
+        able = [each for each in able if each._takes_sparse] or able
     Estimator, X = draw(rng, able), three_groups(rng, draw(rng, DTYPES))
-    spaces = [each for each in SPACES if each.get("metric", "euclidean") in Estimator._metrics]
+    metrics = Estimator._metrics if "metric" in Estimator().get_params() else ()
+    spaces = [each for each in SPACES if each.get("metric") in (None, *metrics)]
     given = {"array": X[:3], "function": lambda values, k, random_state: X[:3]}
     options = draw(rng, spaces) | {
         "init": given.get(start, start),
@@ -89,7 +94,7 @@ def check_combination(start, source, seed, folder):
         make(Estimator, 3, m=1.5, n_init=1, max_iter=6, nan_policy="omit", random_state=seed, **options)
         for _ in range(2)
     )
-    data = SOURCES[source](X, folder)
+    data = SOURCES[source](X, tmp_path)
     if words := refusal(model, source):
         with pytest.raises((TypeError, ValueError), match=words):
             model.fit(data, sample_weight=weight)
@@ -104,10 +109,3 @@ def check_combination(start, source, seed, folder):
     expected.fit(X, sample_weight=weight)
     np.testing.assert_array_equal(labels, expected.labels_)
     assert_close(model.cluster_centers_, expected.cluster_centers_, 1e-3, 1e-2)
-
-
-@pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize("start", STARTS)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
-def test_a_source_gives_the_fit_of_a_plain_array_or_is_refused_by_name(start, source, seed, tmp_path):
-    check_combination(start, source, seed, tmp_path)

@@ -8,7 +8,16 @@ from sklearn.pipeline import make_pipeline
 import xpcluster as xc
 from xpcluster._xp import to_host
 
-from .support import ELLIPTIC, FIXED_K, assert_close, assert_same_partition, every_estimator, groups, make
+from .support import (
+    ELLIPTIC,
+    FIXED_K,
+    assert_close,
+    assert_same_partition,
+    every_estimator,
+    every_estimator_with_a_metric,
+    groups,
+    make,
+)
 
 X, TRUTH = groups(120)
 
@@ -78,6 +87,12 @@ def test_more_centres_are_used_unless_other_arrays_go_with_them(Estimator):
         np.testing.assert_array_equal(model.predict(X), TRUTH)
 
 
+@pytest.mark.parametrize("Estimator", ELLIPTIC)
+def test_shapes_that_memory_cannot_hold_are_refused_at_once(Estimator):
+    with pytest.raises(MemoryError, match="tables of 1,000,000 by 1,000,000"):
+        Estimator(2).fit(np.ones((3, 10**6), np.uint8))
+
+
 def test_centres_alone_do_not_make_a_fitted_model():
     model = xc.KMeans(4)
     model.cluster_centers_ = X[:4]
@@ -95,7 +110,7 @@ def test_a_fit_that_runs_out_of_iterations_warns(Estimator, recwarn):
     assert not recwarn
 
 
-@every_estimator
+@every_estimator_with_a_metric
 @pytest.mark.parametrize("method", ["fit", "fit_predict", "fit_transform", "pipeline"])
 def test_warnings_point_at_the_callers_line(Estimator, method):
     model = make(Estimator, 4, init="maximin", metric="cosine", m=2, max_iter=1, **FIXED_K)

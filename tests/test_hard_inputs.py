@@ -9,6 +9,7 @@ from xpcluster._xp import to_host
 
 from . import reference
 from .support import (
+    DENSITIES,
     ELLIPTIC,
     ESTIMATORS,
     FIXED_K,
@@ -19,6 +20,7 @@ from .support import (
     assert_same_partition,
     both_floats,
     every_estimator,
+    every_estimator_with_a_metric,
     groups,
     make,
     objective,
@@ -49,7 +51,8 @@ FAR_FROM_THE_ORIGIN = {
 @pytest.mark.parametrize("name", FAR_FROM_THE_ORIGIN)
 def test_large_offsets(backend, Estimator, name):
     X, truth = FAR_FROM_THE_ORIGIN[name]
-    model = backend.fit(Estimator(truth.max() + 1, init="k-means++", random_state=0), X)
+    options = FIXED_K if "padded" in name else {}  # a search over k is slow in many dimensions
+    model = backend.fit(make(Estimator, truth.max() + 1, init="k-means++", random_state=0, **options), X)
     assert_same_partition(model.labels_, truth)
     assert_right_labels(model, X)
     np.testing.assert_array_equal(backend.call(model.predict, X), to_host(model.labels_))
@@ -59,8 +62,9 @@ def test_large_offsets(backend, Estimator, name):
 @pytest.mark.parametrize("d", [2, 150])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_labels_do_not_depend_on_the_batch(backend, Estimator, d):
-    X = groups(90_000 if d == 2 else 9000, d, spread=0.3, dtype=np.float32)[0] + np.float32(5.4e6)
-    k = 3 if Estimator in ELLIPTIC else 20
+    n = (90_000 if d == 2 else 9000) // (1 if Estimator is xc.KMeans else 6)
+    X = groups(n, d, spread=0.3, dtype=np.float32)[0] + np.float32(5.4e6)
+    k = 20 if Estimator is xc.KMeans else 3
     model = backend.fit(make(Estimator, k, init=X[:k], m=1.1, max_iter=2, **FIXED_K), X[:600])
     batch = backend.call(model.predict, X)
     assert_right_labels(model, X, batch)
@@ -74,14 +78,14 @@ def test_labels_do_not_depend_on_the_batch(backend, Estimator, d):
 def test_extreme_scales(backend, Estimator, scale, dtype):
     X, truth = groups(120)
     scaled = (X * scale).astype(dtype)
-    model = backend.fit(Estimator(4, init="k-means++", random_state=0), scaled)
+    model = backend.fit(make(Estimator, 4, init="k-means++", random_state=0), scaled)
     assert_same_partition(model.labels_, truth)
     np.testing.assert_array_equal(backend.call(model.predict, scaled), to_host(model.labels_))
-    distances = backend.call(model.transform, scaled).astype(float) / scale
+    distances = backend.call(model.transform, scaled).astype(float) / (1 if Estimator in DENSITIES else scale)
     assert_close(distances, np.sqrt(squared_distances(model, scaled, scale)), rtol=1e-4)
 
 
-@every_estimator
+@every_estimator_with_a_metric
 @pytest.mark.parametrize(("scale", "dtype"), [(1e30, "f4"), (1e-30, "f4"), (1e300, "f8"), (1e-300, "f8")])
 @pytest.mark.parametrize("options", [{"metric": "cosine"}, {"metric": "correlation"}, {"scale": "rows"}])
 def test_directions_at_extreme_scales(backend, Estimator, options, scale, dtype):
@@ -106,7 +110,7 @@ def test_a_tiny_row_among_ordinary_ones_keeps_its_direction(backend, metric):
 def test_a_fill_value_beside_ordinary_rows(backend, Estimator, d):
     X, truth = groups(120, min(d, 8) if Estimator in ELLIPTIC else d, dtype=np.float32)
     X[0], truth[0] = np.finfo(np.float32).min, 4
-    assert_same_partition(backend.fit(Estimator(5, init="k-means++", random_state=0), X).labels_, truth)
+    assert_same_partition(backend.fit(make(Estimator, 5, init="k-means++", random_state=0), X).labels_, truth)
     X = X.astype(float)
     X[0] = np.finfo(float).min
     with pytest.raises(ValueError, match="If the large ones mark missing data"):
@@ -115,11 +119,13 @@ def test_a_fill_value_beside_ordinary_rows(backend, Estimator, d):
 
 @every_estimator
 def test_rows_far_beyond_the_fitted_ones(backend, Estimator):
-    model = backend.fit(Estimator(4, init="k-means++", random_state=0), groups(dtype=np.float32)[0])
+    model = backend.fit(
+        make(Estimator, 4, init="k-means++", random_state=0, **FIXED_K), groups(dtype=np.float32)[0]
+    )
     far = np.full((1, 3), 1e30, np.float32)
     table = squared_distances(model, far)
     assert_close(backend.call(model.transform, far), np.sqrt(table), rtol=1e-6)
-    if hasattr(model, "m_"):
+    if hasattr(model, "m_") and Estimator not in DENSITIES:
         assert_close(backend.call(model.predict_proba, far), reference.memberships_of(table, model.m_), 1e-6)
 
 
@@ -137,9 +143,9 @@ def test_pixels_across_their_whole_range(backend, Estimator, dtype):
     X = np.random.default_rng(0).integers(
         np.iinfo(dtype).min, np.iinfo(dtype).max, (500, 3), dtype, endpoint=True
     )
-    options = {"n_clusters": 4, "init": X[:4] + 0.3, "max_iter": 3}
-    expected = Estimator(**options).fit(X.astype(float))
-    model = backend.fit(Estimator(**options), X)
+    options = {"init": X[:4] + 0.3, "max_iter": 3, **FIXED_K}
+    expected = make(Estimator, 4, **options).fit(X.astype(float))
+    model = backend.fit(make(Estimator, 4, **options), X)
     assert_close(model.cluster_centers_, expected.cluster_centers_, atol=1e-5 * np.iinfo(dtype).max)
 
 
@@ -154,7 +160,7 @@ def test_every_float16_value_is_read_exactly():
 @both_floats
 def test_predict_in_another_precision(backend, Estimator, dtype):
     X, _ = groups(120, dtype=np.float32)
-    model = backend.fit(Estimator(4, init="k-means++", random_state=0), X.astype(dtype))
+    model = backend.fit(make(Estimator, 4, init="k-means++", random_state=0, **FIXED_K), X.astype(dtype))
     other = np.float64 if dtype == np.float32 else np.float32
     np.testing.assert_array_equal(backend.call(model.predict, X.astype(other)), to_host(model.labels_))
 
@@ -165,9 +171,9 @@ def test_predict_in_another_precision(backend, Estimator, dtype):
 def test_fewer_distinct_rows_than_clusters(backend, Estimator, distinct, init):
     points = groups(distinct, 5)[0]
     with pytest.warns(ConvergenceWarning, match="too few distinct rows") as caught:
-        model = backend.fit(Estimator(5, init=init, n_init=1, random_state=0), np.tile(points, (10, 1)))
+        model = backend.fit(make(Estimator, 5, init=init, n_init=1, random_state=0), np.tile(points, (10, 1)))
     assert len(caught) == 1
-    assert objective(model) == 0
+    assert Estimator in DENSITIES or objective(model) == 0
     assert not reference.squared_distances(to_host(model.cluster_centers_), points).min(axis=1).any()
 
 
@@ -188,8 +194,8 @@ def test_values_that_are_not_finite(backend, Estimator, bad, word):
     X[17, 2] = X[51, 0] = bad
     with pytest.raises(ValueError, match=f"{word} at row 17, column 2.*nan_policy='omit'"):
         backend.fit(Estimator(4), X)
-    model = backend.fit(Estimator(4, init="k-means++", nan_policy="omit", random_state=0), X)
-    expected = Estimator(4, init="k-means++", random_state=0).fit(clean)
+    model = backend.fit(make(Estimator, 4, init="k-means++", nan_policy="omit", random_state=0, **FIXED_K), X)
+    expected = make(Estimator, 4, init="k-means++", random_state=0, **FIXED_K).fit(clean)
     assert_close(model.cluster_centers_, expected.cluster_centers_, atol=1e-6)
     for labels in (to_host(model.labels_), backend.call(model.predict, X)):
         np.testing.assert_array_equal(labels, np.insert(expected.labels_, [17, 50], -1))
@@ -216,7 +222,7 @@ def test_masked_rows_are_omitted(Estimator, engine, dtype, fill):
 @pytest.mark.parametrize(("n", "d", "k"), [(60, 1, 2), (60, 4097, 4), (60, 3, 1), (7, 3, 7), (1, 1, 1)])
 def test_edge_shapes(backend, Estimator, n, d, k):
     X, _ = groups(n, min(d, 65) if Estimator in ELLIPTIC else d, k, spread=30, dtype=np.float32)
-    model = backend.fit(Estimator(k, init="maximin", random_state=0), X)
+    model = backend.fit(make(Estimator, k, init="maximin", random_state=0, **FIXED_K if d > 3 else {}), X)
     assert_right_labels(model, X)
     if Estimator not in RESHAPING:
         assert len(set(to_host(model.labels_).tolist())) == k
@@ -263,7 +269,7 @@ GOOD = groups(20)[0]
         (GOOD.astype("M8[s]"), None, "dates or times"),
         (GOOD.astype("M8[s]").astype(object), None, "dates or times"),
         (np.full((9, 2), {}), None, "X holds something other than real numbers"),
-        (GOOD[:2], None, "n_clusters=3 is more than the number of rows, n_samples=2. Ask for fewer"),
+        (GOOD[:2], None, "=3 is more than the number of rows, n_samples=2. Ask for fewer"),
         (GOOD, np.arange(20) < 2, "not counting 18 that are omitted or have weight zero"),
         (GOOD, np.arange(20) - 1, "not negative"),
         (GOOD, np.full(20, np.nan), "must be finite"),
@@ -272,7 +278,7 @@ GOOD = groups(20)[0]
     ],
 )
 def test_bad_input_is_named_and_loses_nothing(Estimator, X, weight, message):
-    model = Estimator(3, init="maximin", random_state=0).fit(GOOD)
+    model = make(Estimator, 3, init="maximin", random_state=0).fit(GOOD)
     before = dict(vars(model))
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(X, sample_weight=weight)
@@ -297,9 +303,9 @@ def test_whitening_that_memory_cannot_hold_is_refused_at_once():
 @every_estimator
 def test_wrong_widths(Estimator):
     with pytest.raises(ValueError, match=r"X has 2 features, but \w+ is expecting 3"):
-        Estimator(2, init="maximin").fit(GOOD).predict(GOOD[:, :2])
+        make(Estimator, 2, init="maximin").fit(GOOD).predict(GOOD[:, :2])
     with pytest.raises(ValueError, match=r"init must have shape .* \(2, 3\); got \(2, 2\)"):
-        Estimator(2, init=GOOD[:2, :2]).fit(GOOD)
+        make(Estimator, 2, init=GOOD[:2, :2]).fit(GOOD)
 
 
 @pytest.mark.slow

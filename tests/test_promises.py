@@ -36,7 +36,7 @@ STARTS = ["auto", "k-means++", "k-means||", "random", "uniform", "maximin"]
 def test_1_results_are_of_the_kind_given(backend, Estimator):
     original, _ = groups(120, dtype=np.float32)
     X = backend.array(original.copy())
-    model = Estimator(4, init="k-means++", engine=backend.engine, random_state=0).fit(X)
+    model = make(Estimator, 4, init="k-means++", engine=backend.engine, random_state=0).fit(X)
     methods = [
         getattr(model, name) for name in ("predict", "transform", "predict_proba") if hasattr(model, name)
     ]
@@ -77,7 +77,7 @@ def test_1_dtypes(backend, Estimator, given, computed):
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
 def test_1_host_arrays_of_other_libraries_use_the_fused_engine(Estimator, library):
     X = pytest.importorskip(library).asarray(groups(dtype=np.float32)[0])
-    model = Estimator(4, init="maximin", random_state=0).fit(X)
+    model = make(Estimator, 4, init="maximin", random_state=0).fit(X)
     assert model.engine_ == "numba"
     assert type(model.labels_) is type(model.transform(X)) is type(X)
 
@@ -87,7 +87,7 @@ def test_1_host_arrays_of_other_libraries_use_the_fused_engine(Estimator, librar
 @pytest.mark.parametrize("d", [3, 140])
 def test_2_labels_are_nearest_and_the_objective_is_theirs(backend, Estimator, d, dtype):
     X = groups(400, min(d, 20) if Estimator in ELLIPTIC else d, spread=1, dtype=dtype)[0] + dtype(1000)
-    model = backend.fit(Estimator(4, init="k-means++", max_samples=150, max_iter=3, random_state=0), X)
+    model = backend.fit(make(Estimator, 4, init="k-means++", max_samples=150, max_iter=3, random_state=0), X)
     assert_right_labels(model, X)
     np.testing.assert_array_equal(backend.call(model.predict, X), to_host(model.labels_))
     assert objective(model) == pytest.approx(expected_objective(model, X), rel=1e-5)
@@ -163,7 +163,7 @@ def test_3_draws_ignore_the_backend_and_the_blocks(monkeypatch, backend, Estimat
 def test_4_numbering_follows_the_sum_of_coordinates(backend, Estimator):
     X, truth = around([[0, 0], [30, -10], [-10, 50], [40, 40]], 1, n_each=30)
     for seed in range(2):
-        model = backend.fit(Estimator(4, init="maximin", random_state=seed), X)
+        model = backend.fit(make(Estimator, 4, init="maximin", random_state=seed), X)
         np.testing.assert_array_equal(to_host(model.labels_), truth)
 
 
@@ -249,7 +249,7 @@ def test_7_a_failing_kernel_is_not_hidden(monkeypatch, Estimator):
 def test_7_precision_never_drops_silently(strict, Estimator):
     X, truth = around([[0] * 6, [9] * 6], 1, n_each=40, dtype=np.float32)
     narrow = strict.asarray(X, device=strict.Device("no_float64"))
-    model = Estimator(2, init="maximin", random_state=0)
+    model = make(Estimator, 2, init="maximin", random_state=0)
     with pytest.warns(UserWarning, match="needs float64") if Estimator in ELLIPTIC else nullcontext():
         np.testing.assert_array_equal(to_host(model.fit(narrow).labels_), truth)
     model.fit(X.astype(float))

@@ -9,7 +9,16 @@ import xpcluster as xc
 from xpcluster._xp import to_host
 
 from . import reference
-from .support import assert_close, both_floats, every_estimator, groups, objective
+from .support import (
+    DENSITIES,
+    assert_close,
+    both_floats,
+    every_estimator,
+    every_estimator_with_a_metric,
+    groups,
+    make,
+    objective,
+)
 
 
 @pytest.mark.parametrize("scale", ["standard", "minmax", "whiten"])
@@ -66,8 +75,8 @@ def test_log_scale_labels_new_rows_of_any_size_and_sign():
 def test_scale_rows_is_a_fit_on_standardised_rows(backend, Estimator):
     X = groups(d=6, spread=1)[0] * np.random.default_rng(0).uniform(0.1, 50, (300, 1)) + 7
     standard = zscore(X, axis=1, ddof=1)
-    expected = Estimator(4, init=standard[:4], max_iter=20, random_state=0).fit(standard)
-    model = backend.fit(Estimator(4, init=X[:4], scale="rows", max_iter=20, random_state=0), X)
+    expected = make(Estimator, 4, init=standard[:4], max_iter=20, random_state=0).fit(standard)
+    model = backend.fit(make(Estimator, 4, init=X[:4], scale="rows", max_iter=20, random_state=0), X)
     assert_close(model.cluster_centers_, expected.cluster_centers_, atol=1e-8)
     assert objective(model) == pytest.approx(objective(expected))
     assert_close(backend.call(model.transform, X), expected.transform(standard), rtol=1e-6)
@@ -100,13 +109,13 @@ def test_angular_metrics_match_the_reference(backend, metric):
     assert model.inertia_ == pytest.approx(2 * table.min(axis=1).sum())
 
 
-@every_estimator
+@every_estimator_with_a_metric
 @pytest.mark.parametrize(("metric", "value"), [("cosine", 0), ("correlation", 0.1)])
 def test_rows_with_no_direction_are_left_out(backend, Estimator, metric, value):
     X, _ = groups(120, d=7)
     X[[3, 9]] = value
     with pytest.warns(UserWarning, match=f"2 .* rows have no {metric} distance"):
-        model = backend.fit(Estimator(4, init="k-means++", metric=metric, random_state=0), X)
+        model = backend.fit(make(Estimator, 4, init="k-means++", metric=metric, random_state=0), X)
     assert np.flatnonzero(to_host(model.labels_) < 0).tolist() == [3, 9]
     assert_close(np.linalg.norm(to_host(model.cluster_centers_), axis=1), np.ones(1).squeeze())
     with pytest.warns(UserWarning, match="label -1"):
@@ -136,7 +145,9 @@ def test_the_unit_of_the_weights_does_not_matter(Estimator, factor):
     weight = np.random.default_rng(0).uniform(0.5, 2, len(X))
     plain, scaled = (Estimator(4, random_state=0).fit(X, sample_weight=weight * each) for each in (1, factor))
     np.testing.assert_array_equal(scaled.labels_, plain.labels_)
-    assert objective(scaled) / factor == pytest.approx(objective(plain), rel=1e-6)
+    assert objective(scaled) / (1 if Estimator in DENSITIES else factor) == pytest.approx(
+        objective(plain), rel=1e-6
+    )
 
 
 @pytest.mark.parametrize("options", [{"scale": "standard"}, {"metric": "cosine"}, {"scale": "whiten"}])
