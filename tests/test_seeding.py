@@ -3,10 +3,11 @@ import pytest
 
 import xpcluster as xc
 from xpcluster._centroid import seeding
+from xpcluster._centroid.blends import random_blend
 from xpcluster._kernels.space import Space
 from xpcluster._rows.engines import choose_engine
 from xpcluster._rows.rows import Rows
-from xpcluster._statistics.sampling import coreset, random_blend, training_sample
+from xpcluster._statistics.sampling import coreset, training_sample
 from xpcluster._xp import to_host
 
 from . import reference

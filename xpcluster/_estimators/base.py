@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid import seeding
 from .._centroid.canopy import canopy
+from .._centroid.imputation import complete_sample
 from .._centroid.minibatch import best_start
 from .._centroid.model import Model, SoftModel
 from .._centroid.numbering import stable_order
@@ -28,6 +29,7 @@ from .._statistics.summaries import Clusters
 from .._validation import validate
 from .._validation.caller import warn
 from .._validation.features import feature_names
+from .._validation.incomplete import fill_with_means
 from .._validation.inputs import Table, read_centers
 from .._validation.metrics import canonical_name, read_metric_name
 from .._validation.parameters import check_choice, check_integer, check_number, make_generator
@@ -64,7 +66,6 @@ class CenterEstimator(CenterPredictor):
     max_iter: int
     tol: Any
     stop_on: str
-    scale: str | None
     max_samples: int | None
     random_state: Any
     verbose: bool
@@ -137,7 +138,7 @@ class CenterEstimator(CenterPredictor):
         read_metric_name(self.metric, self._metrics)
         check_choice("scale", self.scale, validate.SCALES)
         check_integer("max_samples", self.max_samples, self.n_clusters, None)
-        check_choice("nan_policy", self.nan_policy, ("raise", "omit"))
+        self._check_nan_policy()
         check_choice("engine", self.engine, ("auto", "array-api"))
         if not (isinstance(self.device, str) and re.fullmatch(r"cuda:\d+", self.device)):
             check_choice("device", self.device, (None, "cpu", "cuda", "cuda:1", "auto"))
@@ -147,7 +148,7 @@ class CenterEstimator(CenterPredictor):
     def _start(self, rows: Rows, rng: np.random.Generator) -> Array:
         k = int(self.n_clusters)
         if isinstance(self.init, str):
-            return self._starts[self.init](rows, k, rng)
+            return self._starts[self.init](complete_sample(rows, k, rng), k, rng)
         given = self.init
         if callable(given):
             values = rows.values
@@ -190,7 +191,7 @@ def open_fit(estimator: CenterEstimator, X: Any, sample_weight: Any) -> Iterator
     require_memory(estimator._square_tables * 8 * rows.n_clusters * d * d, advice)
     with on_device_of(rows.home):
         rows = validate.choose_precision(*validate.check_finite(rows, estimator.nan_policy, names))
-        _enough(rows, estimator)
+        rows = fill_with_means(_enough(rows, estimator), names)
         if scale is not None or metric != "euclidean":
             rows = with_metric(rows.but(space=validate.fit_space(rows, scale, metric)))
         if estimator.max_samples is None:  # otherwise it may be a sample that gets many passes

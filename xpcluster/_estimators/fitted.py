@@ -22,7 +22,9 @@ from .._validation import validate
 from .._validation.axes import check_axes
 from .._validation.caller import warn
 from .._validation.features import check_features
+from .._validation.incomplete import check_comparable
 from .._validation.inputs import Table, check_out, read_source, read_weight
+from .._validation.parameters import check_choice
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
 
 T = TypeVar("T")
@@ -33,6 +35,7 @@ _FIT_PASSES = 10  # about how many a fit makes
 
 class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
+    _nan_policies: ClassVar[tuple[str, ...]] = ("raise", "omit")
     _pass_cost: ClassVar[int] = 1
     # The estimator's own fitted attributes, which are saved: each one's type, or an array's axes, over
     # the clusters (k) and the features (d). Those arrays are renumbered, and moved, with the centres.
@@ -40,6 +43,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     _fused_on_gpu: ClassVar[bool] = True  # if not, ``device="auto"`` stays on the CPU
 
     metric: str
+    scale: str | None
     nan_policy: str
     device: str | None
     engine: str
@@ -79,6 +83,11 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     def _objective_unit(self, rows: Rows) -> float:
         """What turns a model's objective into the reported one."""
         return rows.objective_unit
+
+    def _check_nan_policy(self) -> None:
+        check_choice("nan_policy", self.nan_policy, self._nan_policies)
+        if self.nan_policy == "partial":
+            check_comparable(self.scale, self.metric)
 
     def _working_dtype(self, dtype: str) -> str:
         return dtype
@@ -146,6 +155,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
                     return run(adopted)
                 except Unusual:
                     pass
+            self._check_nan_policy()
             names = getattr(self, "feature_names_in_", None)
             rows, largest, _ = validate.check_finite(rows, self.nan_policy, names, first_row)
             return run(validate.omit_directionless(validate.adopt(rows, self._space, largest)))
@@ -193,7 +203,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.allow_nan = self.nan_policy != "raise"
         tags.input_tags.sparse = self._takes_sparse
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

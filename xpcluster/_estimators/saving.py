@@ -20,7 +20,7 @@ from .._centroid.records import Event
 from .._files import Outputs
 from .._kernels.space import Space
 from .._validation.axes import check_axes
-from .._validation.parameters import check_fuzzifier
+from .._validation.parameters import check_fuzzifier, check_number
 from .._xp import to_host
 from .base import CenterEstimator
 
@@ -203,7 +203,8 @@ def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 
 def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
-    fitted, names = header["fitted"], header["feature_names"]
+    fitted = {"noise": "inf", **header["fitted"]}  # format 1 has no noise cluster
+    names = header["feature_names"]
     parameters = {
         name: math.inf if value == "inf" else value for name, value in dict(header["parameters"]).items()
     }
@@ -221,6 +222,8 @@ def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     k, d = _check_arrays(arrays, layout | {name: axes for name, axes in _SCALING.items() if name in arrays})
     if "m_" in attributes:
         check_fuzzifier(model.m_)
+    if "noise_" in attributes:
+        check_number("noise_", model.noise_, 0)
     model.objective_history_ = model.objective_history_.tolist()
     model.n_features_in_, model._n_features_out = d, k
     if "events_" in attributes:

@@ -92,7 +92,10 @@ class DaskRows(Rows):
         return per_row.rechunk({0: self.values.chunks[0]})
 
     def _opener(self) -> Callable[..., Rows]:
-        return partial(_open_chunk, self.open_chunk, self.space, self.n_clusters)
+        settings = {"space": self.space, "n_clusters": self.n_clusters}
+        if self.fill is not None:  # incomplete rows are mapped in their own way
+            settings["engine"] = self.engine
+        return partial(_open_chunk, self.open_chunk, settings)
 
     def reduce(self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         job = _shared(partial(_reduce_chunk, self._opener(), sweep, merge))
@@ -207,7 +210,9 @@ def _call(job: list[Callable[..., T]], *arguments: Any) -> T:
     return job[0](*arguments)
 
 
-def _open_chunk(opener: Opener, space: Space, k: int, values: Array, weight: Array, omitted: Array) -> Rows:
+def _open_chunk(
+    opener: Opener, settings: dict[str, Any], values: Array, weight: Array, omitted: Array
+) -> Rows:
     if np.ma.isMA(values):
         if omitted is None and np.ma.is_masked(values):
             raise ValueError(
@@ -216,7 +221,7 @@ def _open_chunk(opener: Opener, space: Space, k: int, values: Array, weight: Arr
         values, omitted = values.data, np.ma.getdata(omitted) if omitted is not None else None
     rows = opener(values)
     weight = None if weight is None else rows.xp.ascontiguousarray(like(weight, rows.home))
-    return rows.but(space=space, weight=weight, omitted=omitted, n_clusters=k)
+    return rows.but(weight=weight, omitted=omitted, **settings)
 
 
 def _reduce_chunk(opener: Callable[..., Rows], sweep: Any, merge: Any, *chunk: Array) -> Any:

@@ -66,6 +66,7 @@ class Rows:
     pass_cost: int = 1  # about how many hard passes one of the fit's own costs; it too sizes the blocks
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, Array] | None = None  # the first rows, already in that space
+    fill: np.ndarray | None = None  # (d,) if rows may lack values: what `take` puts there, in data units
     known: Known = field(default_factory=Known, init=False)
     _assignments: dict[int, Assignment] = field(default_factory=dict, init=False)  # by each block's start
 
@@ -227,8 +228,10 @@ class Rows:
         return self.gather(self.values, indices)
 
     def take(self, indices: Array) -> Array:
-        """The rows at `indices`, dense and in the working space."""
+        """The rows at `indices`, dense, complete and in the working space, so that they can be centres."""
         raw = self.raw(indices)
+        if self.fill is not None:
+            raw = self.xp.where(self.xp.isfinite(raw), raw, like(self.fill, raw, raw.dtype))
         return self.transform(raw.dense() if isinstance(raw, Csr) else raw)
 
     def transform(self, points: Array) -> Array:
@@ -295,4 +298,5 @@ class Rows:
             self.weight_unit,
             self.fraction,
             self.pass_cost,
+            fill=self.fill,
         )

@@ -16,6 +16,7 @@ from .._rows.threads import serial_blas
 from .._statistics.summaries import covariance, extent, moments
 from .._xp import Array, dtype_kind, has_float64, namespace, to_host, widen
 from .caller import warn
+from .incomplete import admit_incomplete
 
 SCALES = (None, "standard", "minmax", "whiten", "log", "rows")
 
@@ -38,7 +39,7 @@ def needs_checking(rows: Rows) -> bool:
 def check_finite(
     rows: Rows, nan_policy: str | None, names: np.ndarray | None, first_row: int = 0
 ) -> tuple[Rows, float, bool]:
-    """Raise on NaN and infinity, or omit their rows. Also returns what `_magnitudes` does.
+    """Raise on NaN and infinity, omit their rows, or admit them. Also returns what `_magnitudes` does.
 
     `nan_policy` is None for a score, which has no such parameter and skips rows that are labelled -1.
     """
@@ -48,9 +49,11 @@ def check_finite(
     largest, mostly_tiny = _magnitudes(rows)
     if math.isfinite(largest):
         return rows, largest, mostly_tiny
+    if nan_policy == "partial":
+        rows = admit_incomplete(rows)  # now only a row with no value at all is flawed
     (flawed,) = rows.map(Mapper(rows.engine.flaws, rows.row_length), rows.empty("bool"))
     xp = namespace(flawed)
-    if nan_policy != "omit":
+    if nan_policy in ("raise", None):
         row = int(to_host(xp.argmax(xp.astype(flawed, xp.int8))))
         values = to_host(rows.take(np.array([row])))[0]
         column = int(np.argmin(np.isfinite(values)))
@@ -60,7 +63,8 @@ def check_finite(
             f"{column if names is None else repr(names[column])}. "
             f"Fill in or remove such values, or {how}give their rows the label -1."
         )
-    rows = omit(rows, flawed)
+    if to_host(xp.any(flawed)):
+        rows = omit(rows, flawed)
     return rows, *_magnitudes(rows)
 
 

@@ -9,9 +9,10 @@ from numba.extending import intrinsic
 
 from ..._xp import spans
 from ..array_api import tabled
-from ..array_api.membership import memberships_of
+from ..array_api.membership import shares_under
 from ..contract import Assignment, Block, HardStep, Step, Sums, Tile
 from ..csr import Csr
+from ..membership_rule import MembershipRule
 from ..minibatch_contract import Choice, Index, Pricing, Run
 from ..space import Space, symlog
 from . import ENGINE as DENSE
@@ -153,15 +154,17 @@ def _about(centers: np.ndarray, mass: np.ndarray, offsets: np.ndarray) -> None:
             offsets[j, f] -= mass[j] * centers[j, f]
 
 
-def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], Sums]:
+def fuzzy_step(centers: np.ndarray, rule: MembershipRule, step: Step) -> Callable[[Block], Sums]:
     metric, (k, d) = SparseDistances(centers), centers.shape
     exact = step.by_feature or k == 1  # these steps give the moments, by which rows may be scaled
 
     def run(block: Block) -> Sums:
         mass, scatter, powers = np.zeros(k), np.zeros(k), np.zeros((3 if exact else 1, d, k))
+        tallies = np.zeros(2)
         for _, x, weight in block.tiles(4 * metric.width):
             table = metric.measure(x)
-            shares = memberships_of(table, m).astype(float) ** m * (1 if weight is None else weight)
+            shares, noise_mass = shares_under(rule, table, weight)
+            tallies[0] += noise_mass
             scatter += np.einsum("ji,ji->j", shares, table)
             if exact:
                 _add_differences(x, np.ascontiguousarray(shares.T), metric.columns, mass, powers)
@@ -172,7 +175,7 @@ def fuzzy_step(centers: np.ndarray, m: float, step: Step) -> Callable[[Block], S
         rest = (mass[:, None] - powers[1].T if exact else mass[:, None]) * centers
         offsets = np.subtract(powers[0].T, rest, order="C")
         squares = powers[2].T + rest * centers if step.by_feature else scatter[:, None]
-        return Sums(mass, offsets, np.ascontiguousarray(squares), np.zeros(2))
+        return Sums(mass, offsets, np.ascontiguousarray(squares), tallies)
 
     return run
 
