@@ -37,6 +37,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
     _takes_sparse: ClassVar[bool] = False
     _nan_policies: ClassVar[tuple[str, ...]] = ("raise", "omit")
     _pass_cost: ClassVar[int] = 1
+    _distances_have_units: ClassVar[bool] = True  # Mahalanobis distances have none
     # The estimator's own fitted attributes, which are saved: each one's type, or an array's axes, over
     # the clusters (k) and the features (d). Those arrays are renumbered, and moved, with the centres.
     _fitted: ClassVar[Mapping[str, type | str]] = {}
@@ -66,7 +67,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
         Distances are measured after `scale`, and between unit vectors under ``cosine`` and ``correlation``.
         """
-        return self._apply(X, _distances)
+        return self._apply(X, partial(_distances, self._distances_have_units))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective of the fitted centres on X, negated so that higher is better."""
@@ -213,7 +214,8 @@ def _labels(rows: Rows, model: Model, dtype: str) -> Array:
     return model.labels(rows)
 
 
-def _distances(rows: Rows, model: Model, dtype: str) -> Array:
-    table, length = model.distances(rows), rows.space.length
+def _distances(have_units: bool, rows: Rows, model: Model, dtype: str) -> Array:
+    table = model.distances(rows)
+    length = rows.space.length if have_units else 1.0
     reported = table if length == 1 else Mapper(lambda x: (table.run(x)[0] * length,), table.width)
     return model.tabulate(rows, reported, dtype)
