@@ -26,6 +26,8 @@ def examples():
         "fcm": (xc.FuzzyCMeans(3, m=1.7, scale="whiten"), X),
         "isodata": (xc.ISODATA(5, max_std=np.inf, min_distance=2.0, scale="standard"), X),
         "fuzzy-isodata": (xc.FuzzyISODATA(2, metric="cosine", scale="standard"), X),
+        "gmm": (xc.GaussianMixture(3, scale="standard", means_init=X[:3]), X),
+        "gmm-diag": (xc.GaussianMixture(3, covariance_type="diag"), X),
         "gk": (xc.GustafsonKessel(3, scale="standard"), X),
     }
     fitted = {name: model.set_params(random_state=0).fit(rows) for name, (model, rows) in models.items()}
