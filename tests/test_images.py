@@ -1,13 +1,15 @@
-"""The sieve and the colours of classes, on random maps."""
+"""The sieve, the colours of classes and maximum likelihood, apart from any file."""
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
+from xpcluster._estimators.likelihood import likelihood_classifier
 from xpcluster._images.colors import class_colors
 from xpcluster._images.sieve import sieve
+from xpcluster._images.signatures import Signatures
 
-from .reference_images import patch_sizes
+from .reference_images import log_densities, patch_sizes
 
 
 def sieved(classes, least):
@@ -40,3 +42,14 @@ def test_classes_that_look_alike_get_colours_apart():
     np.testing.assert_array_equal(palette[0], [0.1, 0.3, 0.6])
     assert pdist(palette).min() > 0.14
     assert np.all(palette.argmax(axis=1) == 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_likelihood_on_a_real_scene(data, dtype):
+    with pytest.importorskip("rasterio").open(data / "RGB.byte.tif") as file:
+        X = file.read().reshape(3, -1).T[::5]
+    X = X[X.all(axis=1)]
+    labels = np.digitize(X[:, 1], [25, 50, 80, 130, 256]).astype(np.int32)  # the last class is empty
+    expected = log_densities(X, [X[labels == j].astype(float) for j in range(5)])
+    found = likelihood_classifier(Signatures.of(X, labels, 6), dtype, None).predict(X)
+    np.testing.assert_allclose(expected[np.arange(len(X)), found], expected.max(axis=1), 0, 1e-5)

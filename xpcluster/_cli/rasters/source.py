@@ -10,9 +10,9 @@ from rasterio.enums import ColorInterp
 
 from ... import __version__
 from ..._images import colors, ranges
-from ..._images.likelihood import Likelihood
 from ..._images.signatures import Signatures
 from ..._scores.profiles import Profile
+from ..._xp import natural_dtype
 from ..printing import number
 from ..sources import Clustering, Reading, Request, Source, companion, distinct
 from ..wording import counted, listing
@@ -128,7 +128,7 @@ class RasterSource(Source):
         if k > _MOST_CLASSES:
             raise ValueError(f"A class map holds at most {_MOST_CLASSES:,} classes; got {k:,}.")
         by_likelihood = self.reading.classify == "likelihood"
-        classifier = Likelihood(self._signatures()) if by_likelihood else clustering.model
+        classifier = self._likelihood() if by_likelihood else clustering.model
         fuzzy = not by_likelihood and hasattr(classifier, "predict_proba")
         self.shown = displayed(scene.bands, self.names)
         self.picture = Thumbnail(self.bounds, _PICTURE if request.report else 1, self.shown)
@@ -151,6 +151,11 @@ class RasterSource(Source):
         scene = self.scene
         is_photograph = scene.stored_dtype == np.uint8 and not (scene.grid.is_placed or scene.is_scaled)
         return colors.stretched(thumbnail.pixels, is_photograph)
+
+    def _likelihood(self) -> Any:
+        from ..._estimators.likelihood import likelihood_classifier
+
+        return likelihood_classifier(self._signatures(), natural_dtype(self.X), self.clustering.model.device)
 
     def _signatures(self) -> Signatures:
         """Those of the fit's clusters, from the model if it has them, and else from the sample."""
