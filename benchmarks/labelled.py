@@ -1,7 +1,7 @@
 """Public tables whose groups are known: those in XPCLUSTER_DATA, and those that two packages ship.
 
-The default criterion was chosen on `TUNING` and on the tables in XPCLUSTER_DATA. `HELD_OUT` and its accepted
-numbers of groups were fixed before any result was seen. Do not tune to them.
+The default criterion was chosen on `TUNING`, the tables in XPCLUSTER_DATA and a few more. `HELD_OUT` and its
+accepted numbers of groups were fixed before any result was seen. Do not tune to them.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from .datasets import FOLDER
 
 class Table(NamedTuple):
     name: str
-    frame: pd.DataFrame  # complete rows of numbers
+    X: np.ndarray
     classes: np.ndarray | None
     accepted: int  # the number of groups; the greatest, where several are accepted
 
@@ -118,4 +118,4 @@ def _table(name, frame, label, accepted):
     numbers = numbers.loc[:, numbers.isna().mean() < 0.25]
     complete = numbers.notna().all(axis=1) & (frame[label].notna() if label else True)
     classes = pd.factorize(frame[label][complete])[0] if label else None
-    return Table(name, numbers[complete].astype(float), classes, accepted)
+    return Table(name, numbers[complete].to_numpy(float), classes, accepted)

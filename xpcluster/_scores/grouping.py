@@ -14,7 +14,7 @@ CLEAR_DIP = 3.0  # standard errors
 _MOST_DISTANCE = 8.0  # deviations; clusters further apart are no better parted
 _MOST_ELBOW = 5.0
 _LEAST_SLOPE = 0.1  # keeps the ratio of two nearly flat slopes near 1
-_NO_DIP = 0.035  # what a cluster costs, as a share of the score, if no dip sets it apart
+_NO_DIP = 0.03  # what a cluster costs, as a share of the score, if no dip sets it apart
 _OVERRULED = 0.9  # the most that a k which is ruled out may score, as a share of the k that rules it out
 
 

@@ -19,7 +19,7 @@ from .._xp import Array, like, namespace, spans, to_host, widen
 
 _MOST_ROWS = 2048
 _MOST_FEATURES = 64
-_MOST_AXES = 5  # of the test for skewness, whose power falls with more
+_MOST_AXES = 8  # of the test for skewness
 
 
 def could_be_one_group(rows: Rows) -> bool:
@@ -30,11 +30,11 @@ def could_be_one_group(rows: Rows) -> bool:
     with serial_blas():
         variances, axes = _principal_components(_normal_scores(points))
         rank = int(np.count_nonzero(variances > 1e-4))
-        if _skewness(axes[:, -min(_MOST_AXES, rank) :]) > 3.5:
-            return False
+        skewness = _skewness(axes[:, -min(_MOST_AXES, rank) :])
         squared_correlations = (np.sum(variances**2) - d) / 2
-        correlated = _as_normal((n - 1) * squared_correlations, d * (d - 1) / 2) > 3
-        return not (correlated and _is_flat(_principal_components(points)[1][:, -1]))
+        if _as_normal((n - 1) * squared_correlations, d * (d - 1) / 2) < 3:
+            return skewness < 4  # groups seldom leave every two features uncorrelated
+        return skewness < 2 and not _is_flat(_principal_components(points)[1][:, -1])
 
 
 def _sample(rows: Rows) -> Array:

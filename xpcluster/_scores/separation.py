@@ -128,7 +128,8 @@ class Separator:
         if rows.n_present == rows.shape[0] <= _MOST_ROWS:
             return rows, codes, weight
         if rows.n_present > _MOST_ROWS:
-            quota = max(_MOST_ROWS // len(groups.mass), 256)
+            k, affordable = len(groups.mass), min(2**17, 2**23 // rows.row_length)
+            quota = max(_MOST_ROWS // k, min(256, affordable // k), 8)
             least = xp.take(like(groups.mass / quota, weight), codes)
             kept = self._draws * least < weight
         else:
