@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.rows import Rows
-from .._scores.grouping import GroupScorer, strays
+from .._scores.grouping import GroupScorer, count_apart, strays
 from .._scores.groups import describe, without_absent
 from .._scores.merit import BicScorer
+from .._scores.separation import Separation
 from .._statistics.results import labels_of
 from .._statistics.sampling import coreset
 from .._statistics.summaries import Clusters, share
@@ -80,23 +81,28 @@ def search(
 
 
 def _by_groups(paths: list[Path], rule: Rule) -> Path:
-    sample = paths[0].sample
-    scorer = GroupScorer(sample)
-    filled, separations = [], []
-    for path in paths:
-        codes = without_absent(sample, labels_of(sample, path.clusters))
-        near = path.clusters.means if sample.space.metric == "euclidean" else None
-        if (groups := describe(sample, codes, path.k, near)).mass.all():
-            filled.append(path)
-            separations.append(scorer.measure(groups, codes))
-    place = int(scorer.scores([path.k for path in filled], separations).argmax())
-    path = filled[place]
-    dropped = strays(separations[place])[: max(0, path.k - rule.min_clusters)]
-    if not len(dropped):
+    scorer = GroupScorer(paths[0].sample)
+    measured = [(path, each) for path in paths if (each := _separation(scorer, path.clusters))]
+    scores = scorer.scores([path.k for path, _ in measured], [each for _, each in measured])
+    path, separation = measured[int(scores.argmax())]
+    dropped = strays(separation)
+    if not 0 < len(dropped) <= path.k - rule.min_clusters:
         return path
+    # Strays join their neighbours, unless they lie so far out that this would spoil those.
     log = path.events + events(len(path.steps) + 1, "drop", path.clusters.mass[dropped], path.k)
     kept = take_rows(path.clusters.means, np.delete(np.arange(path.k), dropped))
-    return _settle(sample, kept, rule, path.steps, log)
+    without = _settle(path.sample, kept, rule, path.steps, log)
+    after = _separation(scorer, without.clusters)
+    return without if after and count_apart(after) == count_apart(separation) else path
+
+
+def _separation(scorer: GroupScorer, clusters: Clusters) -> Separation | None:
+    """None if some cluster is empty."""
+    sample = scorer.rows
+    codes = without_absent(sample, labels_of(sample, clusters))
+    near = clusters.means if sample.space.metric == "euclidean" else None
+    groups = describe(sample, codes, len(clusters.mass), near)
+    return scorer.measure(groups, codes) if groups.mass.all() else None
 
 
 def _by_merit(paths: list[Path], rule: Rule) -> Path:

@@ -33,11 +33,12 @@ class GroupScorer(Separator):
         scores = np.sqrt(elbows) * [
             _typical_distance(each) if k > 1 else 1 for k, each in zip(ks, separations, strict=True)
         ]
-        clear = [place for place, each in enumerate(separations) if each.dips.min() > CLEAR_DIP]
-        if clear:
-            rivals = np.array([_count_groups(each) for each in separations]) <= ks[clear[-1]]
-            rivals[clear[-1]] = False
-            _overrule(scores, rivals, scores[clear[-1]])
+        apart = [count_apart(each) for each in separations]
+        if max(apart):
+            clearest = int(np.argmax(apart))
+            rivals = np.array([_count_groups(each) for each in separations]) <= apart[clearest]
+            rivals[:clearest], rivals[clearest] = True, False
+            _overrule(scores, rivals, scores[clearest])
         elif ks[0] == 1 < len(ks):
             several = np.arange(len(ks)) > 0
             losers = several if self.could_be_one_group else ~several
@@ -55,7 +56,7 @@ class GroupScorer(Separator):
         """
         whole = mean_variance(self.rows) * self.rows.shape[1]
         added = int(ks[0] == 2)  # the scatter of one cluster is known
-        logs = np.log(np.array([whole] * added + scatters) + (1e-24 * whole or 1))
+        logs = np.log(np.maximum([whole] * added + scatters, 1e-300))
         slopes = np.maximum(-np.diff(logs) / np.diff(np.log([1] * added + list(ks))), 0) + _LEAST_SLOPE
         elbows = np.ones(len(logs))
         elbows[1:-1] = np.clip(slopes[:-1] / slopes[1:], 1 / _MOST_ELBOW, _MOST_ELBOW)
@@ -67,20 +68,20 @@ def _typical_distance(separation: Separation) -> float:
     return float(np.exp(distance - _NO_DIP * np.clip(CLEAR_DIP - separation.dips, 0, 1).sum()))
 
 
+def count_apart(separation: Separation) -> int:
+    """The number of clusters other than strays, if there are several and dips part them all; else 0."""
+    dips = separation.dips[~separation.strays]
+    return len(dips) if len(dips) > 1 and dips.min() > CLEAR_DIP else 0
+
+
 def strays(separation: Separation) -> np.ndarray:
     """The clusters that are a few rows from the tails of the others, provided those all stand apart."""
-    few = _are_few(separation)
-    return np.flatnonzero(few & np.all(few | (separation.dips > CLEAR_DIP)))
-
-
-def _are_few(separation: Separation) -> np.ndarray:
-    """Which clusters have too few rows to show a dip, beside others that have many more."""
-    return separation.counts < min(CLEAR_DIP**2 / 2, separation.counts.mean() / 10)
+    return np.flatnonzero(separation.strays & bool(count_apart(separation)))
 
 
 def _count_groups(separation: Separation) -> int:
     """Strays are no groups, and two clusters with no sign of a dip may be the halves of one."""
-    dips = separation.dips[~_are_few(separation)]
+    dips = separation.dips[~separation.strays]
     return len(dips) - (int(np.sum(dips < CLEAR_DIP / 2)) + 1) // 2
 
 

@@ -31,6 +31,7 @@ _CROWDED = 0.45
 # happen to lie close together do not pass for a tight cluster.
 _PRIOR_ROWS = 2
 _PRIOR_VARIANCE = (np.pi / 2 - 1) / 4
+_FEW_ROWS = 4.5  # fewer cannot make a dip of three standard errors
 _FEW_POINTS = 8  # rows that repeat no more points than this are those points, not readings rounded to a grid
 
 
@@ -38,7 +39,7 @@ class Separation(NamedTuple):
     """Of one partition. A cluster's distance and dip are the least among its neighbours."""
 
     scatter: float  # the mean squared distance from a row to its cluster's mean
-    counts: np.ndarray  # the effective number of rows that were measured
+    strays: np.ndarray  # whether it has too few rows to show a dip, beside others that have many more
     distances: np.ndarray  # between the means, in deviations along the line
     dips: np.ndarray  # how far the density falls between the two, in standard errors
 
@@ -53,8 +54,9 @@ class Separator:
         """`groups` describes the rows by their `codes`, and none of them is empty."""
         k, scatter = len(groups.mass), float(groups.scatter.sum() / groups.mass.sum())
         if k == 1:
-            return Separation(scatter, np.ones(1), np.ones(1), np.zeros(1))
+            return Separation(scatter, np.zeros(1, bool), np.ones(1), np.zeros(1))
         neighbors, squares = _neighbors(self.rows, groups.means)
+        squares = np.where(squares > 0, squares, scatter or 1)  # two means in one place have no line
         own, counts, crowding = self._histograms(groups, codes, neighbors, squares)
 
         # A neighbour that has nearer ones of its own has not been measured on this line. The cluster's
@@ -70,10 +72,13 @@ class Separator:
         rates = np.maximum(rates[:, None], rates[partners])[:, :, None]
         own, other = own * rates, other * rates
         exact = k <= min(_FEW_POINTS, 3 * self.rows.shape[1]) and scatter <= 1e-12 * squares.min()
-        steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors) / squares
+        steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors, squares)
         distances = _distances(own, other, steps).min(axis=1)
         credit = np.clip((_CROWDED - np.minimum(crowding[:, None], crowding[partners])) / 0.1, 0, 1)
-        return Separation(scatter, counts, distances, (credit * _dips(own, other, steps)).min(axis=1))
+        dips = credit * _dips(own, other, steps)
+        strays = counts < min(_FEW_ROWS, counts.mean() / 10)
+        telling = ~strays[neighbors] | strays[neighbors].all(axis=1, keepdims=True)
+        return Separation(scatter, strays, distances, dips.min(axis=1, where=telling, initial=np.inf))
 
     def _histograms(
         self, groups: Groups, codes: Array, neighbors: np.ndarray, squares: np.ndarray
@@ -102,7 +107,7 @@ class Separator:
                 own, length, pull = picked[:, :1], xp.take(lengths, codes[span], axis=0), pulls[span, None]
                 along = (own - picked[:, 1:] + length) / 2
                 shifted = along + pull * own
-                place = (1 + pull) * shifted / (xp.abs(length + pull * (along + shifted)) + 1e-30 * length)
+                place = (1 + pull) * shifted / (xp.abs(length + pull * (along + shifted)) + 1e-9 * length)
                 parts.append(xp.astype(_clipped(place * _BINS + (_BINS + 1), len(_PLACES) - 1), firsts.dtype))
             return xp.concat(parts)
 
@@ -148,16 +153,17 @@ class Separator:
         """Each feature's step. In a sparse column a step would be only the size of its rare values."""
         return None if isinstance(self.rows.values, Csr) else levels(probe_rows(self.rows)).step
 
-    def _steps_along(self, means: Array, neighbors: np.ndarray) -> np.ndarray:
-        """The step of the data's grid along the line to each neighbour, times the length of that line."""
+    def _steps_along(self, means: Array, neighbors: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        """The step of the data's grid along the line to each neighbour, as a share of that line."""
         if self._steps is None:
             return np.zeros(neighbors.shape)
-        xp, (k, count), scaled = self.rows.xp, neighbors.shape, means * self._steps
+        xp, (k, count), d = self.rows.xp, neighbors.shape, means.shape[1]
         parts = []
-        for span in spans(0, k, max(1, 2**18 // (count * means.shape[1]))):
-            ends = xp.reshape(take_rows(scaled, neighbors[span].ravel()), (-1, count, means.shape[1]))
-            parts.append(xp.sum((ends - scaled[span, None, :]) ** 2, axis=2))
-        return np.sqrt(to_host(xp.concat(parts)))
+        for span in spans(0, k, max(1, 2**18 // (count * d))):
+            ends = xp.reshape(take_rows(means, neighbors[span].ravel()), (-1, count, d))
+            shares = (ends - means[span, None, :]) * self._steps / like(squares[span, :, None], means)
+            parts.append(xp.sum(shares * shares, axis=2))
+        return np.minimum(np.sqrt(to_host(xp.concat(parts))), 1)
 
 
 def euclidean_engine(rows: Rows) -> Engine:
@@ -179,8 +185,7 @@ def _neighbors(rows: Rows, means: Array) -> tuple[np.ndarray, np.ndarray]:
         table = xp.where(numbers[span, None] == numbers, xp.inf, distances.run(points[span, :])[0])
         orders.append(xp.argsort(table, axis=1, stable=True)[:, :count] + 0)  # a copy frees the rest
         lengths.append(_along_rows(table, orders[-1]))
-    squares = to_host(xp.concat(lengths)).astype(np.float64) ** 2
-    return to_host(xp.concat(orders)), np.maximum(squares, 1e-30 * (squares.max() or 1))
+    return to_host(xp.concat(orders)), to_host(xp.concat(lengths)).astype(np.float64) ** 2
 
 
 def _along_rows(table: Array, columns: Array) -> Array:
