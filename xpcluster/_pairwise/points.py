@@ -78,10 +78,19 @@ def _read_option(key: str, value: Any, d: int) -> Any:
     return np.array(table)
 
 
+def extremes(x: Array) -> tuple[float, float]:
+    xp = namespace(x)
+    return float(to_host(xp.min(x))), float(to_host(xp.max(x)))
+
+
+def _magnitude(x: Array) -> float:
+    """The largest absolute value, with no copy of `x`."""
+    return float(np.max(np.abs(extremes(x))))
+
+
 def _unit(x: Array) -> float:
     """A power of two that makes the squares of `x` safe."""
-    xp = namespace(x)
-    if 2.0**-30 < float(to_host(xp.max(xp.abs(x)))) < 2.0**40:
+    if 2.0**-30 < _magnitude(x) < 2.0**40:
         return 1.0
     return validate.choose_precision(
         *validate.check_finite(open_rows(x, None, "array-api"), "raise", None)
@@ -92,9 +101,7 @@ def check_range(points: Array, metric: Metric, name: str = "X") -> None:
     """Raise if distances among such points could overflow."""
     xp, spec = namespace(points), metric.spec
     if points.shape[0] and spec.term != HAMMING:
-        largest = float(to_host(xp.max(xp.abs(points)))) * (
-            1 if spec.factor is None else float(spec.factor.max())
-        )
+        largest = _magnitude(points) * (1 if spec.factor is None else float(spec.factor.max()))
         room = float(xp.finfo(points.dtype).max) / (4 * points.shape[1])
         if not largest < (math.sqrt(room) if spec.term == SQUARES else room):
             raise ValueError(

@@ -74,17 +74,12 @@ def check_square(square: Array) -> None:
     xp, n = namespace(square), square.shape[0]
     if square.shape[1] != n:
         raise ValueError(f"With metric='precomputed', X must be square; got shape {tuple(square.shape)}.")
-    least, largest = extremes(square)
+    least, largest = points.extremes(square)
     diagonal = xp.stack([square[i, i] for i in range(0, n, -(-n // 64))])
     if least < -_ROUNDING * largest:
         raise ValueError(f"Negative values in data: a distance cannot be {least:.3g}.")
     if float(to_host(xp.max(diagonal))) > 1e-2 * largest:
         raise ValueError("With metric='precomputed', X must hold distances, which are zero on the diagonal.")
-
-
-def extremes(table: Array) -> tuple[float, float]:
-    xp = namespace(table)
-    return float(to_host(xp.min(table))), float(to_host(xp.max(table)))
 
 
 def tree_of_condensed(given: Array, method: Method, executor: PairExecutor, ours: bool = False) -> np.ndarray:
@@ -96,7 +91,7 @@ def tree_of_condensed(given: Array, method: Method, executor: PairExecutor, ours
     )
     in_place = ours or (usable and method.lance_williams is None)
     table = given if in_place else _table(n, executor)
-    in_bands(lambda start, stop: ends.append(extremes(given[start:stop])), length, given, 1, executor)
+    in_bands(lambda start, stop: ends.append(points.extremes(given[start:stop])), length, given, 1, executor)
     least, largest = float(np.min(ends)), float(np.max(ends))
     if not (math.isfinite(largest) and least >= -_ROUNDING * largest):
         _name_the_flaw(given, n, -_ROUNDING * max(largest, 0))

@@ -126,19 +126,28 @@ def search_table(table: Callable[[Array], Array], targets: Array, executor: Exec
 
 
 def smallest(table: Array, k: int) -> tuple[Array, Array]:
-    """The k least entries of each row, ascending, and their columns.
-
-    The standard has only a full sort. So columns are dealt into hands, and only the k hands with the
-    lowest cards are sorted: no other can hold one of the k least.
-    """
-    xp, (count, n) = namespace(table), table.shape
-    size = math.isqrt(n // k)
-    hands = n // size
-    lowest = xp.min(xp.reshape(table[:, : size * hands], (count, size, hands)), axis=1)
-    best = xp.argsort(lowest, axis=1)[:, :k]
-    dealt = xp.reshape(best[:, :, None] + like(np.arange(size) * hands, best), (count, k * size))
-    rest = xp.broadcast_to(like(np.arange(size * hands, n), best), (count, n - size * hands))
-    columns = xp.concat([dealt, rest], axis=1)
+    """The k least entries of each row, ascending, and their columns."""
+    xp = namespace(table)
+    if isinstance(table, np.ndarray):
+        columns = np.argpartition(table, k - 1, axis=1)[:, :k]
+    else:
+        columns = _candidates(table, k)
     values = xp.take_along_axis(table, columns, axis=1)
     order = xp.argsort(values, axis=1)[:, :k]
     return xp.take_along_axis(values, order, axis=1), xp.take_along_axis(columns, order, axis=1)
+
+
+def _candidates(table: Array, k: int) -> Array:
+    """For each row, few columns among which are those of its k least entries.
+
+    The standard has only a full sort. So columns are split into sets, and only the k sets with the least
+    minima are kept: no other can hold one of the k least.
+    """
+    xp, (count, n) = namespace(table), table.shape
+    size = math.isqrt(n // k)
+    sets = n // size
+    minima = xp.min(xp.reshape(table[:, : size * sets], (count, size, sets)), axis=1)
+    best = xp.argsort(minima, axis=1)[:, :k]
+    members = xp.reshape(best[:, :, None] + like(np.arange(size) * sets, best), (count, k * size))
+    rest = xp.broadcast_to(like(np.arange(size * sets, n), best), (count, n - size * sets))
+    return xp.concat([members, rest], axis=1)
