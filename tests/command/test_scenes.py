@@ -41,6 +41,7 @@ def shrink_windows(monkeypatch):
     def shrink():
         monkeypatch.setattr("xpcluster._cli.rasters.scene._WINDOW", 2**11)
         monkeypatch.setattr("xpcluster._cli.rasters.mapping._TILE", 500)
+        monkeypatch.setattr("xpcluster._cli.rasters.scratch._IN_MEMORY", 0)
         monkeypatch.setattr("xpcluster._images.sieve._STRIP", 200)
 
     return shrink

@@ -22,7 +22,7 @@ from .writing import float_layers
 
 T = TypeVar("T")
 
-_TILE = 2**19  # pixels that the majority filter takes at a time
+_TILE = 2**21  # pixels that the majority filter takes at a time
 
 
 def has_signatures(k: int, bands: int) -> bool:

@@ -1,9 +1,9 @@
-"""A class map on its way to being finished. It lies in a temporary file, so its size does not matter."""
+"""A class map on its way to being finished. A large one lies in a temporary file."""
 
 import math
 import mmap
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,17 +13,15 @@ import numpy as np
 from ..._images.tiles import Box
 from ..._xp import spans
 
+_IN_MEMORY = 2**27  # bytes
+
 
 class ScratchMap(NamedTuple):
     """Classes count from 1, and 0 is nodata."""
 
-    descriptor: int
+    whole: Callable[[], np.ndarray]
     shape: tuple[int, int]
     dtype: np.dtype
-
-    def whole(self) -> np.ndarray:
-        """A new mapping of the file. The pages that it touches leave this process's memory with it."""
-        return np.frombuffer(mmap.mmap(self.descriptor, 0), self.dtype).reshape(self.shape)
 
     def read(self, box: Box) -> np.ndarray:
         return self.whole()[box].copy()
@@ -36,6 +34,10 @@ class ScratchMap(NamedTuple):
 def scratch_map(shape: tuple[int, int], k: int, folder: Path | None) -> Iterator[ScratchMap]:
     dtype = np.min_scalar_type(k)
     size = math.prod(shape) * dtype.itemsize
+    if size <= _IN_MEMORY:
+        classes = np.empty(shape, dtype)
+        yield ScratchMap(lambda: classes, shape, dtype)
+        return
     with tempfile.TemporaryFile(dir=folder) as file:
         try:  # now, since a full disk would later kill the process through the mapping
             file.writelines(bytes(each.stop - each.start) for each in spans(0, size, 2**20))
@@ -45,4 +47,7 @@ def scratch_map(shape: tuple[int, int], k: int, folder: Path | None) -> Iterator
             raise OSError(
                 f"Cannot write a temporary file of {size:,} bytes in {where}: {error.strerror}."
             ) from error
-        yield ScratchMap(file.fileno(), shape, dtype)
+        # Each use maps the file anew, so the pages that it touches leave this process's memory with it.
+        yield ScratchMap(
+            lambda: np.frombuffer(mmap.mmap(file.fileno(), 0), dtype).reshape(shape), shape, dtype
+        )
