@@ -66,7 +66,8 @@ class PointClusters(_Clusters):
 
     def __init__(self, x: Array, spec: MetricSpec, inverse: np.ndarray, executor: Executor) -> None:
         super().__init__(x, inverse, executor)
-        self.points, self.spec = x, spec
+        self.points = x
+        self.spec = spec
 
     def _points(self, names: np.ndarray) -> Array:
         return take_rows(self.points, np.searchsorted(self.living, names))
@@ -102,7 +103,8 @@ class TableClusters(_Clusters):
             return xp.where(columns == rows, 0.0, xp.reshape(xp.take(condensed, at), (stop - start, n)))
 
         square = xp.empty((n, n), dtype=condensed.dtype, device=device(condensed))
-        self.square, self.lance_williams = pairs.fill_rows(band, square, executor), lance_williams
+        self.square = pairs.fill_rows(band, square, executor)
+        self.lance_williams = lance_williams
 
     def _measure(self, names: np.ndarray) -> Array:
         rows = take_rows(self.square, names)

@@ -14,10 +14,13 @@ _NAME, _SLOT = 0, 1  # the lines of `slots`: by slot, and by name
 class PointClusters:
     def __init__(self, x: np.ndarray, spec: MetricSpec, inverse: np.ndarray, executor: Executor) -> None:
         self.count, d = x.shape
-        self.executor, self.metric, self.work = executor, metric_arrays(spec, d), work_of(spec, d)
+        self.executor = executor
+        self.metric = metric_arrays(spec, d)
+        self.work = work_of(spec, d)
         self.inverse = inverse
         names = scrambled(self.count)
-        self.slots, self.tiles = np.stack([names, np.argsort(names)]), pack(x[names])
+        self.slots = np.stack([names, np.argsort(names)])
+        self.tiles = pack(x[names])
         self.traits = np.zeros((2, self.count + SPAN))
         self.traits[:, : self.count] = names, self.inverse[names]
 
