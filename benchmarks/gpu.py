@@ -1,11 +1,11 @@
 """K-means and fuzzy c-means on a GPU, beside the peers that are installed and plain CuPy loops.
 
-Every contender gets rows that are on the GPU already, and the same start if it takes one.
+Every contender gets rows that are on the GPU already. A default fit includes labelling every row. The other
+jobs are a fixed number of steps, from the same start if the contender takes one.
 """
 
 import argparse
 import json
-import signal
 import sys
 import time
 import traceback
@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .datasets import overlapping
-from .harness import OURS, inertia, installed
+from .harness import OURS, installed
 
 # (n, d, k, dtypes)
+DEFAULT = [(1_000_000, 128, 4096, "f4"), (10_000_000, 96, 65_536, "f4")]
 HARD = [(1_000_000, 128, 1024, "f4 f2"), (1_000_000, 768, 4096, "f4 f2"), (50_000_000, 8, 32, "f4 f2")]
 FUZZY = [(10_000_000, 8, 16, "f4"), (1_000_000, 128, 64, "f4")]
-STEPS = {"k-means": 50, "fuzzy": 10}
+STEPS = {"default": 0, "k-means": 50, "fuzzy": 10}
 
 
 class Job(NamedTuple):
@@ -30,19 +31,17 @@ class Job(NamedTuple):
     method: str
     X: Any
     start: Any
-    sample: np.ndarray  # some rows on the host, by which the centres are judged
 
 
 def make_jobs(rehearsal):
     import cupy
 
-    for method, shapes in (("k-means", HARD), ("fuzzy", FUZZY)):
+    for method, shapes in (("default", DEFAULT), ("k-means", HARD), ("fuzzy", FUZZY)):
         for n, d, k, dtypes in [(40, shapes[0][1] // 4, 3, shapes[0][3])] if rehearsal else shapes:
-            host = overlapping(n, d, k)
-            rows = cupy.asarray(host)
+            rows = cupy.asarray(overlapping(n, d, k))
             for dtype in dtypes.split():
                 X, title = rows.astype(dtype, copy=False), f"{method} {n} x {d} {np.dtype(dtype)}, k={k}"
-                yield Job(title, method, X, X[:k].copy(), host[-4096:].copy())
+                yield Job(title, method, X, X[:k].copy())
 
 
 def ours(job, steps):
@@ -52,8 +51,9 @@ def ours(job, steps):
         def _warn_about(self, *solution):
             """Centres fall together on these rows, and the search for a better m is no part of a step."""
 
-    Estimator = xc.KMeans if job.method == "k-means" else partial(Fuzzy, m=2, accelerate=False)
-    model = Estimator(len(job.start), init=job.start, max_iter=steps, tol=0).fit(job.X)
+    Estimator = partial(Fuzzy, m=2, accelerate=False) if job.method == "fuzzy" else xc.KMeans
+    options = {} if job.method == "default" else {"init": job.start, "max_iter": steps, "tol": 0}
+    model = Estimator(len(job.start), random_state=0, **options).fit(job.X)
     if model.engine_ != "triton":
         raise RuntimeError(f"the engine was {model.engine_}")
     return model.cluster_centers_, model.n_iter_
@@ -87,6 +87,16 @@ def _tensors(job):
     import torch
 
     return torch.from_dlpack(job.X), torch.from_dlpack(job.start).clone()
+
+
+def e_means(job, steps):
+    from faiss.contrib.e_means import Emeans
+
+    x, start = _tensors(job)
+    model = Emeans(x.shape[1], len(start), assignment_backend="triton" if x.is_cuda else "native")
+    centers = model.train(x)[0]
+    model.assign(x)  # the labels from training are not exact
+    return centers, model.nepochs
 
 
 def flash_kmeans(job, steps):
@@ -127,8 +137,11 @@ def cuml(job, steps):
 
 def contests(jobs):
     """Ours first and the peers last, so that a peer that breaks the GPU's context costs the least."""
+    stepped = [job for job in jobs if job.method != "default"]
     yield from ((OURS, ours, job) for job in jobs)
-    yield from (("plain CuPy", plain_cupy, job) for job in jobs if job.X.dtype == np.float32)
+    yield from (("plain CuPy", plain_cupy, job) for job in stepped if job.X.dtype == np.float32)
+    if installed("faiss") and installed("torch"):
+        yield from (("e-means", e_means, job) for job in jobs if job.method == "default")
     for peer in (flash_kmeans, flashlib, cuml, fastkmeans):
         if installed(peer.__name__):
             yield from ((peer.__name__, peer, job) for job in jobs if job.method == "k-means")
@@ -148,6 +161,17 @@ def best_time(run, most):
     return min(times), result
 
 
+def inertia(X, centers):
+    """The k-means objective of up to a million of the rows, by one formula for every contender."""
+    X, total = X[:: -(-len(X) // 10**6)], 0.0
+    chunk = 2**28 // len(centers)
+    for first in range(0, len(X), chunk):
+        x = X[first : first + chunk].astype("f4")
+        labels = ((centers * centers).sum(axis=1)[:, None] - (2 * centers) @ x.T).argmin(axis=0)
+        total += float(((x - centers[labels]) ** 2).sum(dtype="f8"))
+    return total
+
+
 def contest(fit, job, rehearsal):
     import cupy
 
@@ -155,9 +179,11 @@ def contest(fit, job, rehearsal):
     seconds, (centers, steps) = best_time(
         partial(fit, job, 2 if rehearsal else STEPS[job.method]), 1 if rehearsal else 5
     )
-    centers = centers.get() if isinstance(centers, cupy.ndarray) else centers.float().cpu().numpy()
+    if not isinstance(centers, cupy.ndarray):
+        centers = cupy.asarray(centers.float().cpu().numpy())
+    objective = inertia(job.X, centers.astype("f4"))
     cupy.get_default_memory_pool().free_all_blocks()
-    return {"seconds": seconds, "steps": int(steps), "objective": inertia(job.sample, centers)}
+    return {"seconds": seconds, "steps": int(steps), "objective": objective}
 
 
 def bandwidth(rehearsal):
@@ -220,7 +246,6 @@ def main():
     import cupy
 
     warnings.filterwarnings("ignore", "Only .* clusters")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # a time limit still gets its table
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     report = {"device": name, "complete": False, "jobs": {}}
     try:
@@ -237,7 +262,7 @@ def main():
             report["jobs"].setdefault(job.title, {})[name] = result
             options.json.write_text(json.dumps(report, indent=1))
         report["complete"] = True
-    finally:
+    finally:  # a time limit, which interrupts, still gets its table
         options.json.write_text(json.dumps(report, indent=1))
         show(report)
     own = [

@@ -30,6 +30,10 @@ TIGHTEST = [
     ("labels", "f8", "f8", 201),
     ("labels", "u1", "f4", 50),
     ("labels", "bfloat16", "f4", 768),
+    ("choose", "f4", "f4", 8),
+    ("choose", "f4", "f4", 128),
+    ("choose", "f4", "f4", 768),
+    ("absorb", "f4", "f4", 128),
     ("fuzzy_step", "u1", "f4", 3, True, False),
     ("fuzzy_step", "f8", "f8", 15, False, True),
     ("fuzzy_step", "f4", "f4", 50, True, False),
@@ -54,9 +58,16 @@ def every_case():
     ):
         yield from (("magnitudes", real, real, 1), ("prepare", stored, real, d), ("trial", real, real, d))
         yield from (("hard_step", stored, real, d), ("summarize", real, real, d))
+        yield from (("choose", real, real, d), ("absorb", real, real, d))
         for m_is_2 in (True, False):
             yield "memberships", real, real, d, m_is_2
             yield from (("fuzzy_step", stored, real, d, m_is_2, by_feature) for by_feature in (False, True))
+
+
+def case_of(name, stored, real, *rest):
+    from xpcluster._kernels.cuda.probe import Case
+
+    return Case(name, np.dtype(stored), np.dtype(real), *rest)
 
 
 def variants(architecture, cases):
@@ -65,15 +76,15 @@ def variants(architecture, cases):
     cupy_model.card.capability = str(architecture)
     launch._card.cache_clear()
     with watch_launches(run=False) as seen:
-        for name, stored, real, *rest in cases:
-            probe.run(FUSED, probe.Case(name, np.dtype(stored), np.dtype(real), *rest))
+        for case in cases:
+            probe.run(FUSED, case_of(*case))
     return list(dict.fromkeys(seen))
 
 
 def tensor_cores_meant(variant):
     """A pattern for the tensor-core instruction that the kernel must have, if any."""
     name = variant.kernel.__name__
-    if name in ("screen_rows", "recheck"):
+    if name in ("screen_rows", "shortlist_wide", "recheck"):
         return r"wgmma\.mma_async\S*f16" if variant.architecture == 90 else r"mma\S*f16"
     by_product = name == "scan_wide" or (name == "sum_wide" and not dict(variant.constants)["BY_FEATURE"])
     return r"mma\.sync\S*f64" if by_product and variant.architecture in (80, 90) else None

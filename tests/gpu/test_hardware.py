@@ -7,7 +7,7 @@ import xpcluster as xc
 from xpcluster._xp import to_host
 
 from .. import reference
-from ..support import assert_close, assert_nearest, assert_same_partition, every_estimator, groups, objective
+from ..support import assert_close, assert_nearest, assert_same_partition, groups, objective
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -18,7 +18,7 @@ def rows(request, triton):
     return lambda count: 70 if request.config.getoption("simulate_gpu") else count
 
 
-@every_estimator
+@pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA])
 @pytest.mark.parametrize(("d", "k", "dtype"), [(8, 32, "f4"), (100, 300, "f2"), (200, 70, "f8")])
 def test_two_runs_give_the_same_bits_and_right_labels(cupy, rows, Estimator, d, k, dtype):
     n = rows(40_000_000 // (d + 32))
