@@ -8,6 +8,7 @@ import pytest
 from xpcluster._kernels.array_api import portable
 from xpcluster._kernels.array_api.distances import ProductStage, Stage
 from xpcluster._kernels.contract import Step
+from xpcluster._kernels.membership_rule import MembershipRule
 from xpcluster._rows.engines import open_rows
 from xpcluster._xp import to_host
 
@@ -27,15 +28,14 @@ def close_calls(d, k, dtype, clump=0.0):
 def assert_passes(array, X, centers):
     x, points, table = array(X), array(centers), reference.squared_distances(X, centers)
     rtol = 1e-5 if X.dtype == np.float32 else 1e-9
-    labels, *least = portable.two_nearest(points).run(x)
+    labels, squared = portable.nearest(points).run(x)
     assert_nearest(X, centers, labels)
-    np.testing.assert_array_equal(to_host(portable.labels(points).run(x)[0]), to_host(labels))
-    assert_close(np.stack([to_host(each) for each in least], axis=1), np.sort(table)[:, :2], rtol)
+    assert_close(squared, table.min(axis=1), rtol)
     assert_close(portable.distances(points).run(x)[0], np.sqrt(table), rtol)
 
     weight = np.where(table.argmin(axis=1) == 0, 1e-60, 1.0)
     (block,) = open_rows(x, None, "array-api").but(weight=array(weight)).blocks
-    sums = portable.fuzzy_step(points, 1.5, Step())(block)
+    sums = portable.fuzzy_step(points, MembershipRule(1.5), Step())(block)
     shares = reference.memberships(X, centers, 1.5) ** 1.5 * weight[:, None]
     mass, scatter = shares.sum(axis=0), (shares * table).sum(axis=0)
     assert_close(sums.mass, mass, 4 * rtol)
@@ -74,7 +74,7 @@ def test_ordinary_rows_need_only_the_float32_product(monkeypatch):
                 return _measure(stage, x, *rest)
 
             monkeypatch.setattr(kind, name, counted)
-    portable.two_nearest(X[:20]).run(X)
+    portable.nearest(X[:20]).run(X)
     portable.distances(X[:20]).run(X)
     assert len(seen) >= 2
     assert sum(seen) < 20

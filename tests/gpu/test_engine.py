@@ -9,6 +9,7 @@ from ml_dtypes import bfloat16
 
 import xpcluster as xc
 from xpcluster._kernels.contract import Step
+from xpcluster._kernels.membership_rule import MembershipRule
 from xpcluster._xp import to_host
 
 from .. import reference
@@ -200,9 +201,9 @@ def test_passes_travel_to_other_processes_without_their_kernels(cupy, triton):
 
     cloudpickle = pytest.importorskip("cloudpickle")
     engine, centers = cuda.engine(0), cupy.asarray(groups(3, 20)[0])
-    passes = [getattr(engine, name)(centers) for name in ("labels", "nearest", "two_nearest", "distances")]
-    passes += [engine.hard_step(centers, Step()), engine.fuzzy_step(centers, 2, Step())]
-    sent = cloudpickle.dumps((engine, engine.memberships(centers, 2), passes, engine.prepare))
+    passes = [getattr(engine, name)(centers) for name in ("labels", "nearest", "distances")]
+    passes += [engine.hard_step(centers, Step()), engine.fuzzy_step(centers, MembershipRule(2), Step())]
+    sent = cloudpickle.dumps((engine, engine.memberships(centers, MembershipRule(2)), passes, engine.prepare))
     assert b"triton.runtime" not in sent
     arrived, memberships, *_ = cloudpickle.loads(sent)
     assert arrived is engine

@@ -5,6 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 from xpcluster._kernels.contract import Step, Sums, Tile
+from xpcluster._kernels.membership_rule import MembershipRule
 from xpcluster._kernels.space import Space
 from xpcluster._xp import natural_dtype, to_host
 
@@ -130,14 +131,11 @@ def test_nearest(cupy, triton, X, centers):
     assert_close(gaps, table.min(axis=1), tolerance(centers))
 
 
-@with_many_centres
+@every_input
 def test_distances_and_seeding(cupy, triton, X, centers):
     x, points, rtol = cupy.asarray(X, centers.dtype), cupy.asarray(centers), tolerance(centers)
     table, weight = reference.squared_distances(X, centers), some_weights(len(X))
-    labels, best, second = triton.two_nearest(points).run(x)
-    ordered = np.sort(np.pad(table, ((0, 0), (0, 1)), constant_values=np.inf))
-    np.testing.assert_array_equal(to_host(labels), table.argmin(axis=1))
-    assert_close(cupy.stack([best, second], axis=1), ordered[:, :2], rtol)
+    assert_close(triton.distances(points).run(x)[0], np.sqrt(table), rtol)
 
     gaps = table[:, -1].astype(centers.dtype)
     tile = Tile(slice(0, len(X)), x, cupy.asarray(weight))
@@ -146,13 +144,11 @@ def test_distances_and_seeding(cupy, triton, X, centers):
     assert_close(sums, np.minimum(table.T[:4], gaps) @ weight, rtol)
 
 
-@pytest.mark.parametrize("name", ["ties", "padded corners"])
-def test_distances_and_spacing(cupy, triton, name):
-    X, centers = INPUTS[name]
-    points, between = cupy.asarray(centers), reference.squared_distances(centers, centers)
-    (distances,) = triton.distances(points).run(cupy.asarray(X))
-    assert_close(distances, np.sqrt(reference.squared_distances(X, centers)), 1e-5)
-    assert_close(triton.spacing(points), np.sort(between)[:, 1], 1e-5)
+@pytest.mark.parametrize("name", ["ties", "padded corners", "70 x 33, k=67"])
+def test_spacing(cupy, triton, name):
+    centers = (INPUTS | MANY_CENTRES)[name][1]
+    between = reference.squared_distances(centers, centers)
+    assert_close(triton.spacing(cupy.asarray(centers)), np.sort(between)[:, 1], 1e-5)
 
 
 @every_input
@@ -170,7 +166,7 @@ def test_hard_steps(cupy, triton, X, centers):
 @every_input
 def test_fuzzy_steps(cupy, triton, X, centers):
     for m, weight, by_feature in [(2, None, False), (1.6, some_weights(len(X)), len(centers) % 2 == 1)]:
-        sums = triton.fuzzy_step(cupy.asarray(centers), m, Step(by_feature))(
+        sums = triton.fuzzy_step(cupy.asarray(centers), MembershipRule(m), Step(by_feature))(
             block_of(cupy, X, centers, weight)
         )
         shares = reference.memberships(X, centers, m).T ** m * (1 if weight is None else weight)
@@ -180,7 +176,7 @@ def test_fuzzy_steps(cupy, triton, X, centers):
 @pytest.mark.parametrize(("n", "d", "k"), [(300, 2, 21), (40, 33, 35)])
 def test_fuzzy_steps_with_several_tiles_of_centres(cupy, triton, n, d, k):
     X, centers = ragged(n, d, k, "f4")
-    sums = triton.fuzzy_step(cupy.asarray(centers), 2, Step())(block_of(cupy, X, centers))
+    sums = triton.fuzzy_step(cupy.asarray(centers), MembershipRule(2), Step())(block_of(cupy, X, centers))
     assert_sums(sums, X, centers, reference.memberships(X, centers, 2) ** 2, False, 2e-5)
 
 
@@ -188,7 +184,7 @@ def test_fuzzy_steps_with_several_tiles_of_centres(cupy, triton, n, d, k):
 @pytest.mark.parametrize("name", ["ties", "wide ties", "padded corners in float64", "tiny", "wild centre"])
 def test_memberships(cupy, triton, name, m):
     X, centers = INPUTS[name]
-    found = to_host(triton.memberships(cupy.asarray(centers), m).run(cupy.asarray(X))[0])
+    found = to_host(triton.memberships(cupy.asarray(centers), MembershipRule(m)).run(cupy.asarray(X))[0])
     expected = reference.memberships(X, centers, m)
     assert_close(found, expected, tolerance(centers) * max(1, 0.1 / (m - 1)), 1e-7)
     assert np.all(found[expected == 1] == 1)
@@ -276,7 +272,9 @@ def test_float32_products_of_cards_with_slow_float64(cupy, triton, card, name):
     with watch_launches() as used:
         test_distances_and_seeding(cupy, triton, X, centers)
         for by_feature in (False, True):
-            sums = triton.fuzzy_step(cupy.asarray(centers), 2, Step(by_feature))(block_of(cupy, X, centers))
+            sums = triton.fuzzy_step(cupy.asarray(centers), MembershipRule(2), Step(by_feature))(
+                block_of(cupy, X, centers)
+            )
             assert_sums(sums, X, centers, reference.memberships(X, centers, 2) ** 2, by_feature, 2e-5)
     options = [dict(variant.constants) for variant in used]
     assert all(each.get("SINGLE", True) and not each.get("PRECISE") for each in options)

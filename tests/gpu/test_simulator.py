@@ -23,7 +23,7 @@ def test_a_screen_that_ignored_rounding_would_be_caught(monkeypatch, cupy, trito
 
     from .test_passes import test_close_calls_that_float16_gets_wrong as close_calls
 
-    monkeypatch.setattr(screen, "_allowance", lambda pairs, screen, norms, errors, distance: errors * 0)
+    monkeypatch.setattr(screen, "allowance", lambda pairs, screen, norms, errors, distance: errors * 0)
     with pytest.raises(AssertionError, match="Mismatched elements"):
         close_calls(cupy, triton, 16, 9, "f4")
 

@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import sys
+import weakref
 from contextlib import nullcontext
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -21,9 +22,25 @@ SHARED_KB = {80: 164, 86: 100, 89: 100, 90: 228, 100: 228, 120: 100}
 
 card = SimpleNamespace(capability="90", processors=1, free_bytes=2**33)  # there are two, and they are alike
 downloads = []  # the size of each array that reached the host
+meter = None  # a `Meter`, while one is watching
 _calls = set()
 _kernels = []
 _current = [0]
+
+
+class Meter:
+    """Counts the arrays that are made while it watches, and the most bytes that they hold at once."""
+
+    def __init__(self):
+        self.arrays = self.peak = 0
+        self._sizes = {}
+
+    def note(self, host):
+        if id(host) not in self._sizes:
+            self.arrays += 1
+            self._sizes[id(host)] = host.nbytes
+            weakref.finalize(host, self._sizes.pop, id(host))
+            self.peak = max(self.peak, sum(self._sizes.values()))
 
 
 def _logged(name, function, bound=0):
@@ -90,6 +107,8 @@ class ndarray:
     def __init__(self, host, number=None):
         self.host = host
         self.number = _current[-1] if number is None else number
+        if meter:
+            meter.note(host if host.base is None else host.base)
 
     device = property(lambda self: Device(self.number))
     data = property(lambda self: SimpleNamespace(ptr=self.host.ctypes.data))

@@ -11,10 +11,11 @@ from array_api_compat import device
 
 from ..._xp import Array, namespace, row_sums, running_sum, segment_sums, squared_norms, widen, widest_float
 from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums, Tile, over_tiles
+from ..membership_rule import MembershipRule
 from ..space import Space
 from . import elliptic, labelled, minibatch
 from .distances import TEMPORARIES, Distances, Stage, Table
-from .membership import memberships_of
+from .membership import memberships_under
 
 
 def prepare(x: Array, space: Space, omitted: Array | None) -> Array:
@@ -85,10 +86,10 @@ def distances(centers: Array, distances_type: type[Distances] = Distances) -> Ma
     return Mapper(lambda x: (by.root(by.table(x)[0]).T,), by.width)
 
 
-def memberships(centers: Array, m: float, distances_type: type[Distances] = Distances) -> Mapper:
+def memberships(centers: Array, rule: MembershipRule, distances_type: type[Distances] = Distances) -> Mapper:
     """Each row's fuzzy membership of every centre."""
     by = distances_type(centers)
-    return Mapper(lambda x: (memberships_of(by.table(x)[0], m).T,), by.width)
+    return Mapper(lambda x: (memberships_under(rule, by.table(x)[0])[0].T,), by.width)
 
 
 def trial(
@@ -152,28 +153,30 @@ def hard_step(centers: Array, step: Step) -> HardStep:
     return run
 
 
-def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
-    """Share each row among the centres, in proportion to its memberships to the power `m`, and sum."""
+def fuzzy_step(centers: Array, rule: MembershipRule, step: Step) -> Callable[[Block], Sums]:
+    """Share each row among the centres, in proportion to its memberships to the power m, and sum."""
     xp, metric = namespace(centers), Distances(centers, step.careful)
 
     def sweep(x: Array, weight: Array | None, stages: list[Stage]) -> Sums:
         table = stages[0].table(x)
         again, doubts = metric.revisit(stages[0], table.doubtful)
-        sums = _fuzzy_sums(stages[0], table, x, weight, m, step.by_feature)
+        sums = _fuzzy_sums(stages[0], table, x, weight, rule, step.by_feature)
         if again is not None:
             weight = None if weight is None else xp.take(weight, again)
             sums = sums.plus(sweep(xp.take(x, again, axis=0), weight, stages[1:]))
-        return sums._replace(tallies=xp.stack([xp.zeros_like(doubts), doubts]))
+        return sums._replace(tallies=xp.stack([sums.tallies[0], doubts]))
 
     return over_tiles(lambda tile: sweep(tile.x, tile.weight, metric.table_stages), Sums.plus, metric.width)
 
 
 def _fuzzy_sums(
-    stage: Stage, table: Table, x: Array, weight: Array | None, m: float, by_feature: bool
+    stage: Stage, table: Table, x: Array, weight: Array | None, rule: MembershipRule, by_feature: bool
 ) -> Sums:
     """The sums over the rows that the stage is sure of, by products in its precision."""
-    xp, centers = stage.xp, stage.centers
-    roots = memberships_of(table.squared, m) * xp.astype(~table.doubtful, x.dtype)
+    xp, centers, m = stage.xp, stage.centers, rule.m
+    sure = xp.astype(~table.doubtful, x.dtype)
+    roots, noise = (each * sure for each in memberships_under(rule, table.squared))
+    noise_mass = xp.sum(widen(noise) ** m * (1 if weight is None else weight))
     if weight is not None:
         roots = widen(roots) * weight ** (1 / m)
     # Each centre's shares are taken over its largest, or float32 could lose them all.
@@ -192,7 +195,7 @@ def _fuzzy_sums(
         squares = xp.sum(shares * table.squared, axis=1, keepdims=True)
     unit = widen(largest) ** m
     mass = unit[:, 0] * xp.sum(shares, axis=1)
-    return Sums(mass, unit * offsets, unit * squares, xp.zeros(2, dtype=mass.dtype, device=device(mass)))
+    return Sums(mass, unit * offsets, unit * squares, xp.stack([noise_mass, xp.zeros_like(noise_mass)]))
 
 
 def summarize(centers: Array, sums: Sums, spherical: bool) -> tuple[Array, Array]:
@@ -235,6 +238,8 @@ ENGINE = Engine(
     elliptic_squares=elliptic.squared_distances,
     elliptic_memberships=elliptic.memberships,
     elliptic_step=elliptic.fuzzy_step,
+    elliptic_labels=elliptic.labels,
+    elliptic_losses=elliptic.losses,
     group_temporaries=labelled.TEMPORARIES,
     group_sums=labelled.group_sums,
     group_products=labelled.group_products,

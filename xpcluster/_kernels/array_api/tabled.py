@@ -1,14 +1,13 @@
 """Passes for distances that come only as whole tables: those of sparse rows, and cityblock."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from array_api_compat import device
 
-from ..._xp import Array, namespace, one_hot, segment_sums, widen, widest_float
+from ..._xp import Array, namespace, segment_sums, widen, widest_float
 from ..contract import Assignment, Block, Engine, HardStep, Step, Sums
 from . import portable
-from .distances import Distances, Stage
+from .distances import Distances
 
 
 class TableDistances(Distances):
@@ -36,12 +35,6 @@ class TableDistances(Distances):
         table = self.measure(x)
         labels = self.xp.argmin(table, axis=0)
         return labels, self.xp.take_along_axis(table, labels[None, :], axis=0)[0, :]
-
-    def two_closest(self, x: Array, stages: Sequence[Stage] = ()) -> tuple[Array, Array, Array]:
-        xp, table = self.xp, self.measure(x)
-        labels = xp.argmin(table, axis=0)
-        second = xp.min(xp.where(one_hot(labels, table.shape[0]), xp.inf, table), axis=0)
-        return xp.astype(labels, xp.int32), xp.min(table, axis=0), second
 
 
 def hard_step(centers: Array, step: Step, distances_type: type[Distances]) -> HardStep:
@@ -71,7 +64,6 @@ def engine_on(base: Engine, distances_type: type[Distances]) -> Engine:
     return base._replace(
         labels=partial(portable.labels, distances_type=distances_type),
         nearest=partial(portable.nearest, distances_type=distances_type),
-        two_nearest=partial(portable.two_nearest, distances_type=distances_type),
         distances=partial(portable.distances, distances_type=distances_type),
         memberships=partial(portable.memberships, distances_type=distances_type),
         trial=partial(portable.trial, distances_type=distances_type),

@@ -12,9 +12,10 @@ import numpy as np
 
 from ..._xp import Array
 from ..array_api import portable
-from ..contract import Assignment, Block, Engine, Step
+from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums
+from ..membership_rule import MembershipRule
 from ..space import Space
-from . import fuzzy, hard, means, nearest, preprocess, probe, tables
+from . import absorbing, choosing, fuzzy, hard, means, nearest, preprocess, probe, tables
 from .lists import SearchState
 from .probe import Case
 
@@ -25,7 +26,6 @@ FUSED = portable.ENGINE._replace(
     magnitudes=preprocess.magnitudes,
     labels=nearest.labels,
     nearest=nearest.nearest,
-    two_nearest=tables.two_nearest,
     spacing=tables.spacing,
     distances=tables.distances,
     memberships=fuzzy.memberships,
@@ -33,6 +33,8 @@ FUSED = portable.ENGINE._replace(
     hard_step=hard.hard_step,
     fuzzy_step=fuzzy.fuzzy_step,
     summarize=means.summarize,
+    choose=choosing.choose,
+    absorb=absorbing.absorb,
 )
 
 
@@ -85,13 +87,26 @@ class _Guard:
                 return chosen(x, space, omitted, search)
         return portable.prepare(x, space, omitted)
 
-    def step(self, name: str, centers: Array, m: tuple[float, ...], step: Step) -> Callable[..., Any]:
-        def run(block: Block, *last: Assignment | None) -> Any:
-            stored = getattr(block, "stored_dtype", centers.dtype)
-            case = Case(name, stored, centers.dtype, centers.shape[1], m in ((), (2,)), step.by_feature)
-            return self.choose(case)(centers, *m, step)(block, *last)
+    def memberships(self, centers: Array, rule: MembershipRule) -> Mapper:
+        chosen = portable.memberships if rule.has_noise else self.like("memberships", centers, rule.m)
+        return chosen(centers, rule)
+
+    def hard_step(self, centers: Array, step: Step) -> HardStep:
+        def run(block: Block, last: Assignment | None) -> Assignment:
+            return self._step("hard_step", block, centers, 2, step)(centers, step)(block, last)
 
         return run
+
+    def fuzzy_step(self, centers: Array, rule: MembershipRule, step: Step) -> Callable[[Block], Sums]:
+        if rule.has_noise:
+            return portable.fuzzy_step(centers, rule, step)
+        return lambda block: self._step("fuzzy_step", block, centers, rule.m, step)(centers, rule, step)(
+            block
+        )
+
+    def _step(self, name: str, block: Block, centers: Array, m: float, step: Step) -> Any:
+        stored = getattr(block, "stored_dtype", centers.dtype)
+        return self.choose(Case(name, stored, centers.dtype, centers.shape[1], m == 2, step.by_feature))
 
 
 @cache
@@ -116,12 +131,15 @@ def engine(device_number: int) -> Engine:
         magnitudes=lambda x, tiny: guard.like("magnitudes", x[:, :1])(x, tiny),
         labels=lambda centers: guard.like("labels", centers)(centers),
         nearest=lambda centers: guard.like("nearest", centers)(centers),
-        two_nearest=lambda centers: guard.like("two_nearest", centers)(centers),
         spacing=lambda centers: guard.like("spacing", centers)(centers),
         distances=lambda centers: guard.like("distances", centers)(centers),
-        memberships=lambda centers, m: guard.like("memberships", centers, m)(centers, m),
+        memberships=guard.memberships,
         trial=lambda tile, candidates, gaps: guard.like("trial", candidates)(tile, candidates, gaps),
-        hard_step=lambda centers, step: guard.step("hard_step", centers, (), step),
-        fuzzy_step=lambda centers, m, step: guard.step("fuzzy_step", centers, (m,), step),
+        hard_step=guard.hard_step,
+        fuzzy_step=guard.fuzzy_step,
         summarize=lambda centers, *rest: guard.like("summarize", centers)(centers, *rest),
+        choose=lambda x, centers, *rest: guard.like("choose", centers)(x, centers, *rest),
+        absorb=lambda x, weight, choice, moving, run: guard.like("absorb", moving.means)(
+            x, weight, choice, moving, run
+        ),
     )

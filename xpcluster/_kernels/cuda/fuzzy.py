@@ -2,6 +2,7 @@
 
 Each program sums a fixed range of rows, and the ranges are added in float64 in a fixed order. With few
 features the second sweep measures the distances again. With many it reads them from a table of one tile.
+The rule must have no noise cluster.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import triton.language as tl
 
 from ..._xp import Array, merge_pairwise
 from ..contract import Block, Mapper, Step, Sums, Tile
+from ..membership_rule import MembershipRule
 from .launch import launch, packed
 from .pairs import WIDE, load_columns, load_rows, pair, split, stored_tiles, weighing
 from .tables import closeness, multiplies_float32, multiply_add, ratio, scan
@@ -35,8 +37,8 @@ class Sharing(NamedTuple):
     rows: int  # in a range
 
 
-def memberships(centers: Array, m: float) -> Mapper:
-    return Mapper(partial(_memberships, centers, m), len(centers) + 4)
+def memberships(centers: Array, rule: MembershipRule) -> Mapper:
+    return Mapper(partial(_memberships, centers, float(rule.m)), len(centers) + 4)
 
 
 def _memberships(centers: Array, m: float, x: Array) -> tuple[Array, ...]:
@@ -46,8 +48,8 @@ def _memberships(centers: Array, m: float, x: Array) -> tuple[Array, ...]:
     return (found.table.reshape(len(centers), -1).T,)
 
 
-def fuzzy_step(centers: Array, m: float, step: Step) -> Callable[[Block], Sums]:
-    centers, m = packed(centers), float(m)
+def fuzzy_step(centers: Array, rule: MembershipRule, step: Step) -> Callable[[Block], Sums]:
+    centers, m = packed(centers), float(rule.m)
     k, d = centers.shape
     columns = 2 + d * (1 + step.by_feature)
     most_ranges = max(1, _MOST_PARTIALS // (k * columns))

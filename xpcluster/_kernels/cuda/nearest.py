@@ -12,7 +12,7 @@ from . import lists
 from .launch import card_of, launch, packed
 from .lists import EVERY, SearchState, new_search
 from .pairs import WIDE, Pairs, launches, load_columns, pair, squared_to
-from .screen import Quantizer, find_nearest, fit_quantizer, make_screen
+from .screen import Quantizer, ScreenPlan, fit_quantizer, make_screen, screen_rows
 
 
 class Finder:
@@ -30,7 +30,10 @@ class Finder:
 
     def __call__(self, pairs: Pairs, search: SearchState, todo: list[Any]) -> None:
         if self.quantizer is not None:
-            find_nearest(pairs, self.quantizer, self.screen, search, todo)
+            plan = ScreenPlan(pairs, self.quantizer, self.screen, search)
+            for which in todo:
+                plan.sweep(screen_rows, which.value)
+            plan.recheck()
             return
         rows = 2048 // self.centers.itemsize
         programs = min(triton.cdiv(pairs.n, rows), 32 * card_of(pairs.x).processors)

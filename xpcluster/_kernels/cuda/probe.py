@@ -13,6 +13,8 @@ import numpy as np
 from ..._xp import Array, spans, to_host
 from ..array_api import portable
 from ..contract import Engine, Step, Tile
+from ..membership_rule import MembershipRule
+from ..minibatch_contract import Choice, Moving, Pricing
 from ..space import Space
 from .pairs import WIDE
 
@@ -50,7 +52,9 @@ class OneTile:
 
 def check(engine: Engine, case: Case) -> None:
     """Raise if the pass of `engine` fails on this case, or gives other results than the portable one."""
-    tolerance = 1e-4 if case.real == np.float32 else 1e-9
+    tolerance = (
+        1e-2 if case.name == "choose" else 1e-4 if case.real == np.float32 else 1e-9
+    )  # it may estimate
     for actual, expected in zip(run(engine, case), run(portable.ENGINE, case), strict=True):
         limit = tolerance * np.abs(expected).max() if expected.dtype.kind == "f" else 0
         if actual.shape != expected.shape or not np.all(np.abs(actual - expected) <= limit):
@@ -60,7 +64,11 @@ def check(engine: Engine, case: Case) -> None:
 def run(engine: Engine, case: Case) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
     d = case.d if case.d <= 256 else 256 + case.d % 64  # wider rows only make the same loops longer
-    n, k = (530, 5) if d < WIDE else (300, 270 if case.name in ("hard_step", "labels", "nearest") else 35)
+    n, k = (
+        (530, 5)
+        if d < WIDE
+        else (300, 270 if case.name in ("hard_step", "labels", "nearest", "choose") else 35)
+    )
     values = rng.integers(2 if case.stored.kind == "b" else 16, size=(n, d))
     points = values[:k] + rng.integers(-8, 9, (k, d)) / 8
     points[0], points[2] = values[0], points[1]  # a row on a centre, and a tie
@@ -71,12 +79,7 @@ def run(engine: Engine, case: Case) -> list[np.ndarray]:
 
 
 def _map(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
-    yield from (make(centers, _m(case)) if case.name == "memberships" else make(centers)).run(x)
-
-
-def _two_nearest(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
-    labels, best, second = make(centers).run(x)
-    yield from (cupy.where(second - best > 2.0**-7, labels, -1), best, second)  # this pass may round a tie
+    yield from (make(centers, _rule(case)) if case.name == "memberships" else make(centers)).run(x)
 
 
 def _hard_step(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
@@ -90,7 +93,7 @@ def _hard_step(make: Any, case: Case, x: Array, centers: Array, weight: Array) -
 
 def _fuzzy_step(make: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
     for each in (None, weight):
-        yield from _sums(make(centers, _m(case), Step(case.by_feature))(OneTile(x, case.real, each)))
+        yield from _sums(make(centers, _rule(case), Step(case.by_feature))(OneTile(x, case.real, each)))
 
 
 def _sums(sums: Any) -> tuple[Array, ...]:
@@ -110,16 +113,35 @@ def _prepare(prepare: Any, case: Case, x: Array, centers: Array, weight: Array) 
     yield prepare(x, Space(case.real.name, 2.0, steps, 1 / steps, metric="correlation"), weight == 0)
 
 
-def _m(case: Case) -> float:
-    return 2.0 if case.m_is_2 else 1.5
+def _choose(choose: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
+    k = len(centers)
+    own = cupy.arange(len(x), dtype=cupy.int32) % k
+    # No two costs tie, and each row is near its own centre, so an estimate must make the same choice.
+    pricing = Pricing(1 / (1 + np.arange(k) / (np.pi * k)), np.full(k, np.pi / 3), own)
+    choice = choose((centers[own] + 2.0**-5).astype(case.stored), centers, None, pricing, None)
+    yield from (choice.labels, choice.squared, choice.margins)
+
+
+def _absorb(absorb: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
+    k = len(centers)
+    labels = cupy.arange(len(x), dtype=cupy.int32) ** 2 % (k + 1) - 1
+    axes = cupy.full(centers.shape, x.shape[1] ** -0.5, case.real)
+    moving = Moving(centers, np.arange(k) / 2, axes, np.arange(k) * 3.0)
+    moved, tally = absorb(x, weight, Choice(labels, labels, weight + 1, weight + 2), moving, None)
+    yield from (*moved, *tally)
+
+
+def _rule(case: Case) -> MembershipRule:
+    return MembershipRule(2.0 if case.m_is_2 else 1.5)
 
 
 _CALLS: dict[str, Callable[..., Any]] = {
-    "two_nearest": _two_nearest,
     "hard_step": _hard_step,
     "fuzzy_step": _fuzzy_step,
     "summarize": _summarize,
     "prepare": _prepare,
+    "choose": _choose,
+    "absorb": _absorb,
     "magnitudes": lambda run, case, x, centers, weight: run(x, 3.5),
     "spacing": lambda run, case, x, centers, weight: [run(centers)],
     "trial": lambda run, case, x, centers, weight: run(

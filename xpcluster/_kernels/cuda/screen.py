@@ -2,9 +2,9 @@
 
 Rows and centres are shifted to the middle of the centres, scaled, clamped and rounded to float16. Clamping
 brings no two points farther apart, and the length of each rounding error is measured. So the distance
-between the rounded points, less those errors, is a floor under the true one. A row is settled when its
-measured distance to the best centre is below the floor of the runner-up. For the others, `recheck`
-measures every centre whose floor is low enough.
+between the rounded points, less those errors, is a lower bound on the true one. A row is settled when its
+measured distance to the best centre is below the bound of the runner-up. For the others, `recheck`
+measures every centre whose bound is low enough.
 """
 
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ _STAGE_BYTES = 2**26
 
 
 class Quantizer(NamedTuple):
-    """The map to float16. Any frame gives right labels; one that suits the centres gives them quickly."""
+    """The map to float16. Any one gives right labels; one that suits the centres gives them quickly."""
 
     origin: Array  # (d,)
     scale: Array  # (1,)
@@ -63,30 +63,38 @@ def make_screen(centers: Array, quantizer: Quantizer, drift: Array) -> Screen:
     return screen
 
 
-def find_nearest(
-    pairs: Pairs, quantizer: Quantizer, screen: Screen, search: SearchState, todo: list[Any]
-) -> None:
-    """Search the rows of each of the lists `todo`."""
-    card, resident = card_of(pairs.x), screen.width <= 128
-    tile: dict[str, Any]
-    if resident:  # a tile of rows stays in shared memory while the centres pass by
-        stages = 3 if card.shared_bytes >= 1200 * screen.width else 2  # so that a processor holds two blocks
-        tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": stages}
-    elif card.architecture == 90 and pairs.centers.itemsize == 4:
-        tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
-    else:
-        tile = {"BN": 128, "BK": 128, "BD": 32, "warps": 8, "stages": 4}
-    room = max(_STAGE_BYTES, pairs.x.nbytes // 8) // (2 * 128 * screen.width)
-    programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (2 if resident else 1), room))
-    stage = cupy.empty((programs * 128, screen.width), cupy.float16)
-    shared = pairs, quantizer, screen, search, stage
-    # Outside the products, a tile has as many features as make 64 bytes a thread.
-    exact = 16 * tile["warps"] // pairs.centers.itemsize
-    for which in todo:
-        launch(screen_rows, (programs,), *shared, which.value, RESIDENT=resident, EXACT_BD=exact, **tile)
-    shortlists = cupy.empty(programs * 128 * _SPAN, cupy.int16)
-    tile = {"EXACT_BD": 128 // pairs.centers.itemsize, "BN": 64, "BK": 64, "BD": min(64, screen.width)}
-    launch(recheck, (2 * programs,), *shared, shortlists, SPAN=_SPAN, stages=2, **tile)
+class ScreenPlan:
+    """The tiles, the grid and the scratch of the kernels that take some rows through a screen."""
+
+    def __init__(self, pairs: Pairs, quantizer: Quantizer, screen: Screen, search: SearchState) -> None:
+        card, resident = card_of(pairs.x), screen.width <= 128
+        tile: dict[str, Any]
+        if resident:  # a tile of rows stays in shared memory while the centres pass by
+            stages = 3 if card.shared_bytes >= 1200 * screen.width else 2  # so that two blocks fit
+            tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": stages}
+        elif card.architecture == 90 and pairs.centers.itemsize == 4:
+            tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
+        else:
+            tile = {"BN": 128, "BK": 128, "BD": 32, "warps": 8, "stages": 4}
+        # Outside the products, a tile has as many features as make 64 bytes a thread.
+        self._tile = {"RESIDENT": resident, "EXACT_BD": 16 * tile["warps"] // pairs.centers.itemsize, **tile}
+        room = max(_STAGE_BYTES, pairs.x.nbytes // 8) // (2 * 128 * screen.width)
+        self._programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (1 + resident), room))
+        stage = cupy.empty((self._programs * 128, screen.width), cupy.float16)
+        self._shared = pairs, quantizer, screen, search, stage
+
+    def sweep(self, kernel: Any, argument: Any, narrow: bool = False) -> None:
+        """A `narrow` tile has half as many centres, for a kernel that needs more registers for each."""
+        tile = self._tile | {"BK": self._tile["BK"] >> narrow}
+        launch(kernel, (self._programs,), *self._shared, argument, **tile)
+
+    def recheck(self) -> None:
+        """Settle the rows that the sweeps have put on the list `CLOSE`."""
+        pairs, _, screen, *_ = self._shared
+        shortlists = cupy.empty(self._programs * 128 * _SPAN, cupy.int16)
+        tile: dict[str, Any] = {"BN": 64, "BK": 64, "BD": min(64, screen.width), "stages": 2}
+        exact = 128 // pairs.centers.itemsize
+        launch(recheck, (2 * self._programs,), *self._shared, shortlists, SPAN=_SPAN, EXACT_BD=exact, **tile)
 
 
 def _padded(d: int) -> int:
@@ -105,7 +113,7 @@ def _round_rows(
 ) -> Any:
     """Write rounded rows at the pointers `out`. Returns their squared norms, and bounds on their errors.
 
-    The norms are shrunk so that ``norm(x) + norm(c) - 2 x.c`` is a floor under the rounded points' squared
+    The norms are shrunk so that ``norm(x) + norm(c) - 2 x.c`` is at most the rounded points' squared
     distance, given that a tensor core loses at most 2^-23 of the largest partial sum with each product.
     """
     scale = tl.load(quantizer.scale)
@@ -154,7 +162,7 @@ def round_centers(
 
 
 @triton.jit
-def _stage_rows(
+def stage_rows(
     pairs: tl.tuple,
     quantizer: tl.tuple,
     screen: tl.tuple,
@@ -173,18 +181,43 @@ def _stage_rows(
 
 
 @triton.jit
-def _products(screen: tl.tuple, staged: tl.tensor, center: tl.tensor, BD: tl.constexpr) -> Any:
-    table = screen.rounded + center.to(tl.int64) * screen.width
-    products = tl.zeros((staged.shape[0], center.shape[0]), tl.float32)
-    for start in range(0, screen.width, BD):
-        feature = start + tl.arange(0, BD)
-        x, c = tl.load(staged[:, None] + feature[None, :]), tl.load(table[None, :] + feature[:, None])
-        products = tl.dot(x, c, products)
-    return products
+def lower_bounds(
+    screen: tl.tuple,
+    x: tl.tensor,
+    norms: tl.tensor,
+    center: tl.tensor,
+    RESIDENT: tl.constexpr,
+    BD: tl.constexpr,
+) -> Any:
+    """Of the rounded points' squared distances. `x` holds the rows if `RESIDENT`, else their addresses."""
+    if RESIDENT:
+        table = screen.rounded + center.to(tl.int64) * BD
+        products = tl.dot(x, tl.load(table[None, :] + tl.arange(0, BD)[:, None]))
+    else:
+        table = screen.rounded + center.to(tl.int64) * screen.width
+        products = tl.zeros((x.shape[0], center.shape[0]), tl.float32)
+        for start in range(0, screen.width, BD):
+            feature = start + tl.arange(0, BD)
+            part = tl.load(x[:, None] + feature[None, :])
+            products = tl.dot(part, tl.load(table[None, :] + feature[:, None]), products)
+    return (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
 
 
 @triton.jit
-def _allowance(
+def two_least(table: tl.tensor, BK: tl.constexpr) -> Any:
+    """The bits of each row's two least values, with their columns in place of the last few.
+
+    Those make unique integers of the same order. Counting from just past the least one wraps that around to
+    the top, and leaves the next.
+    """
+    keys = table.to(tl.int32, bitcast=True) & -BK | tl.arange(0, BK)[None, :]
+    least = tl.min(keys, axis=1)
+    beyond = (keys + (-1 - least)[:, None]).to(tl.uint32, bitcast=True)
+    return least, tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (least + 1)
+
+
+@triton.jit
+def allowance(
     pairs: tl.tuple, screen: tl.tuple, norms: tl.tensor, errors: tl.tensor, distance: tl.tensor
 ) -> Any:
     """The most that rounding adds to the distance from each row to a centre within `distance` of it."""
@@ -219,34 +252,21 @@ def screen_rows(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, which, slot, live)
-        staged, norms, errors = _stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
-        if RESIDENT:
-            x = tl.load(staged[:, None] + tl.arange(0, BD)[None, :])
+        staged, norms, errors = stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
+        x = tl.load(staged[:, None] + tl.arange(0, BD)[None, :]) if RESIDENT else staged
         best = tl.full((BN,), 0x7F800000, tl.int32)
         second = best
         label = tl.zeros((BN,), tl.int32)
         for start in tl.range(0, k, BK, disable_licm=not RESIDENT):
-            column = tl.arange(0, BK)
-            center = base + start + column
-            if RESIDENT:
-                table = screen.rounded + center.to(tl.int64) * BD
-                products = tl.dot(x, tl.load(table[None, :] + tl.arange(0, BD)[:, None]))
-            else:
-                products = _products(screen, staged, center, BD)
-            lower_bounds = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
-            # With the column in its last bits, a floor's pattern is a unique integer of the same order.
-            # Counting from just past the least one wraps that around to the top, and leaves the next.
-            keys = lower_bounds.to(tl.int32, bitcast=True) & -BK | column[None, :]
-            least = tl.min(keys, axis=1)
-            beyond = (keys + (-1 - least)[:, None]).to(tl.uint32, bitcast=True)
-            runner_up = tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (least + 1)
+            center = base + start + tl.arange(0, BK)
+            least, runner_up = two_least(lower_bounds(screen, x, norms, center, RESIDENT, BD), BK)
             label = tl.where(least < best, start + (least & (BK - 1)), label)
             second = tl.minimum(tl.maximum(best, least), tl.minimum(second, runner_up))
             best = tl.minimum(best, least)
 
         label = tl.load(search.labels + row, mask=live & resting, other=label)
         rival = tl.sqrt((tl.maximum(tl.where(resting, best, second), 0) & -BK).to(tl.float32, bitcast=True))
-        rival = rival * (1 - 2.0**-20) - _allowance(pairs, screen, norms, errors, rival)
+        rival = rival * (1 - 2.0**-20) - allowance(pairs, screen, norms, errors, rival)
         own = measure(pairs, row, label, live, REAL, EXACT_BD, STAGES=3)
         margin = lists.margin(search, tl.sqrt(own), rival.to(REAL) / tl.load(quantizer.scale))
         sure = live & (margin > 0)
@@ -280,10 +300,10 @@ def recheck(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, CLOSE, slot, live)
-        staged, norms, errors = _stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
+        staged, norms, errors = stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
         reach = tl.sqrt(tl.load(search.gaps + row, mask=live, other=0)) * tl.load(quantizer.scale)
         reach = (reach * (1 + 4 * search.slack.to(REAL))).to(tl.float32)
-        reach = (reach + _allowance(pairs, screen, norms, errors, reach)) * (1 + 2.0**-19)
+        reach = (reach + allowance(pairs, screen, norms, errors, reach)) * (1 + 2.0**-19)
         limit = tl.where(live, reach * reach, -float("inf"))
         best = tl.full((BN,), float("inf"), REAL)
         label = tl.zeros((BN,), tl.int32)
@@ -291,9 +311,8 @@ def recheck(
             listed = tl.zeros((BN,), tl.int32)
             for start in range(base, tl.minimum(base + SPAN, pairs.k), BK):
                 center = start + tl.arange(0, BK)
-                products = _products(screen, staged, center, BD)
-                lower_bounds = (tl.load(screen.norms + center)[None, :] - 2 * products) + norms[:, None]
-                chosen = (lower_bounds <= limit[:, None]) & (center < pairs.k)[None, :]
+                bounds = lower_bounds(screen, staged, norms, center, False, BD)
+                chosen = (bounds <= limit[:, None]) & (center < pairs.k)[None, :]
                 place = listed[:, None] + tl.cumsum(chosen.to(tl.int32), axis=1) - 1
                 tl.store(shortlist[:, None] + place, (center - base).to(tl.int16)[None, :], mask=chosen)
                 listed += tl.sum(chosen.to(tl.int32), axis=1)

@@ -21,7 +21,6 @@ from .pairs import WIDE, launches, load_columns, load_rows, measure, pair, squar
 class Scan(NamedTuple):
     """What one sweep over all centres leaves for each row."""
 
-    labels: Array
     least: Array  # squared distance to the nearest centre
     second: Array  # and to the runner-up
     total: Array  # the sum of `closeness` over the centres
@@ -35,12 +34,11 @@ def multiplies_float32(centers: Array) -> bool:
 
 def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> Scan:
     (n, d), k, dtype = x.shape, centers.shape[0], centers.dtype
-    vectors = cupy.empty(n, cupy.int32), cupy.empty(n, dtype), cupy.empty(n, dtype), cupy.empty(n, dtype)
+    least, second, total = cupy.empty((3, n), dtype)
     table = cupy.empty(k * n if keep_table else 1, dtype)
     for span in launches(n):
         pairs = pair(x[span], centers)
-        labels, least, second, total = (vector[span] for vector in vectors)
-        part = Scan(labels, least, second, total, table[span.start * keep_table :], n * keep_table)
+        part = Scan(least[span], second[span], total[span], table[span.start * keep_table :], n * keep_table)
         if d < WIDE:
             rows = 2048 // dtype.itemsize
             grid = (triton.cdiv(pairs.n, rows),)
@@ -54,11 +52,7 @@ def scan(x: Array, centers: Array, m: float = 2.0, keep_table: bool = False) -> 
             doubt = doubt_ratio(d, 32 if single else 64, 8 * dtype.itemsize)
             grid = (triton.cdiv(pairs.n, rows),)
             launch(scan_wide, grid, pairs, part, 1 / (m - 1), doubt, M_IS_2=m == 2, SINGLE=single, **tile)
-    return Scan(*vectors, table, n * keep_table)
-
-
-def two_nearest(centers: Array) -> Mapper:
-    return Mapper(lambda x: scan(x, centers)[:3], 4)
+    return Scan(least, second, total, table, n * keep_table)
 
 
 def spacing(centers: Array) -> Array:
@@ -124,12 +118,10 @@ def _store(
     out: tl.tuple,
     row: tl.tensor,
     live: tl.tensor,
-    label: tl.tensor,
     least: tl.tensor,
     second: tl.tensor,
     total: tl.tensor,
 ) -> None:
-    tl.store(out.labels + row, label, mask=live)
     tl.store(out.least + row, least, mask=live)
     tl.store(out.second + row, second, mask=live)
     tl.store(out.total + row, total, mask=live)
@@ -143,7 +135,7 @@ def scan_narrow(
     live = row < pairs.n
     columns = load_columns(pairs, row, live, D)
     least = tl.full((BN,), float("inf"), columns[0].dtype)
-    second, total, label = least, tl.zeros_like(least), tl.zeros((BN,), tl.int32)
+    second, total = least, tl.zeros_like(least)
     for center in range(pairs.k):
         squared = squared_to(columns, pairs.centers + center * D, D)
         if out.stride:
@@ -153,8 +145,8 @@ def scan_narrow(
         # One power a pair: a new nearest centre rescales the total so far, and any other adds to it.
         share = closeness(least, loser, power, M_IS_2)
         total = tl.where(nearer, total * share + 1, total + share)
-        label, second = tl.where(nearer, center, label), tl.minimum(second, loser)
-    _store(out, row, live, label, least, second, total)
+        second = tl.minimum(second, loser)
+    _store(out, row, live, least, second, total)
 
 
 @triton.jit
@@ -217,7 +209,7 @@ def scan_wide(
     row = tl.program_id(0) * BN + tl.arange(0, BN)
     live = row < pairs.n
     least = tl.full((BN,), float("inf"), pairs.centers.dtype.element_ty)
-    second, total, label = least, tl.zeros_like(least), tl.zeros((BN,), tl.int32)
+    second, total = least, tl.zeros_like(least)
     for first in tl.range(0, pairs.k, BK, disable_licm=True):
         center = first + tl.arange(0, BK)[None, :]
         table = _table_tile(pairs, row, live, first, doubt, tl.float32 if SINGLE else tl.float64, BK, BD)
@@ -227,10 +219,9 @@ def scan_wide(
         best = tl.min(table, axis=1)
         winner = tl.min(tl.where(table == best[:, None], center, pairs.k), axis=1)
         runner_up = tl.min(tl.where(center == winner[:, None], float("inf"), table), axis=1)
-        label = tl.where(best < least, winner, label)
         second = tl.minimum(tl.maximum(least, best), tl.minimum(second, runner_up))
         best = tl.minimum(least, best)
         shares = tl.where(center < pairs.k, closeness(best[:, None], table, power, M_IS_2), 0.0)
         total = total * closeness(best, least, power, M_IS_2) + tl.sum(shares, axis=1)
         least = best
-    _store(out, row, live, label, least, second, total)
+    _store(out, row, live, least, second, total)
