@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ._backends import show_backends as show_backends
     from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
     from ._estimators.fuzzy_cmeans import FuzzyCMeans as FuzzyCMeans
+    from ._estimators.gath_geva import GathGeva as GathGeva
     from ._estimators.gaussian_mixture import GaussianMixture as GaussianMixture
     from ._estimators.gustafson_kessel import GustafsonKessel as GustafsonKessel
     from ._estimators.isodata import ISODATA as ISODATA
@@ -31,6 +32,7 @@ _HOMES = {
     "show_backends": "._backends",
     "AgglomerativeClustering": "._estimators.agglomerative",
     "FuzzyISODATA": "._estimators.isodata",
+    "GathGeva": "._estimators.gath_geva",
     "GaussianMixture": "._estimators.gaussian_mixture",
     "GustafsonKessel": "._estimators.gustafson_kessel",
     "LocalOutlierFactor": "._estimators.outlier_factor",

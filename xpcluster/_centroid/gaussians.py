@@ -1,7 +1,9 @@
 """Gaussian mixtures, fitted by expectation-maximisation (Dempster, Laird and Rubin 1977)."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import Self
 
@@ -11,7 +13,8 @@ from .._kernels.array_api import elliptic
 from .._kernels.contract import Mapper, Norms
 from .._kernels.space import Space
 from .._rows.rows import Rows
-from .._statistics.summaries import Clusters
+from .._rows.threads import serial_blas
+from .._statistics.summaries import Clusters, largest_change
 from .._xp import Array, namespace, to_host, widen
 from .covariances import Family, diagonals, invert, to_data_units
 from .ellipsoids import Ellipsoids
@@ -67,14 +70,13 @@ class Mixture(Gaussians):
         return cls(centers, m, invert(roots), weights, family, roots)
 
     @classmethod
-    def about(cls, rows: Rows, centers: Array, m: float, family: Family, units: Array = None) -> Self:
-        """The Gaussians of the rows nearest to each centre, with features measured in any `units`."""
+    def about(cls, rows: Rows, centers: Array, family: Family) -> "Mixture":
+        """The Gaussians of the rows nearest to each centre."""
         xp = rows.xp
-        # Clusters this narrow share no rows.
-        widths = (xp.sqrt(xp.mean(family.units**2)) if units is None else units) * 1e-3
-        roots = (family.identity * widths)[None, ...]
+        narrow = xp.sqrt(xp.mean(family.units**2)) * 1e-3  # so that no row is shared
+        roots = (family.identity * narrow)[None, ...]
         even = xp.ones_like(widen(centers[:, 0])) / centers.shape[0]
-        return replace(cls.of(centers, 1.0, even, family, roots).step(rows).following, m=m)
+        return cls.of(centers, 1.0, even, family, roots).step(rows).following
 
     def step(self, rows: Rows) -> Update:
         xp, family, k = rows.xp, self.family, self.centers.shape[0]
@@ -115,30 +117,50 @@ class Mixture(Gaussians):
         return xp.concat([xp.sqrt(self.weights)[:, None], xp.reshape(lengths, (k, -1))], axis=1)
 
 
-class LikelihoodTest:
-    """Two steps in a row change the mean log-likelihood by less than `tol`."""
+class MixtureTest:
+    """Two steps in a row are small by `stop_on`. Under "centers", weights and covariances count too."""
 
     collapsed = crowded = closing = False
 
     def __init__(self, rows: Rows, stopping: Stopping, start: Update, resumed: bool = False) -> None:
-        self._tol = stopping.tol
-        self._small = resumed  # whether the last step was; a `resumed` run needs only one
+        self.rows, self.stopping = rows, stopping
         self.converged = self.finished = False
         self.may_extrapolate = bool(start.clusters.mass.all())
+        self._was_small = resumed  # a run that goes on from another needs only one
 
     def observe(self, earlier: Update, later: Update) -> None:
-        small = abs(earlier.clusters.objective - later.clusters.objective) < self._tol
-        self.converged = self.finished = small and self._small
-        self._small = small
-        self.may_extrapolate = bool(later.clusters.mass.all())
+        small = self._small(earlier, later)
+        self.converged = self.finished = small and self._was_small
+        self.may_extrapolate = bool(later.clusters.mass.all()) and self._shrinking(earlier, later)
+        self._was_small = small
+
+    def _shrinking(self, earlier: Update, later: Update) -> bool:
+        """Steps that grow are leaving a saddle, to which extrapolation would return."""
+        return bool(later.clusters.shift.sum() < earlier.clusters.shift.sum())
+
+    def _small(self, earlier: Update, later: Update) -> bool:
+        tol, stop_on = self.stopping.tol, self.stopping.stop_on
+        if stop_on == "objective":
+            return abs(earlier.clusters.objective - later.clusters.objective) < tol
+        if stop_on == "membership":
+            tables = (each.model.memberships(self.rows) for each in (earlier, later))
+            return largest_change(self.rows, *tables) <= tol
+        return bool(later.clusters.shift.sum() <= tol)
 
 
 def expectation_maximization(
     rows: Rows, start: Mixture, stopping: Stopping, accelerate: bool, resumed: bool = False
 ) -> Solution:
     """The likeliest mixture that the steps reach from `start`."""
-    solution = iterate_soft(rows, start, stopping, accelerate, partial(LikelihoodTest, resumed=resumed))
+    solution = iterate_soft(rows, start, stopping, accelerate, partial(MixtureTest, resumed=resumed))
     return solution if stopping.max_iter else solution._replace(history=[])
+
+
+@contextmanager
+def fitting_gaussians() -> Iterator[None]:
+    """Factors do not round by the thread count, and a singular one raises in place of a warning."""
+    with serial_blas(), np.errstate(divide="ignore", invalid="ignore"):
+        yield
 
 
 def _log_volume(rows: Rows) -> float:

@@ -25,6 +25,7 @@ class DensityEstimator(CenterEstimator):
     _objective_name = "objective_"
     _pass_cost = 24
     _fused_on_gpu = False
+    _distances_have_units = False
 
     reg_covar: float | str
     weights_: Array

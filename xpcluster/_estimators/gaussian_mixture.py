@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._centroid import seeding
+from .._centroid.blends import random_blend
 from .._centroid.covariances import (
     DIAGONAL_TYPES,
     TYPES,
@@ -18,14 +19,12 @@ from .._centroid.covariances import (
     root,
     square,
 )
-from .._centroid.gaussians import Gaussians, Mixture, expectation_maximization
+from .._centroid.gaussians import Gaussians, Mixture, expectation_maximization, fitting_gaussians
 from .._centroid.lloyd import lloyd
 from .._centroid.mixture_search import best_mixture
 from .._centroid.numbering import stable_order
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
-from .._rows.threads import serial_blas
-from .._statistics.sampling import random_blend
 from .._validation.inputs import read_centers
 from .._validation.mixtures import read_precisions, read_priors
 from .._validation.parameters import check_choice, check_integer, make_generator
@@ -272,7 +271,7 @@ class GaussianMixture(DensityEstimator):
         return take_rows(centers, stable_order(centers))  # the order in which those are best given
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
-        with serial_blas(), np.errstate(divide="ignore", invalid="ignore"):  # a singular covariance raises
+        with fitting_gaussians():
             model = self._first_model(rows, start, rng)
             return expectation_maximization(rows, model, stopping, self.accelerate, self._resumes())
 
@@ -284,7 +283,7 @@ class GaussianMixture(DensityEstimator):
         if drawn and self.init == "auto" and weights is None and roots is None:
             return best_mixture(rows, centers, family, rng)
         if drawn or weights is None or roots is None:
-            nearest = Mixture.about(rows, centers, 1.0, family)
+            nearest = Mixture.about(rows, centers, family)
         weights = nearest.weights if weights is None else widen(like(weights, centers))
         if roots is None:
             roots = nearest.roots

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from .._xp import Array, merge_pairwise
+from .membership_rule import MembershipRule
 from .minibatch_contract import Choice, Index, Moving, Pricing, Run, Tally
 from .space import Space
 
@@ -42,9 +43,9 @@ class Sums(NamedTuple):
     """
 
     mass: Array  # (k,) sum of w
-    offsets: Array  # (k, d) sum of w (x - c)
+    offsets: Array  # (k, d) sum of w (x - c); see `array_api.incomplete` for rows that lack values
     squares: Array  # (k, d) sum of w (x - c)^2 if asked for by feature, else (k, 1)
-    tallies: Array  # (2,) weight of the rows that changed label; count of doubtful rows
+    tallies: Array  # (2,) weight of the rows that changed label, or the noise cluster's mass; doubtful rows
 
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
@@ -119,11 +120,11 @@ class Engine(NamedTuple):
     two_nearest: Callable[[Array], Mapper]
     spacing: Callable[[Array], Array]
     distances: Callable[[Array], Mapper]
-    memberships: Callable[[Array, float], Mapper]
+    memberships: Callable[[Array, MembershipRule], Mapper]
     trial: Callable[[Tile, Array, Array], tuple[Array, Array]]
     pick: Callable[[Array, Array | None, Array], Array]
     hard_step: Callable[[Array, Step], HardStep]
-    fuzzy_step: Callable[[Array, float, Step], Callable[[Block], Sums]]
+    fuzzy_step: Callable[[Array, MembershipRule, Step], Callable[[Block], Sums]]
     summarize: Callable[[Array, Sums, bool], tuple[Array, Array]]
     # On a mini-batch
     choose: Callable[[Array, Array, Index | None, Pricing | None, Run], Choice]
