@@ -1,19 +1,21 @@
 import json
+import re
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import xpcluster as xc
 from xpcluster._xp import to_host
 
 from . import reference
-from .support import assert_close, both_floats, groups, white_wine
+from .profiles import profiles
+from .support import around, assert_close, both_floats, groups, white_wine
 
 
 @both_floats
-@pytest.mark.parametrize(("m", "d"), [(2, 3), (1.3, 6), (3.5, 21)])
+@pytest.mark.parametrize(("m", "d"), [(2, 3), (1.3, 6), (3.5, 21), (1.1, 37)])
 def test_iterations_match_the_reference(backend, m, d, dtype):
     X, _ = groups(301, d, spread=3, dtype=dtype)
     weight, start = np.random.default_rng(1).uniform(0.1, 3, len(X)), X[:4] + dtype(0.5)
@@ -120,10 +122,70 @@ def test_auto_m_keeps_centres_distinct(request, name):
     )
     assert least_column_gap(further.fit(X), X) > 0.05
 
-    with pytest.warns(ConvergenceWarning, match=rf"coincide at m=2.0. Use m={model.m_}"):
+    with pytest.warns(ConvergenceWarning, match=r"coincide at m=2.0. Use m=1\.") as caught:
         obeyed = xc.FuzzyCMeans(**options, m=2).fit(X)
     assert obeyed.m_ == 2
     assert least_column_gap(obeyed, X) < 0.01
+    advised = float(re.search(r"Use m=(\S+)", str(caught[0].message))[1])
+    assert least_column_gap(xc.FuzzyCMeans(**options, m=advised).fit(X), X) > 0.05
+
+
+@pytest.mark.parametrize(("name", "k"), [("wine", 3), ("cancer", 8)])
+def test_auto_m_gives_no_twins(request, name, k):
+    """At m=1.7 two centres of each stay apart, though their memberships correlate by over 0.9."""
+    X = white_wine(request.getfixturevalue("data")) if name == "wine" else load_breast_cancer().data
+    u = xc.FuzzyCMeans(k, scale="standard", random_state=0).fit(X).predict_proba(X)
+    assert np.max(np.corrcoef(u.T) - np.eye(k)) < 0.9
+
+
+def test_the_default_start_finds_the_fuzzy_optimum_and_not_the_hard_one():
+    """K-means spends a centre on the scattered rows, and joins the two groups that are nearest."""
+    X, options = profiles(), {"n_clusters": 6, "scale": "rows"}
+    best = xc.FuzzyCMeans(**options, m=1.5, init=X[:1200:200]).fit(X).objective_
+    hard = xc.KMeans(**options, n_init=3, random_state=0).fit(X).cluster_centers_
+    assert xc.FuzzyCMeans(**options, m=1.5, init=hard).fit(X).objective_ > best * 1.001
+    for seed in range(3):
+        assert xc.FuzzyCMeans(**options, m=1.5, random_state=seed).fit(X).objective_ == pytest.approx(best)
+
+
+def test_restarts_differ_and_the_first_is_the_single_run():
+    X = np.random.default_rng(0).random((300, 3))
+    one, several = (
+        np.array([xc.FuzzyCMeans(16, m=1.1, n_init=n, random_state=s).fit(X).objective_ for s in range(3)])
+        for n in (1, 4)
+    )
+    assert np.all(several <= one)
+    assert np.any(several < one * 0.999)
+
+
+def test_a_membership_matrix_gives_the_start(backend):
+    X, _ = groups(90, 3, spread=3)
+    u, weight = np.random.default_rng(0).dirichlet(np.ones(4), 90), np.arange(90.0)
+    shares = u**1.5 * weight[:, None]
+    u[0] = np.nan  # as `predict_proba` gives for an omitted row
+    model = backend.fit(xc.FuzzyCMeans(4, m=1.5, init=u, max_iter=1), X, weight)
+    expected = reference.cmeans(X, shares.T @ X / shares.sum(axis=0)[:, None], 1.5, 1, weight)[0]
+    assert_close(model.cluster_centers_, expected)
+
+
+@pytest.mark.parametrize(
+    ("init", "message"),
+    [
+        (np.full((2, 30), 0.5), r"\(30, 2\) for memberships; got \(2, 30\). Transpose"),
+        (np.full((30, 2), 7), "from 0 to 1; row 0, column 0 has 7"),
+        (np.tile([1, 0], (30, 1)), "no row any membership of cluster 1"),
+    ],
+)
+def test_bad_membership_matrices(init, message):
+    with pytest.raises(ValueError, match=message):
+        xc.FuzzyCMeans(2, init=init).fit(groups(30)[0])
+
+
+@both_floats
+def test_long_rows_keep_their_digits_beside_a_remote_cluster(dtype):
+    X, _ = around(np.outer([0, 1, 1e4], np.ones(45)), 0.01, n_each=70, dtype=dtype)
+    model = xc.FuzzyCMeans(3, m=2, init=X[:3], max_iter=2, tol=0, accelerate=False).fit(X)
+    assert_close(model.cluster_centers_, reference.cmeans(X, X[:3], 2, 2)[-1], *[np.finfo(dtype).eps * 4] * 2)
 
 
 @pytest.mark.parametrize("m", [1, 0.5, -2, np.nan, np.inf, "two", 1e4])

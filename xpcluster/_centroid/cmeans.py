@@ -13,8 +13,9 @@ from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._statistics.summaries import share
 from .._xp import Array, namespace
+from .fuzzifier import has_twins
 from .model import SoftModel, Update
-from .records import Stopping
+from .records import Solution, Stopping
 from .soft_loop import iterate_soft
 
 _PROBE = Stopping(max_iter=200, tol=1e-7, on_collapse=True)
@@ -53,12 +54,18 @@ class FuzzyMeans(SoftModel):
         return rows.mark_omitted(rows.map(Mapper(label, search.width), rows.empty("int32"))[0], -1)
 
 
+def probing_sample(rows: Rows, k: int, rng: np.random.Generator) -> Rows:
+    return coreset(rows, max(4096, 16 * k), rng)
+
+
+def probe(sample: Rows, model: FuzzyMeans) -> tuple[Solution, bool]:
+    """A quick run, and whether its clusters can be told apart, or need not be."""
+    found = iterate_soft(sample, model, _PROBE, accelerate=True)
+    merging = found.collapsed or found.crowded or found.closing or has_twins(sample, found)
+    return found, not merging or found.clusters.is_exact(sample)
+
+
 def distinctness_probe(rows: Rows, centers: Array, rng: np.random.Generator) -> Callable[[float], bool]:
     """A function that says whether these centres stay distinct at some m. It tries them on a coreset."""
-    sample = cache(lambda: coreset(rows, max(4096, 16 * centers.shape[0]), rng))
-
-    def stays_distinct(m: float) -> bool:
-        probe = iterate_soft(sample(), FuzzyMeans(centers, m), _PROBE, accelerate=True)
-        return not (probe.collapsed or probe.crowded or probe.closing) or probe.clusters.is_exact(sample())
-
-    return stays_distinct
+    sample = cache(lambda: probing_sample(rows, centers.shape[0], rng))
+    return lambda m: probe(sample(), FuzzyMeans(centers, m))[1]

@@ -16,21 +16,21 @@ _MAD_TO_DEVIATION = 1.4826
 def noise_level(rows: Rows, centers: Array) -> float:
     """The squared distance from the nearest centre beyond which a row is an outlier.
 
-    That is a few robust deviations above the median distance. Outliers raise both, so they are measured
-    again without those found, until no more are. Rows that lie on a centre say nothing of the spread.
+    That is a few robust deviations above the median distance. Outliers would raise both, so they are first
+    taken over the nearer half of the rows, and then over all that prove to be no outliers, until no more do.
+    Rows that lie on a centre say nothing of the spread.
     """
     squared = to_host(ClosestDistances(rows, centers).values).astype(np.float64)
     weight = np.ones(len(squared)) if rows.weight is None else to_host(rows.weight)
     counted = (weight > 0) & (squared > rows.space.resolution)
-    distances, weight, limit = np.sqrt(squared[counted]), weight[counted], math.inf
-    while len(distances):
-        median = _median(distances, weight)
-        deviation = _MAD_TO_DEVIATION * _median(np.abs(distances - median), weight)
-        limit = median + _DEVIATIONS * max(deviation, _LEAST_DEVIATION * median)
-        within = distances <= limit
-        if weight[within].sum() > 0.99 * weight.sum():
-            break
-        distances, weight = distances[within], weight[within]
+    if not counted.any():
+        return math.inf
+    distances, weight = np.sqrt(squared[counted]), weight[counted]
+    limit, count = _median(distances, weight), 0
+    while count < (count := np.count_nonzero(within := distances <= limit)):
+        median = _median(distances[within], weight[within])
+        deviation = _MAD_TO_DEVIATION * _median(np.abs(distances[within] - median), weight[within])
+        limit = max(limit, median + _DEVIATIONS * max(deviation, _LEAST_DEVIATION * median))
     return limit * limit
 
 

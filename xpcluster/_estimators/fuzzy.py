@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._centroid.blends import given_blend, random_blend
 from .._centroid.cmeans import FuzzyMeans, distinctness_probe
 from .._centroid.fuzzifier import LADDER
+from .._centroid.imputation import complete_sample
 from .._centroid.model import Model, SoftModel
 from .._centroid.records import Solution
 from .._rows.rows import Rows
@@ -87,7 +88,9 @@ class FuzzyEstimator(CenterEstimator):
     def _advice(self, rows: Rows, failed_m: float, rng: np.random.Generator) -> str:
         """What to do about clusters that coincide."""
         k = int(self.n_clusters)
-        stays_distinct = distinctness_probe(rows, self._starts["auto"](rows, k, rng), rng)
+        stays_distinct = distinctness_probe(
+            rows, self._starts["auto"](complete_sample(rows, k, rng), k, rng), rng
+        )
         usable = next((m for m in LADDER if m < failed_m and stays_distinct(m)), None)
         return f"Use m={usable} or m='auto'." if usable else "Ask for fewer clusters."
 

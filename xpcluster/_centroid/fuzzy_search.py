@@ -1,0 +1,159 @@
+"""The search for the best fuzzy objective, on a coreset.
+
+The best k-means solution is not always near the best fuzzy one: a row between clusters costs little in a
+fuzzy objective, so k-means spends centres on scattered rows that fuzzy c-means would not.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .._rows.rows import Rows
+from .._statistics.closest import ClosestDistances, quantiles
+from .._statistics.sampling import random_indices
+from .._statistics.summaries import Clusters
+from .._xp import Array, take_rows, widen
+from .cmeans import FuzzyMeans, probe, probing_sample
+from .minibatch import best_start
+from .noise import noise_level
+from .records import Solution
+from .seeding import greedy_seeds
+
+_SMALL = 2**20  # multiply-adds of a pass that takes no longer than its Python
+_CANDIDATES = 6  # places for a moved centre, of which the best is tried
+_TRIAL_STEPS = 30
+_STEPS_AHEAD = 8  # a trial ends if so many more steps like its last would not be enough
+_LEAST_GAIN = 1e-4  # of the objective
+_PATIENCE = 8  # moves in a row that may fail
+
+
+def first_centers(rows: Rows, k: int, rng: np.random.Generator, trim: bool) -> Array:
+    """Where the search begins. With `trim`, rows that are far from all of a few random rows do not count."""
+    if trim and rows.n_present >= 8 * k:
+        rows = probing_sample(rows, k, rng)
+        pivots = rows.take(random_indices(rows, min(4 * k, rows.n_present // 4), rng))
+        near = ClosestDistances(rows, pivots).values <= noise_level(rows, pivots)
+        rows = rows.but(weight=widen(near) * (1 if rows.weight is None else rows.weight))
+    if k <= 16 and _work(rows, k) <= _SMALL:  # the search needs no help
+        return greedy_seeds(probing_sample(rows, k, rng), k, rng)
+    return best_start(rows, k, rng)
+
+
+class FuzzySearch:
+    """Tries a start at each m that is asked about. If `exploring`, it then looks for better centres.
+
+    `noise` is the squared distance of the noise cluster, or None to find one.
+    """
+
+    def __init__(
+        self, rows: Rows, start: Array, noise: float | None, exploring: bool, rng: np.random.Generator
+    ) -> None:
+        self._rows = rows
+        self._start = start
+        self._noise = noise
+        self._exploring = exploring
+        self._rng = rng
+        self._found: dict[float, tuple[Solution, bool]] = {}
+
+    @cached_property
+    def _sample(self) -> Rows:
+        return probing_sample(self._rows, self._start.shape[0], self._rng)
+
+    def stays_distinct(self, m: float) -> bool:
+        """Whether the clusters can be told apart at this m."""
+        return self._search(m)[1]
+
+    def start(self, m: float) -> FuzzyMeans:
+        """The model from which to fit all the rows."""
+        if self._noise is not None and not self._exploring:
+            return FuzzyMeans(self._start, m, self._noise)
+        model = self._search(m)[0].model
+        assert isinstance(model, FuzzyMeans)
+        return model if self._exploring else replace(model, centers=self._start)
+
+    def _search(self, m: float) -> tuple[Solution, bool]:
+        if m not in self._found:
+            noise = noise_level(self._sample, self._start) if self._noise is None else self._noise
+            model = FuzzyMeans(self._start, m, noise)
+            for _ in range(8):
+                best, distinct = probe(self._sample, model)
+                if distinct and self._exploring:
+                    best = self._improve(best)
+                if self._noise is not None or not distinct:
+                    break
+                # Better centres bring the rows nearer, which shows more outliers.
+                model = FuzzyMeans(best.model.centers, m, noise_level(self._sample, best.model.centers))
+                if math.isclose(model.noise, noise, rel_tol=0.04):
+                    break
+                noise = model.noise
+            self._found[m] = best, distinct
+        return self._found[m]
+
+    def _improve(self, best: Solution) -> Solution:
+        """Move a centre that would be little missed to where the error is, for as long as that pays."""
+        sample, model = self._sample, best.model
+        assert isinstance(model, FuzzyMeans)
+        k = model.centers.shape[0]
+        # A few passes over all the rows, and a fixed allowance that buys many on small data.
+        steps = 8 * self._rows.n_present // sample.n_present + 2**28 // (_work(sample, k) + _SMALL)
+        failures = 0
+        while steps > 0 and failures < _PATIENCE and _may_gain(best.clusters, model.noise):
+            trial = replace(model, centers=self._move(best.clusters, model.noise, failures))
+            trial, taken = _race(sample, trial, best.clusters.objective * (1 - _LEAST_GAIN))
+            steps -= taken + 2
+            failures += 1
+            if trial is not None:
+                found, distinct = probe(sample, trial)
+                steps -= len(found.history)
+                if distinct:
+                    best, failures = found, 0
+        return best
+
+    def _move(self, clusters: Clusters, noise: float, failures: int) -> Array:
+        """The centres with one of them moved. The more moves have failed, the more it is left to chance."""
+        sample, rng, centers = self._sample, self._rng, clusters.centers
+        k = centers.shape[0]
+        dropped = np.argsort(_losses(clusters, noise), kind="stable")[rng.integers(min(1 + failures // 2, k))]
+        closest = ClosestDistances(sample, centers)
+        if noise < math.inf:  # no row can cost more
+            closest.values = sample.xp.clip(closest.values, max=noise)
+        candidates = closest.draw(quantiles(sample, rng, _CANDIDATES))
+        if failures % 2 == 0:  # with many features, a centre on the row itself would win no other row
+            homes = take_rows(centers, sample.engine.labels(centers).run(candidates)[0])
+            candidates = sample.as_centers(homes + (candidates - homes) / 2)
+        order = np.arange(k)
+        order[dropped] = k
+        return take_rows(sample.xp.concat([centers, closest.add_best(candidates)]), order)
+
+
+def _race(rows: Rows, model: FuzzyMeans, target: float) -> tuple[FuzzyMeans | None, int]:
+    """The model once plain steps bring it under `target`, or None if they seem not to; and their count."""
+    before = math.inf
+    for taken in range(1, _TRIAL_STEPS + 1):
+        _, clusters, model = model.step(rows)
+        if clusters.objective < target:
+            return model, taken
+        if clusters.objective - target > _STEPS_AHEAD * (before - clusters.objective):
+            break
+        before = clusters.objective
+    return None, taken
+
+
+def _losses(clusters: Clusters, noise: float) -> np.ndarray:
+    """How far the objective would rise without each centre, if the others stayed where they are."""
+    return clusters.mass * np.minimum(clusters.spacing, noise)
+
+
+def _may_gain(clusters: Clusters, noise: float) -> bool:
+    """A new centre saves about one cluster's scatter at most, and what the noise cluster costs.
+
+    The loss of an old one can prove several times smaller than it seems, once the others have closed up.
+    """
+    saving = clusters.scatter.max() + clusters.objective - clusters.scatter.sum()
+    return len(clusters.mass) > 1 and bool(_losses(clusters, noise).min() < 4 * saving)
+
+
+def _work(rows: Rows, k: int) -> int:
+    return rows.n_present * (rows.row_length + 4) * (k + 16)
