@@ -282,3 +282,17 @@ def test_areas_where_a_map_runs_off_the_globe(command):
     scene(place=place).close()
     summary = command("fit scene.tif -k 3 --stats stats.csv")
     np.testing.assert_allclose(summary["areas_km2"], 400 * 260 * np.array(summary["sizes"]), 0.01)
+
+
+def test_a_disk_that_fills_leaves_the_earlier_map(command):
+    resource = pytest.importorskip("resource")
+    scene(np.tile(CUBE, (1, 1, 6))).close()
+    command("fit scene.tif -k 3 -o classes.tif")
+    earlier, usual = Path("classes.tif").read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    for short in (1, 300, len(earlier) // 4, len(earlier) * 3 // 4):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) - short, usual[1]))
+        try:
+            assert "Cannot write classes.tif" in command.error("fit scene.tif -k 3 -o classes.tif")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        assert Path("classes.tif").read_bytes() == earlier

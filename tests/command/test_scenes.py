@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from rasterio import Affine, warp
+from rasterio.shutil import copy as copy_raster
 from scipy import ndimage, special
 from scipy.io import netcdf_file
 
@@ -243,10 +244,10 @@ def test_the_map_is_ready_for_a_gis(command):
     with opened("classes.tif") as file:
         assert file.overviews(1) == [2, 4]
         assert {"estimator": "KMeans", "random_state": "5", "sieve": "4"}.items() <= file.tags().items()
-        assert "classes.tif.aux.xml" in file.files[1]
         hues = [np.argmax(file.colormap(1)[j][:3]) for j in (1, 2, 3)]
     assert hues == [2, 1, 0]  # water is blue, grass green and sand reddish
-    names = [each.text for each in ElementTree.parse("classes.tif.aux.xml").iter("Category")]
+    copy_raster("classes.tif", "as-read.vrt", driver="VRT")  # shows what GDAL, and so QGIS, takes from it
+    names = [each.text for each in ElementTree.parse("as-read.vrt").iter("Category")]
     assert names == ["No data", "Class 1", "Class 2", "Class 3"]
 
 
@@ -264,3 +265,8 @@ def test_the_report(command):
 def test_with_no_k_a_scene_gets_five_to_ten_classes(command, method):
     write()
     assert 5 <= command(f"fit scene.tif --method {method} --max-samples 500")["n_clusters"] <= 10
+
+
+def test_with_no_k_a_picture_of_three_colours_gets_three(command):
+    write(cube=np.moveaxis(COVERS[FIELDS], -1, 0))
+    assert sorted(command("fit scene.tif")["sizes"]) == sorted(np.bincount(FIELDS.ravel()))

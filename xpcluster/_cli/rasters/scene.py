@@ -144,7 +144,7 @@ class Scene:
             whole.append((start, stop))
             size.append((stop - start) * factor)
             crop.append(slice(span.start - start * factor, span.stop - start * factor))
-        return read(window=Window.from_slices(*whole), out_shape=tuple(size))[(..., *crop)]
+        return read(window=Window.from_slices(*whole), out_shape=tuple(size))[..., crop[0], crop[1]]
 
     def _stored(self, handles: Handles, box: Box) -> np.ndarray:
         window, start = Window.from_slices(*box), 0

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,7 @@ def scratch_map(shape: tuple[int, int], k: int, folder: Path | None) -> Iterator
         return
     with tempfile.TemporaryFile(dir=folder) as file:
         try:  # now, since a full disk would later kill the process through the mapping
-            file.writelines(bytes(each.stop - each.start) for each in spans(0, size, 2**20))
-            file.flush()
+            write_zeros(file, size)
         except OSError as error:
             where = folder or tempfile.gettempdir()
             raise OSError(
@@ -51,3 +50,8 @@ def scratch_map(shape: tuple[int, int], k: int, folder: Path | None) -> Iterator
         yield ScratchMap(
             lambda: np.frombuffer(mmap.mmap(file.fileno(), 0), dtype).reshape(shape), shape, dtype
         )
+
+
+def write_zeros(file: IO[bytes], size: int) -> None:
+    file.writelines(bytes(each.stop - each.start) for each in spans(0, size, 2**20))
+    file.flush()

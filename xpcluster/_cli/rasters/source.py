@@ -14,7 +14,7 @@ from ..._images.signatures import Signatures
 from ..._scores.profiles import Profile
 from ..._xp import natural_dtype
 from ..printing import number
-from ..sources import Clustering, Reading, Request, Source, companion, distinct
+from ..sources import Clustering, Reading, Request, Source, companion, distinct, thinned
 from ..wording import counted, listing
 from . import gdal
 from .bands import Band, bands_of, displayed, names_of
@@ -111,7 +111,11 @@ class RasterSource(Source):
         ]
 
     def defaults(self, method: str, k: int | range | None) -> dict[str, Any]:
-        return {"k": range(5, 11)}
+        """Five to ten classes, as in ENVI; or one for each colour, if there are no more than ten."""
+        for rows in (self.X[thinned(len(self.X), 1000)], self.X):
+            if (count := len(np.unique(rows, axis=0))) > 10:
+                return {"k": range(5, 11)}
+        return {"k": count}
 
     def check_output(self, path: Path, k: int) -> None:
         parts = [*self.parts, *(self.scene.mask.parts if self.scene.mask else ())]

@@ -17,7 +17,7 @@ from ..._rows.threads import thread_count
 from ..._xp import spans
 from . import gdal
 from .grid import Grid
-from .scratch import ScratchMap
+from .scratch import ScratchMap, write_zeros
 
 _TILE = 512
 _SMALLEST_OVERVIEW = 256  # pixels along the longer side
@@ -41,9 +41,6 @@ def write_map(
         for down in spans(0, height, _TILE):
             for across in spans(0, width, 32 * _TILE):
                 file.write(classes.read((down, across)), 1, window=Window.from_slices(down, across))
-        levels = ((max(grid.shape) - 1) // _SMALLEST_OVERVIEW).bit_length()
-        with rasterio.Env(ZLEVEL_OVERVIEW=1, GDAL_TIFF_OVR_BLOCKSIZE=_TILE):
-            file.build_overviews([2 ** (level + 1) for level in range(levels)])
 
 
 @contextmanager
@@ -89,10 +86,26 @@ def _created(
                 file.update_tags(ns="GEOLOCATION", **grid.geolocation)
                 file.descriptions = descriptions
                 yield file
-            _check_complete(draft)
+            _check_complete(draft, 0)
+            if class_names:
+                _add_overviews(draft, max(grid.shape))
             _write_sidecar(outputs, sidecar(path), sidecar(draft), class_names)
         finally:
             sidecar(draft).unlink(missing_ok=True)
+
+
+def _add_overviews(path: Path, side: int) -> None:
+    if not (levels := ((side - 1) // _SMALLEST_OVERVIEW).bit_length()):
+        return
+    # GDAL can crash if the disk fills while it builds them, so first see that they have room.
+    with path.open("ab") as file:
+        size = file.tell()
+        write_zeros(file, size + 2**16)
+        file.truncate(size)
+    options = {"ZLEVEL_OVERVIEW": 1, "GDAL_TIFF_OVR_BLOCKSIZE": _TILE, "GDAL_NUM_THREADS": thread_count()}
+    with rasterio.Env(**options), rasterio.open(path, "r+") as image:
+        image.build_overviews([2 ** (level + 1) for level in range(levels)])
+    _check_complete(path, levels)
 
 
 def _write_sidecar(outputs: Outputs, path: Path, from_gdal: Path, class_names: Sequence[str]) -> None:
@@ -111,11 +124,11 @@ def _write_sidecar(outputs: Outputs, path: Path, from_gdal: Path, class_names: S
         outputs.retire(path)
 
 
-def _check_complete(path: Path) -> None:
+def _check_complete(path: Path, overviews: int) -> None:
     """GDAL reports no failure of the writes that it makes on closing, so look for every block."""
     size = path.stat().st_size
     with rasterio.open(path) as file:
-        for level in (None, *range(len(file.overviews(1)))):
+        for level in (None, *range(overviews)):
             with rasterio.open(path, overview_level=level) as image:
                 blocks = [f"{column}_{row}" for (row, column), _ in image.block_windows(1)]
             for band in file.indexes:
