@@ -7,17 +7,19 @@ import numpy as np
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters, assign
-from .._xp import Array, namespace, segment_sums, take_rows, to_host, widen
+from .._xp import Array, like, segment_sums, take_rows, to_host, widen
 from .lloyd import Means, lloyd, next_centers
 from .minibatch import best_start
 from .records import Solution, Stopping
 
-# From centres to the same in their final order: as they are reported, and as `predict` will see them.
-Numbering = Callable[[Array], tuple[Array, Array]]
+# From centres to the same in their final order, as reported and as `predict` sees them; and any new order.
+Numbering = Callable[[Array], tuple[Array, Array, np.ndarray | None]]
 
 _SMALL_WORK = 2**26  # of a pass that is always worth making
 _FULL_PRICE = 2**40  # that of one that would have to remove the whole objective
 _HOPELESS = 0.005  # a gain that no pass brings after the mini-batches
+_REFILLS = 8  # rounds, after which Lloyd's iteration fills the empty clusters one by one
+_CLOSE = 3e-5  # the relative difference within which two searches may disagree
 _SCREENED = 0.3  # the time of an exact pass for each unit of work, beside that of a mini-batch
 
 
@@ -43,52 +45,68 @@ def default_fit(
 
     centers = best_start(rows, k, rng, effort, starting)
     price = 0.0 if work < _SMALL_WORK * effort else work / _FULL_PRICE / effort**2
-    history: list[float] = []
-    while True:
-        reported, centers = number(centers)
-        if price > _HOPELESS and rows.remembers:
-            clusters, refilled = _label(rows, centers, report)
-        else:
-            clusters, refilled = assign(rows, centers), None
-            report(rows.shape[0])
-        history.append(clusters.objective)
-        if refilled is None or len(history) == stopping.max_iter:
-            break
-        centers = refilled
+    if price > _HOPELESS and rows.remembers:
+        reported, clusters = _label(rows, centers, number, report)
+    else:
+        reported, centers, _ = number(centers)
+        clusters = assign(rows, centers)
+        report(rows.shape[0])
     converged = bool(clusters.mass.all() and clusters.gain <= price * clusters.objective)
-    if converged or len(history) == stopping.max_iter:
-        return Solution(Means(centers), clusters, history, converged, reported=reported)
-    rest = stopping._replace(max_iter=stopping.max_iter - len(history), least_gain=price)
+    if converged or stopping.max_iter == 1:
+        return Solution(Means(clusters.centers), clusters, [clusters.objective], converged, reported=reported)
+    rest = stopping._replace(max_iter=stopping.max_iter - 1, least_gain=price)
     solution = lloyd(rows, next_centers(rows, clusters), rest)
-    return solution._replace(history=history + solution.history)
+    return solution._replace(history=[clusters.objective, *solution.history])
 
 
-def _label(rows: Rows, centers: Array, report: Callable[[int], None]) -> tuple[Clusters, Array | None]:
-    """A hard pass that sums no offsets; and if some clusters are empty, centres that would fill them."""
-    k, search = centers.shape[0], rows.engine.nearest(centers)
+def _label(
+    rows: Rows, centers: Array, number: Numbering, report: Callable[[int], None]
+) -> tuple[Array, Clusters]:
+    """The reported centres, and a hard pass that sums no offsets. Empty clusters get the farthest rows."""
+    xp, k = rows.xp, centers.shape[0]
+    reported, seen, order = number(centers)
+    labels, squared = _nearest(rows, seen, report)
+    weight = xp.ones_like(widen(squared)) if rows.weight is None else rows.weight
+    for refills_left in reversed(range(_REFILLS + 1)):
+        mass, scatter = (to_host(segment_sums(each, labels, k)) for each in (weight, weight * squared))
+        none, objective = np.empty(0), float(scatter.sum())
+        clusters = Clusters(
+            seen, seen, mass, scatter, np.zeros(k), 0.0, none, none, None, objective, (labels,)
+        )
+        empty = np.flatnonzero(mass == 0)
+        if not len(empty) or not refills_left or clusters.is_exact(rows):
+            break
+
+        # Only one row of each cluster is taken, since its farthest rows may be equal.
+        farthest = xp.argsort(xp.where(weight > 0, -squared, 1.0), stable=True)
+        farthest = farthest[: min(64 * len(empty), rows.n_present)]
+        firsts = np.sort(np.unique(to_host(take_rows(labels, farthest)), return_index=True)[1])[: len(empty)]
+        empty, sources = empty[: len(firsts)], np.arange(k) if order is None else order
+        sources[empty] = k + np.arange(len(empty))
+        centers = take_rows(xp.concat([centers, rows.take(take_rows(farthest, firsts))]), sources)
+        reported, seen, order = number(centers)
+        numbers = np.arange(k) if order is None else np.argsort(order)
+
+        # The rows need meet only the new centres, unless one of those is too close a rival to call.
+        refilled = np.sort(numbers[empty])
+        rivals, challenge = _nearest(rows, take_rows(seen, refilled), lambda n_rows: None)
+        if to_host(xp.any(xp.abs(challenge - squared) <= _CLOSE * squared)):
+            labels, squared = _nearest(rows, seen, report)
+        else:
+            kept = take_rows(like(numbers, labels, labels.dtype), labels)
+            labels = xp.where(
+                challenge < squared, take_rows(like(refilled, labels, labels.dtype), rivals), kept
+            )
+            squared = xp.minimum(challenge, squared)
+    return reported, clusters
+
+
+def _nearest(rows: Rows, centers: Array, report: Callable[[int], None]) -> tuple[Array, ...]:
+    search = rows.engine.nearest(centers)
 
     def run(x: Array) -> tuple[Array, ...]:
         found = search.run(x)
         report(x.shape[0])
         return found
 
-    labels, squared = rows.map(Mapper(run, search.width), rows.empty("int32"), rows.empty(rows.space.dtype))
-    xp = namespace(labels)
-    weight = xp.ones_like(widen(squared)) if rows.weight is None else rows.weight
-    mass, scatter = (to_host(segment_sums(each, labels, k)) for each in (weight, weight * squared))
-    none = np.empty(0)
-    clusters = Clusters(
-        centers, centers, mass, scatter, np.zeros(k), 0.0, none, none, None, float(scatter.sum()), (labels,)
-    )
-    if mass.all() or clusters.is_exact(rows):
-        return clusters, None
-
-    # The farthest rows get the empty centres; but only one of each cluster, since they may be equal.
-    empty = np.flatnonzero(mass == 0)
-    farthest = xp.argsort(xp.where(weight > 0, -squared, 1.0), stable=True)[
-        : min(64 * len(empty), rows.n_present)
-    ]
-    firsts = np.sort(np.unique(to_host(take_rows(labels, farthest)), return_index=True)[1])[: len(empty)]
-    order = np.arange(k)
-    order[empty[: len(firsts)]] = k + np.arange(len(firsts))
-    return clusters, take_rows(xp.concat([centers, rows.take(take_rows(farthest, firsts))]), order)
+    return rows.map(Mapper(run, search.width), rows.empty("int32"), rows.empty(rows.space.dtype))

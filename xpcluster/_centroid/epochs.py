@@ -96,7 +96,8 @@ def hartigan(state: RunningMeans, labels: Array, sweeps: float, report: Report) 
             state.filing.update(state.centers)
         span = parts[step % len(parts)]
         batch, old = batches[span], labels[span]
-        new = state.choose(batch, old, sizes).labels
+        choice = state.choose(batch, old, sizes)
+        new = choice.labels
         transfer(batch, xp.where(new != old, new, -1), 1)
         transfer(batch, xp.where(new != old, old, -1), -1)
         labels = put_rows(labels, span, new)

@@ -30,6 +30,7 @@ _SHARE = 0.3
 _EPOCHS = 1.0
 _SWEEPS = 1.0
 _PATIENCE = 8
+_LEAST = 0.5
 
 
 class Plan(NamedTuple):
@@ -70,8 +71,8 @@ def best_start(
         count(plan.n_trial_steps * plan.n_trial_rows)
     if plan.epochs:
         if few is not rows:
-            state.batches = Batches(rows, plan.n_rows, rng)
-        least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length)
+            state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
+        least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length, _LEAST * k)
         labels = anneal(state, plan.epochs, least_batch, effort, count)
         if plan.sweeps:
             hartigan(state, labels, plan.sweeps, count)

@@ -20,6 +20,8 @@ UTILITY = 4  # what they would lose by going to their runners-up
 UTILITY_SEEN = 5  # the size of the batches behind that
 WITNESSES = 6  # the number of rows behind it
 
+_ROUNDING = 0.01  # of a row's squared distance to its centre, on average
+
 
 class Moves(NamedTuple):
     """Each mover leaves its rows to its heir, and takes one half of its donor's cluster."""
@@ -86,6 +88,7 @@ class RunningMeans:
         if axes:
             self.axes, sums[SPREAD] = moved.axes, moved.spread
         self.objective = float(np.sum(tally.scatter - (moved.mass + sums[MASS]) * tally.shift)) / n
+        self.batches.tolerance = _ROUNDING * self.objective * n / (np.sum(moved.mass - sums[MASS]) or 1)
         sums[MASS] = moved.mass
         sums[COUNT] += tally.n_rows
         sums[SPREAD_SEEN] += n

@@ -1,5 +1,6 @@
 """The k-means estimator."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -144,4 +145,4 @@ class KMeans(IncrementalEstimator):
                 rows, k, rng, effort, lambda done, whole: stopping.report.advance(done / whole)
             )
             return lloyd(rows, start, stopping)
-        return default_fit(rows, k, lambda centers: self._number(rows, centers)[:2], stopping, effort, rng)
+        return default_fit(rows, k, partial(self._number, rows), stopping, effort, rng)

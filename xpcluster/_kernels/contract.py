@@ -127,7 +127,7 @@ class Engine(NamedTuple):
     fuzzy_step: Callable[[Array, MembershipRule, Step], Callable[[Block], Sums]]
     summarize: Callable[[Array, Sums, bool], tuple[Array, Array]]
     # On a mini-batch
-    choose: Callable[[Array, Array, Index | None, Pricing | None, Run], Choice]
+    choose: Callable[[Array, Array, Index | None, Pricing | None, float, Run], Choice]
     absorb: Callable[[Array, Array | None, Choice, Moving, Run], tuple[Moving, Tally]]
     # With a norm for each centre
     elliptic_squares: Callable[[Norms], Mapper]

@@ -14,7 +14,7 @@ from .stored import Stored
 from .threads import run_all, thread_count
 
 _MB = 2**20
-_NEAR_BYTES = 32 * _MB  # of a buffer that is filled from memory
+_NEAR_BYTES = 32 * _MB  # rows in memory are copied whole up to this size, and else a batch at a time
 _THREAD_WORK, _TASK_WORK = 2**22, 2**30  # multiply-adds that repay waking a thread, and keep Ctrl-C prompt
 
 
@@ -28,13 +28,14 @@ class BatchPasses:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
+        self.tolerance = 0.0  # the mean squared distance by which a search may round the rows
         self._n_threads = thread_count()
 
     def choose(
         self, x: Array, centers: Array, index: Index | None = None, pricing: Pricing | None = None
     ) -> Choice:
         with self.rows.repeatable(self.rows.engine.uses_blas):
-            return self.rows.engine.choose(x, centers, index, pricing, self.run)
+            return self.rows.engine.choose(x, centers, index, pricing, self.tolerance, self.run)
 
     def absorb(self, batch: Batch, choice: Choice, moving: Moving) -> tuple[Moving, Tally]:
         with self.rows.repeatable(self.rows.engine.uses_blas):
@@ -64,7 +65,7 @@ class Batches(BatchPasses):
         self._order = take_rows(rows.present(ranks), rng.permutation(size))
         # From disk or Dask, filling a buffer reads all the rows.
         at_hand = rows.remembers and not isinstance(rows.values, Stored)
-        self._capacity = _NEAR_BYTES // _row_bytes(rows) if at_hand else most_rows(rows)
+        self._capacity = 0 if at_hand and size * _row_bytes(rows) > _NEAR_BYTES else most_rows(rows)
         self._held = slice(0, 0)
         self._buffer = Batch(None, None)
 
@@ -89,7 +90,12 @@ class Batches(BatchPasses):
                 return Batch(rows.engine.prepare(rows.raw(indices), rows.space, None), weight)
         x, d = np.empty((len(indices), rows.shape[1]), rows.space.dtype), rows.shape[1]
 
+        usable = rows.space.plain and rows.values.dtype == x.dtype and rows.values.flags.c_contiguous
+
         def fill(start: int, stop: int) -> None:
+            if usable:
+                np.take(rows.values, indices[start:stop], axis=0, out=x[start:stop], mode="clip")
+                return
             for piece in spans(start, stop, max(1, 2**16 // d)):
                 x[piece] = rows.engine.prepare(rows.values[indices[piece]], rows.space, None)
 

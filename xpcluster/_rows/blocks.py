@@ -51,7 +51,7 @@ class RowBlock:
         if rows.mapped and rows.mapped[0] is rows.space and stop <= len(rows.mapped[1]):
             self.values, self.space, self.omitted = rows.mapped[1], PLAIN[rows.space.dtype], None
         if isinstance(rows.home, np.ndarray):
-            self._most_rows = max(64, _TILE_WORK // _row_work(d, rows.n_clusters))
+            self._most_rows = max(256, _TILE_WORK // _row_work(d, rows.n_clusters))
             self._room = 2**19  # values that stay in cache
             if rows.engine.uses_blas:  # array code needs long calls: it gets this block's share of the memory
                 share = (_bytes(rows) // 16 + 16 * _MB) * self.size // rows.values.shape[0]

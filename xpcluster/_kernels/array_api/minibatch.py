@@ -10,8 +10,13 @@ from .distances import Distances
 Ranking = tuple[Array, Array]  # for each row some centres, and the costs of joining them
 
 
-def choose(x: Array, centers: Array, index: Index | None, pricing: Pricing | None, run: Run) -> Choice:
-    """Each row's cheapest centre: among all, or at least those of the groups that it probes."""
+def choose(
+    x: Array, centers: Array, index: Index | None, pricing: Pricing | None, tolerance: float, run: Run
+) -> Choice:
+    """Each row's cheapest centre: among all, or at least those of the groups that it probes.
+
+    A fused search may first round the rows by a mean squared distance of up to `tolerance`.
+    """
     xp, n = namespace(x), x.shape[0]
     join = like(pricing.join if pricing else np.ones(centers.shape[0]), centers, centers.dtype)
     if index is None:

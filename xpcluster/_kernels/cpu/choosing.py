@@ -4,12 +4,14 @@ Each pair of a row and a group that it probes is a *visit*. Visits are sorted by
 them meets the same centres.
 """
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..minibatch_contract import Choice, Index, Pricing, Run
+from . import codes
+from .codes import measure_codes
 from .jit import frozen, inline, kernel
 from .lanes import Vector, fill, load, low_bits, maximum, minimum, peek, reinterpret, store, width
 from .tile import measure, prefetch_rows, transpose
@@ -25,26 +27,52 @@ class Lists(NamedTuple):
 
 
 def choose(
-    x: np.ndarray, centers: np.ndarray, index: Index | None, pricing: Pricing | None, run: Run
+    x: np.ndarray,
+    centers: np.ndarray,
+    index: Index | None,
+    pricing: Pricing | None,
+    tolerance: float,
+    run: Run,
 ) -> Choice:
-    x = frozen(x)
+    (n, d), k = x.shape, len(centers)
     join, _, own = pricing or _UNPRICED
-    visits = _one_list(len(x))
+    tables = [frozen(x), centers, *(index[:1] if index else ())]
+    coded = None
+    if codes.SUPPORTED and 32 <= d <= codes.MOST_FEATURES and k >= 32 and n * k * d >= 2**22 and tolerance:
+        coded_tables = _encode(tables, run)
+        if np.mean(np.square(coded_tables[0][:, codes.ERROR], dtype=float)) <= tolerance:
+            tables, coded = coded_tables, True
+    x, visits = frozen(tables[0]), _one_list(n)
     if index is None:
-        members = _one_list(len(centers))
+        members = _one_list(k)
     else:
-        routers, groups, n_probes = index
-        probes = _cheapest(x, routers, _UNPRICED.join, n_probes, visits, _one_list(len(routers)), run)[0]
-        _probe_own_group(probes, own, groups)
-        visits = by_label(probes.ravel(), len(routers))
-        members = by_label(groups, len(routers))
-    return merge(*_cheapest(x, centers, join, 2, visits, members, run), len(x), pricing)
+        n_groups = len(index.routers)
+        probes = _cheapest(
+            x, tables[2], coded, _UNPRICED.join, index.n_probes, visits, _one_list(n_groups), run
+        )[0]
+        _probe_own_group(probes, own, index.groups)
+        visits = by_label(probes.ravel(), n_groups)
+        members = by_label(index.groups, n_groups)
+    return merge(*_cheapest(x, tables[1], coded, join, 2, visits, members, run), n, pricing, run)
 
 
-def merge(found: np.ndarray, costs: np.ndarray, n: int, pricing: Pricing | None) -> Choice:
+def _encode(tables: list[np.ndarray], run: Run) -> list[np.ndarray]:
+    """The codes of the rows, and then of each table of centres."""
+    (n, d), origin = tables[0].shape, tables[0][:32].mean(axis=0)
+    coded = [codes.empty_codes(len(table), d, as_centers=table is not tables[0]) for table in tables]
+
+    def task(start: int, stop: int) -> None:
+        for table, out in zip(tables, coded, strict=True):
+            codes.encode(frozen(table), origin, out, start * len(table) // n, stop * len(table) // n)
+
+    run(task, n, 16 * d * (1 + len(tables[1]) / n))
+    return coded
+
+
+def merge(found: np.ndarray, costs: np.ndarray, n: int, pricing: Pricing | None, run: Run) -> Choice:
     """The choice of each of n rows among its consecutive candidates, whose costs are those of joining."""
     labels, values = np.empty((2, n), np.int32), np.empty((2, n))
-    _merge(found, costs, *(pricing or _UNPRICED), labels, values)
+    run(partial(_merge, found, costs, *(pricing or _UNPRICED), labels, values), n, 100 * found.size / n)
     return Choice(labels[0], labels[1], values[0], values[1])
 
 
@@ -73,14 +101,21 @@ def _counting_sort(labels: np.ndarray, items: np.ndarray, starts: np.ndarray) ->
 
 
 def _cheapest(
-    x: np.ndarray, centers: np.ndarray, join: np.ndarray, count: int, visits: Lists, members: Lists, run: Run
+    x: np.ndarray,
+    centers: np.ndarray,
+    coded: bool | None,
+    join: np.ndarray,
+    count: int,
+    visits: Lists,
+    members: Lists,
+    run: Run,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each visit, the `count` cheapest members of its group and their costs."""
     n = len(visits.items)
     found, costs = np.empty((n, count), np.int32), np.empty((n, count), x.dtype)
 
     def task(start: int, stop: int) -> None:
-        _rank(x, centers, join, *visits, *members, start, stop, found, costs)
+        _rank(x, centers, coded, join, *visits, *members, start, stop, found, costs)
 
     run(task, n, (x.shape[1] + 4) * (len(centers) // (len(members.starts) - 1) + 8))
     return found, costs
@@ -96,6 +131,7 @@ def _key(cost: Vector, position: int, mask: int, most: float) -> Vector:
 def _rank(
     x: np.ndarray,
     centers: np.ndarray,
+    coded: bool | None,
     join: np.ndarray,
     visits: np.ndarray,
     visit_starts: np.ndarray,
@@ -106,13 +142,13 @@ def _rank(
     found: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """Fill `found` and `costs` for ``visits[start:stop]``."""
+    """Fill `found` and `costs` for ``visits[start:stop]``. `coded` is None unless the points are codes."""
     d, w, count = x.shape[1], width(x), found.shape[1]
     most = np.finfo(x.dtype).max  # infinity with a position in it would be NaN
     n_probes, largest = np.uint32(len(visits) // len(x)), 0
     for group in range(len(member_starts) - 1):
         largest = max(largest, member_starts[group + 1] - member_starts[group])
-    panel, factors = np.empty((largest + 3, d), x.dtype), np.empty((1, largest + 3), x.dtype)
+    panel, factors = np.empty((largest + 3, centers.shape[1]), x.dtype), np.empty((1, largest + 3), x.dtype)
     tile, top, rows = np.empty((d, w), x.dtype), np.empty((count, w), x.dtype), np.empty(2 * w, np.int32)
     for group in range(len(member_starts) - 1):
         first, last = max(start, visit_starts[group]), min(stop, visit_starts[group + 1])
@@ -123,9 +159,9 @@ def _rank(
             mask = 2 * mask + 1
         for j in range(4 * fours if first < last else 0):
             member = np.uint32(peek(members, base + min(j, size - 1)))
-            for f in range(d):
+            for f in range(centers.shape[1]):
                 panel[j, f] = centers[member, f]
-            factors[0, j] = np.inf if j >= size else peek(join, member) if len(join) else 1.0
+            factors[0, j] = np.nan if j >= size else peek(join, member) if len(join) else 1.0
         pace = w // max(fours, 1) + 1
         for at in range(first, last, w):
             for lane in range(2 * w):
@@ -136,7 +172,10 @@ def _rank(
             for four in range(fours):
                 j = 4 * four
                 prefetch_rows(x, rows, w + four * pace, min(w + (four + 1) * pace, 2 * w))
-                a, b, c, e = measure(tile, 0, panel, j)
+                if coded is None:
+                    a, b, c, e = measure(tile, 0, panel, j)
+                else:
+                    a, b, c, e = measure_codes(tile, 0, d, panel, j)
                 a = _key(a * peek(factors, j), j, mask, most)
                 b = _key(b * peek(factors, j + 1), j + 1, mask, most)
                 c = _key(c * peek(factors, j + 2), j + 2, mask, most)
@@ -154,7 +193,7 @@ def _rank(
                     key = peek(top, slot * w + lane)
                     position = min(low_bits(key) & mask, size - 1)
                     found[visit, slot] = peek(members, max(base + position, 0))
-                    costs[visit, slot] = key if slot < size else np.inf
+                    costs[visit, slot] = abs(key) if slot < size else np.inf
 
 
 @kernel
@@ -176,20 +215,26 @@ def _merge(
     own: np.ndarray,
     labels: np.ndarray,
     values: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     each = found.size // labels.shape[1]
-    for i in range(labels.shape[1]):
+    for i in range(start, stop):
         mine = peek(own, i) if len(own) else -1
-        ratio = peek(stay, mine) / peek(join, mine) if mine >= 0 else 1.0
-        label = rival = peek(found, i * each)
-        best = second = joined = np.inf
+        ratio = peek(stay, max(mine, 0)) / peek(join, max(mine, 0)) if len(own) else 1.0
+        cheapest = runner_up = i * each
+        best = second = np.inf
         for at in range(i * each, (i + 1) * each):
-            candidate = peek(found, at)
-            cost = peek(costs, at) * (ratio if candidate == mine else 1.0)
-            rival = label if cost < best else candidate if cost < second else rival
-            label, joined = (candidate, peek(costs, at)) if cost < best else (label, joined)
-            second = min(second, best if cost < best else cost if cost < second else second)
-            best = cost if cost < best else best
-        labels[0, i], labels[1, i] = label, rival
-        values[0, i] = 0.0 if best == np.inf else joined / peek(join, label) if len(join) else joined
-        values[1, i] = second - best if second < np.inf else values[0, i]
+            # Arithmetic in place of branches, which would be guessed wrong.
+            cost = peek(costs, at) * (
+                1 + (ratio - 1) * (peek(found, at) == mine) * (peek(costs, at) < np.inf)
+            )
+            runner_up += (at - runner_up) * (cost < second)
+            runner_up += (cheapest - runner_up) * (cost < best)
+            cheapest += (at - cheapest) * (cost < best)
+            second = min(second, max(cost, best))
+            best = min(best, cost)
+        label = peek(found, cheapest)
+        squared = peek(costs, cheapest) / (peek(join, label) if len(join) else 1.0) if best < np.inf else 0.0
+        labels[0, i], labels[1, i] = label, peek(found, runner_up)
+        values[0, i], values[1, i] = squared, second - best if second < np.inf else squared

@@ -18,9 +18,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Vector: TypeAlias = Any  # a Lanes value, in compiled code
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Two registers on x86 and four on Arm: six accumulators and their operands fit without spilling.
-BYTES = 128 if "+avx512bw" in _FEATURES else 64
+BYTES = 128 if "+avx512bw" in FEATURES else 64
 
 _I32 = ir.IntType(32)
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..contract import Mapper
-from . import exact
+from . import coded_screen, codes, exact
 from .bounds import LANES, Bounds, record
 from .jit import frozen, kernel
 from .screen import MOST_FEATURES, Screen, make_screen, settle
@@ -24,12 +24,19 @@ class NearestSearch:
         # Vector operations for each register of rows, by the screen and exactly.
         screened, measured = (d + 8) * k + 8 * d + 100, (2 * d + 5) * k * centers.itemsize // 4
         self.screen_pays = screened < 0.8 * measured and d <= MOST_FEATURES
-        self._least_screened = max(16 * LANES, 2**20 // centers.size)  # rows that repay building a screen
+        # Rows that repay building a screen. Among very many centres every tile is short, and shares it.
+        self._least_screened = max(16 * LANES, 2**20 // centers.size) if centers.size < 2**21 else 2 * LANES
+        self._codes_pay = codes.SUPPORTED and 48 <= d <= codes.MOST_FEATURES and k >= 512
+        self._coded_gain = 2  # the tiles that the codes have mostly labelled, less the others
         self._moved: tuple[np.ndarray, Screen] | None = None
 
     @cached_property
     def _screen(self) -> Screen:
         return make_screen(self.centers, np.arange(len(self.centers)))
+
+    @cached_property
+    def _coded_screen(self) -> coded_screen.CodedScreen:
+        return coded_screen.make_coded_screen(self.centers)
 
     def _screen_of(self, moved: np.ndarray) -> Screen:
         known = self._moved  # every block of a pass sees the same centres move
@@ -44,7 +51,7 @@ class NearestSearch:
         if self.screen_pays and count >= self._least_screened:
             if self.centers.size >= 1024 and 0 < np.count_nonzero(drift) < 0.7 * len(drift):
                 count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, bounds)
-            if count >= 4 * LANES:
+            if count >= 2 * LANES:
                 count = settle(x, todo, count, self._screen, _NO_DRIFT, bounds)
         if count:
             record(self.rank(x, todo, count), todo, count, self.slack, bounds)
@@ -57,8 +64,12 @@ class NearestSearch:
     def labels(self, x: np.ndarray) -> np.ndarray:
         if not self.screen_pays or len(x) < self._least_screened:
             return self.two_nearest(x)[0]
-        bounds = Bounds.blank(len(x))
-        self.update(frozen(x), _every_row(len(x)), len(x), bounds)
+        x, bounds, todo = frozen(x), Bounds.blank(len(x)), _every_row(len(x))
+        if self._codes_pay and self._coded_gain > 0:
+            bounds.labels[:] = coded_screen.label(x, self.centers, self._coded_screen)
+            todo = np.concatenate([todo[: len(x)][bounds.labels < 0], todo[len(x) :]])
+            self._coded_gain += 1 if 2 * (len(todo) - LANES) < len(x) else -1
+        self.update(x, todo, len(todo) - LANES, bounds)
         return bounds.labels
 
     def two_nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:

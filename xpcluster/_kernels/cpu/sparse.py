@@ -94,11 +94,16 @@ def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table
 
 
 def choose(
-    x: Csr | np.ndarray, centers: np.ndarray, index: Index | None, pricing: Pricing | None, run: Run
+    x: Csr | np.ndarray,
+    centers: np.ndarray,
+    index: Index | None,
+    pricing: Pricing | None,
+    tolerance: float,
+    run: Run,
 ) -> Choice:
     """A sparse row meets every centre."""
     if isinstance(x, np.ndarray):
-        return DENSE.choose(x, centers, index, pricing, run)
+        return DENSE.choose(x, centers, index, pricing, tolerance, run)
     metric, n, k = SparseDistances(centers), x.shape[0], len(centers)
     labels, values = np.empty((2, n), np.int32), np.empty((2, n))
     step = max(1, 2**17 // k)
@@ -110,7 +115,9 @@ def choose(
             if pricing:
                 costs *= pricing.join
             part = pricing and pricing._replace(own=pricing.own[span])
-            choice = merge(every[: len(costs)], costs, len(costs), part)
+            choice = merge(
+                every[: len(costs)], costs, len(costs), part, lambda task, count, _: task(0, count)
+            )
             labels[:, span], values[:, span] = choice[:2], choice[2:]
 
     run(task, n, 4 * (len(x.data) // n + 4) * k)

@@ -1,0 +1,164 @@
+"""An 8-bit screen for labels alone. It leaves each row one candidate, or a few to be measured directly.
+
+But for a term that all centres share, a squared distance is ``|c|^2 - 2 x.c``. If coding moves x by e and c by
+f, that changes by at most ``2 e |c| + 2 f (|x| + e)``. The *doubt* of a pair adds room for the rounding of
+float32, and for that of the exact search, whose labels these must be.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .codes import ERROR, LANES, LENGTH, SQUARE, empty_codes, encode, measure_codes
+from .jit import frozen, inline, kernel
+from .lanes import bits, fill, load, lowest_bit, minimum, peek, store
+from .tile import transpose
+
+_PAGE = 128  # centres whose distances are kept at a time
+_BAND = 256  # rows that meet a page while it is in cache
+
+
+class CodedScreen(NamedTuple):
+    origin: np.ndarray
+    codes: np.ndarray  # padded to a multiple of four
+    largest: np.ndarray  # (pages, 2) the length and the error that no centre of a page exceeds
+
+
+def make_coded_screen(centers: np.ndarray) -> CodedScreen:
+    k = len(centers)
+    origin = np.median(centers[:: 1 + k // 16], axis=0)  # far centres would drag a mean
+    codes = empty_codes(k + -k % 4, centers.shape[1], as_centers=True)
+    encode(frozen(centers), origin, codes, 0, k)
+    codes[k:] = codes[k - 1]
+    codes[:, SQUARE] = codes[:, LENGTH] ** 2
+    return CodedScreen(origin, codes, np.maximum.reduceat(codes[:k, [LENGTH, ERROR]], np.arange(0, k, _PAGE)))
+
+
+def label(x: np.ndarray, centers: np.ndarray, screen: CodedScreen) -> np.ndarray:
+    """Each row's nearest centre; or -1 where that is too close to call, or the codes are too coarse."""
+    n, d = x.shape
+    labels, codes = np.full(n, -1, np.int32), empty_codes(_BAND, d, as_centers=False)
+    uppers = np.empty(_BAND, np.float32)
+    room = _BAND * (24 + len(centers) // 256)  # with more candidates, the screen is not worth its time
+    pairs, lowers = np.empty((room + _PAGE * LANES, 2), np.int32), np.empty(room + _PAGE * LANES, np.float32)
+    for start in range(0, n, _BAND):
+        band = x[start : start + _BAND]
+        encode(band, screen.origin, codes, 0, len(band))
+        count = _find_candidates(codes[: len(band)], screen, len(centers), room, pairs, lowers, uppers)
+        if count > room:
+            break
+        _decide(band, centers, pairs[:count], lowers, uppers, labels[start:])
+    return labels
+
+
+@inline
+def _doubt(row_length: Any, row_error: Any, length: float, error: float, rounding: float) -> Any:
+    """For rows in lanes or a single one, and a centre. `rounding` is relative to a squared length."""
+    both = row_length + (length + error)
+    return (row_error * (length + error) + (row_length + row_error) * error) * 2.0 + both * both * rounding
+
+
+@kernel
+def _find_candidates(
+    rows: np.ndarray,
+    screen: CodedScreen,
+    k: int,
+    room: int,
+    pairs: np.ndarray,
+    lowers: np.ndarray,
+    uppers: np.ndarray,
+) -> int:
+    """List pairs of a row and a centre that may be its nearest, with lower bounds on what it costs.
+
+    `uppers` gets an upper bound on each row's least cost. Returns the count, or stops past `room`.
+    """
+    n, width, codes, count = len(rows), rows.shape[1], screen.codes, 0
+    padded = (n + LANES - 1) // LANES * LANES
+    tiles = np.empty(padded * width, np.float32)
+    table, doubts = np.empty(_PAGE * LANES, np.float32), np.empty(_PAGE * LANES, np.float32)
+    order, found = np.empty(padded, np.int32), np.empty(_PAGE, np.int64)
+    for i in range(padded):
+        order[i], uppers[i] = min(i, n - 1), np.inf
+    for at in range(0, n, LANES):
+        transpose(rows, order, at, tiles, at * width)
+
+    rounding = np.float32((width / 2 + 400) * 2.0**-24)
+    for page in range(0, k, _PAGE):
+        size = min(_PAGE, k - page)
+        longest, roughest = screen.largest[page // _PAGE, 0], screen.largest[page // _PAGE, 1]
+        for at in range(0, n, LANES):
+            lowest = fill(table, np.inf)
+            for four in range((size + 3) // 4):
+                a, b, c, d = measure_codes(tiles, at * width, width, codes, page + 4 * four)
+                store(table, 4 * four * LANES, a)
+                store(table, (4 * four + 1) * LANES, b)
+                store(table, (4 * four + 2) * LANES, c)
+                store(table, (4 * four + 3) * LANES, d)
+                lowest = minimum(minimum(minimum(a, b), minimum(c, d)), lowest)
+            lengths = load(tiles, at * width + LENGTH * LANES)
+            errors = load(tiles, at * width + ERROR * LANES)
+            most = _doubt(lengths, errors, longest, roughest, rounding)
+            upper = minimum(lowest + most, load(uppers, at))
+            store(uppers, at, upper)
+            if bits(upper < lowest - most) == (1 << LANES) - 1:
+                continue
+            n_found, real = 0, (1 << min(LANES, n - at)) - 1
+            for j in range(size):
+                head = (page + j) * codes.shape[1]
+                doubt = _doubt(
+                    lengths, errors, peek(codes, head + LENGTH), peek(codes, head + ERROR), rounding
+                )
+                store(doubts, j * LANES, doubt)
+                upper = minimum(load(table, j * LANES) + doubt, upper)
+            store(uppers, at, upper)
+            for j in range(size):  # first, with no branch, the centres that are candidates in some lane
+                mask = ~bits(upper < load(table, j * LANES) - load(doubts, j * LANES)) & real
+                found[np.uint32(n_found)] = mask << 8 | j
+                n_found += mask != 0
+            for entry in range(n_found):
+                j, candidates = found[entry] & 255, found[entry] >> 8
+                while candidates:
+                    lane = lowest_bit(candidates)
+                    candidates &= candidates - 1
+                    i, slot = np.uint32(at + lane), np.uint32(count)
+                    pairs[slot, 0], pairs[slot, 1] = i, page + j
+                    lowers[slot] = peek(table, j * LANES + lane) - peek(doubts, j * LANES + lane)
+                    count += 1
+            if count > room:
+                return count
+    return count
+
+
+@kernel
+def _decide(
+    x: np.ndarray,
+    centers: np.ndarray,
+    pairs: np.ndarray,
+    lowers: np.ndarray,
+    uppers: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    """Label each row that has one candidate left, or one that is clearly the nearest by direct differences."""
+    counts, least = np.empty(len(x), np.int32), np.empty((len(x), 2))
+    for row in range(len(x)):
+        counts[row], least[row, 0], least[row, 1] = 0, np.inf, np.inf
+    n_left = 0
+    for slot in range(len(pairs)):
+        i, kept = np.uint32(pairs[slot, 0]), np.uint32(n_left)
+        pairs[kept, 0], pairs[kept, 1] = i, pairs[slot, 1]
+        possible = not lowers[slot] > uppers[i]  # a doubt may be NaN
+        counts[i] += possible
+        n_left += possible
+    for slot in range(n_left):
+        i, j, squared = np.uint32(pairs[slot, 0]), np.uint32(pairs[slot, 1]), x.dtype.type(0)
+        for f in range(x.shape[1] if counts[i] > 1 else 0):
+            squared += (x[i, f] - centers[j, f]) * (x[i, f] - centers[j, f])
+        labels[i] = j if squared < least[i, 0] else labels[i]
+        least[i, 1] = min(least[i, 1], max(least[i, 0], squared))
+        least[i, 0] = min(least[i, 0], squared)
+    slack = (
+        1 + 2 * (x.shape[1] + 160) * np.finfo(x.dtype).eps
+    )  # this sum rounds, and so does the exact search's
+    for row in range(len(x)):
+        if not least[row, 0] * slack + 2**14 * np.finfo(x.dtype).tiny < least[row, 1]:
+            labels[row] = -1
