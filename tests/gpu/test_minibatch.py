@@ -18,7 +18,7 @@ every_case = pytest.mark.parametrize(("X", "centers"), CASES.values(), ids=CASES
 @every_case
 def test_choose_comes_within_a_few_percent_of_the_cheapest(cupy, triton, X, centers):
     table, rows = reference.squared_distances(X, centers), np.arange(len(X))
-    choice = triton.choose(cupy.asarray(X), cupy.asarray(centers), None, None, None)
+    choice = triton.choose(cupy.asarray(X), cupy.asarray(centers), None, None, 0.0, None)
     labels, rivals, squared, margins = map(to_host, choice)
     assert_close(squared, table[rows, labels], tolerance(centers))
     assert np.all(squared <= 1.07 * table.min(axis=1))
@@ -37,7 +37,7 @@ def test_choose_prices_joining_and_staying(cupy, triton, name):
     own = np.where(rows % 3, costs.argmin(axis=1), -1).astype(np.int32)
     costs[rows, own] *= np.where(own >= 0, 3, 1)
     pricing = Pricing(join, 3 * join, cupy.asarray(own))
-    choice = triton.choose(cupy.asarray(X), cupy.asarray(centers), None, pricing, None)
+    choice = triton.choose(cupy.asarray(X), cupy.asarray(centers), None, pricing, 0.0, None)
     labels, rivals, squared, margins = map(to_host, choice)
     assert_close(squared, table[rows, labels], 1e-5)
     assert_close(costs[rows, labels], costs.min(axis=1), 1e-2)

@@ -14,7 +14,7 @@ from .running_means import COUNT, MASS, SPREAD, RunningMeans
 Report = Callable[[int], None]  # called with the number of rows that a step has seen
 
 _MOVING = 0.85  # the share of the steps in which centres may move
-_BATCH = 0.018
+_BATCH = 0.036
 _ROUNDS = 2
 
 
@@ -22,7 +22,7 @@ def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float
     """Mini-batch k-means with a falling rate, and with moves. Returns each row's last label, or -1.
 
     A batch's sums get the weight `rate`, and those of the past the rest. The laws for the size of a batch and
-    for the first rate are those of e-means (Bessa et al. 2026), but for batches of half the size.
+    for the first rate are those of e-means (Bessa et al. 2026).
     """
     batches, k, n = state.batches, state.k, state.batches.size
     size = max(_BATCH * k**0.135 * n**0.876 * epochs**0.813, least_batch)

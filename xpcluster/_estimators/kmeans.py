@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._centroid.default_fit import default_fit
+from .._centroid.imputation import complete_sample
 from .._centroid.lloyd import lloyd
 from .._centroid.minibatch import best_start
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
-from .._validation.parameters import ParameterError, check_number
+from .._validation.parameters import ParameterError, check_choice, check_number
 from .._xp import Array
 from .incremental import IncrementalEstimator
 
@@ -47,8 +48,9 @@ class KMeans(IncrementalEstimator):
         Scale the features first. Centres are still reported in the data's units.
     max_samples : int, optional
         Fit on at most this many rows, then label and score all of them.
-    nan_policy : {"raise", "omit"}, default="raise"
-        ``"omit"`` gives rows with NaN or infinity the label -1. Masked rows are always omitted.
+    nan_policy : {"raise", "omit", "partial"}, default="raise"
+        ``"omit"`` gives rows with NaN or infinity the label -1. ``"partial"`` measures each row by the
+        values that it has. Masked rows are always omitted.
     device : {None, "cpu", "cuda", "cuda:N", "auto"}, default=None
         Where to compute; None is where X is. Results always come back to where X is.
     engine : {"auto", "array-api"}, default="auto"
@@ -56,7 +58,10 @@ class KMeans(IncrementalEstimator):
     random_state : int, Generator or RandomState, optional
         One seed gives the same bits at any thread count.
     verbose : bool, default=False
-        Show a progress bar with the objective.
+        Show a progress bar.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+    copy_x : bool, default=True
+        These two are taken so that scikit-learn's scripts run. They change nothing, and X is never changed.
 
     Attributes
     ----------
@@ -85,6 +90,7 @@ class KMeans(IncrementalEstimator):
     """
 
     _metrics = (*IncrementalEstimator._metrics, "cityblock")
+    _nan_policies = ("raise", "omit", "partial")
     _takes_sparse = True
 
     effort: float
@@ -107,6 +113,8 @@ class KMeans(IncrementalEstimator):
         engine: str = "auto",
         random_state: Any = None,
         verbose: bool = False,
+        algorithm: str = "lloyd",
+        copy_x: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -123,11 +131,15 @@ class KMeans(IncrementalEstimator):
         self.engine = engine
         self.random_state = random_state
         self.verbose = verbose
+        self.algorithm = algorithm
+        self.copy_x = copy_x
 
     def _check_parameters(self) -> None:
         check_number("tol", self.tol, 0, "auto")
         if not (isinstance(self.effort, Real) and 0.1 <= float(self.effort) <= 100):
             raise ParameterError("effort", f"must be a number from 0.1 to 100; got {self.effort!r}.")
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        check_choice("copy_x", self.copy_x, (True, False))
         super()._check_parameters()
 
     def _threshold(self) -> float:
@@ -140,9 +152,11 @@ class KMeans(IncrementalEstimator):
         if not (isinstance(self.init, str) and self.init == "auto"):
             return super()._run(rows, stopping, rng)
         k, effort = int(self.n_clusters), float(self.effort)
-        if not isinstance(self.tol, str) or self.stop_on != "centers" or rows.space.metric == "cityblock":
-            start = best_start(
-                rows, k, rng, effort, lambda done, whole: stopping.report.advance(done / whole)
-            )
-            return lloyd(rows, start, stopping)
-        return default_fit(rows, k, partial(self._number, rows), stopping, effort, rng)
+        of_means = rows.space.metric != "cityblock" and rows.fill is None
+        if of_means and isinstance(self.tol, str) and self.stop_on == "centers":
+            return default_fit(rows, k, partial(self._number, rows), stopping, effort, rng)
+
+        def report(done: float, planned: float) -> None:
+            stopping.report.advance(done / planned)
+
+        return lloyd(rows, best_start(complete_sample(rows, k, rng), k, rng, effort, report), stopping)

@@ -117,7 +117,6 @@ class Engine(NamedTuple):
     extent: Callable[[Tile], tuple[Array, Array]]
     labels: Callable[[Array], Mapper]
     nearest: Callable[[Array], Mapper]
-    two_nearest: Callable[[Array], Mapper]
     spacing: Callable[[Array], Array]
     distances: Callable[[Array], Mapper]
     memberships: Callable[[Array, MembershipRule], Mapper]

@@ -68,12 +68,6 @@ def nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapp
     return Mapper(run, by.search_width)
 
 
-def two_nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
-    """As `nearest`, and the squared distance to the runner-up."""
-    by = distances_type(centers)
-    return Mapper(by.two_closest, by.search_width)
-
-
 def spacing(centers: Array) -> Array:
     """Each centre's squared distance to the nearest other one. Among few, it needs no wait."""
     by = Distances(centers)
@@ -224,7 +218,6 @@ ENGINE = Engine(
     extent=extent,
     labels=labels,
     nearest=nearest,
-    two_nearest=two_nearest,
     spacing=spacing,
     distances=distances,
     memberships=memberships,

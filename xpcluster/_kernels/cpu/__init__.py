@@ -14,7 +14,6 @@ ENGINE = Engine(
     extent=preprocess.extent,
     labels=nearest.labels,
     nearest=nearest.nearest,
-    two_nearest=nearest.two_nearest,
     spacing=nearest.spacing,
     distances=tables.distances,
     memberships=fuzzy.memberships,

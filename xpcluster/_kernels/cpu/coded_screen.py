@@ -1,8 +1,8 @@
 """An 8-bit screen for labels alone. It leaves each row one candidate, or a few to be measured directly.
 
-But for a term that all centres share, a squared distance is ``|c|^2 - 2 x.c``. If coding moves x by e and c by
-f, that changes by at most ``2 e |c| + 2 f (|x| + e)``. The *doubt* of a pair adds room for the rounding of
-float32, and for that of the exact search, whose labels these must be.
+But for a term that all centres share, a squared distance is ``|c|^2 - 2 x.c``. If coding moves x by e and
+c by f, that changes by at most ``2 e |c| + 2 f (|x| + e)``. The *doubt* of a pair adds room for the rounding
+of float32, and for that of the exact search, whose labels these must be.
 """
 
 from typing import Any, NamedTuple
@@ -138,7 +138,7 @@ def _decide(
     uppers: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """Label each row that has one candidate left, or one that is clearly the nearest by direct differences."""
+    """Label each row that has one candidate left, or one that direct differences show to be the nearest."""
     counts, least = np.empty(len(x), np.int32), np.empty((len(x), 2))
     for row in range(len(x)):
         counts[row], least[row, 0], least[row, 1] = 0, np.inf, np.inf

@@ -29,6 +29,7 @@ from .lanes import (
     multiply_add,
     operation,
     peek,
+    prefetch,
     reinterpret,
     total,
 )
@@ -37,7 +38,7 @@ from .screen import to_float
 SUPPORTED = "+avx2" in FEATURES
 MOST_FEATURES = 2**14  # beyond this, sums in float32 could round by more than the errors allow for
 LANES = BYTES // 4
-# The head: the length of a step; the squared length of the coded point; its distance from the true point, with
+# The head: the length of a step; the squared length of the coded point; its distance from the true one, with
 # room for all the rounding of float32; and the length of the true point.
 SCALE, SQUARE, ERROR, LENGTH, HEAD = range(5)
 
@@ -72,6 +73,8 @@ def encode(x: np.ndarray, origin: np.ndarray, codes: np.ndarray, start: int, sto
     point = np.zeros(padded, np.float32)
     zero, first_half = fill(point, 0.0), load(_FIRST_HALF, 0)
     for i in range(start, stop):
+        for line in range(0, d, 64 // x.itemsize):
+            prefetch(x, min(i + 2, stop - 1) * d + line)
         for f in range(d):
             point[f] = x[i, f] - origin[f]
         peaks, whole, longest = zero, zero, np.float32(0)

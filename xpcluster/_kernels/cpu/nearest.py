@@ -26,7 +26,7 @@ class NearestSearch:
         self.screen_pays = screened < 0.8 * measured and d <= MOST_FEATURES
         # Rows that repay building a screen. Among very many centres every tile is short, and shares it.
         self._least_screened = max(16 * LANES, 2**20 // centers.size) if centers.size < 2**21 else 2 * LANES
-        self._codes_pay = codes.SUPPORTED and 48 <= d <= codes.MOST_FEATURES and k >= 512
+        self._codes_pay = codes.SUPPORTED and 96 <= d <= codes.MOST_FEATURES and k >= 512
         self._coded_gain = 2  # the tiles that the codes have mostly labelled, less the others
         self._moved: tuple[np.ndarray, Screen] | None = None
 
@@ -106,10 +106,6 @@ def labels(centers: np.ndarray) -> Mapper:
 
 def nearest(centers: np.ndarray) -> Mapper:
     return Mapper(NearestSearch(centers).nearest, width=8)
-
-
-def two_nearest(centers: np.ndarray) -> Mapper:
-    return Mapper(NearestSearch(centers).two_nearest, width=8)
 
 
 def spacing(centers: np.ndarray) -> np.ndarray:

@@ -35,7 +35,9 @@ class Shortlist(NamedTuple):
     stay: Array
 
 
-def choose(x: Array, centers: Array, index: Index | None, pricing: Pricing | None, run: Run) -> Choice:
+def choose(
+    x: Array, centers: Array, index: Index | None, pricing: Pricing | None, tolerance: float, run: Run
+) -> Choice:
     (n, d), find = x.shape, Finder(centers)
     if pricing is None:
         join = stay = cupy.ones(len(centers), centers.dtype)

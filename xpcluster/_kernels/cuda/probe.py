@@ -118,7 +118,7 @@ def _choose(choose: Any, case: Case, x: Array, centers: Array, weight: Array) ->
     own = cupy.arange(len(x), dtype=cupy.int32) % k
     # No two costs tie, and each row is near its own centre, so an estimate must make the same choice.
     pricing = Pricing(1 / (1 + np.arange(k) / (np.pi * k)), np.full(k, np.pi / 3), own)
-    choice = choose((centers[own] + 2.0**-5).astype(case.stored), centers, None, pricing, None)
+    choice = choose((centers[own] + 2.0**-5).astype(case.stored), centers, None, pricing, 0.0, None)
     yield from (choice.labels, choice.squared, choice.margins)
 
 
