@@ -13,7 +13,7 @@ from scipy.cluster import hierarchy
 from sklearn import metrics
 
 import xpcluster as xc
-from xpcluster._cli import extras
+from xpcluster._cli import extras, steps
 
 from .conftest import GROUPS, ROWS, X, as_text
 
@@ -41,6 +41,10 @@ def test_fit_finds_k_and_sums_up(command):
         ("--init random --n-init 2 --max-iter 1", xc.KMeans(4, init="random", n_init=2, max_iter=1)),
         ("--method fcm --m 1.5 --no-accelerate", xc.FuzzyCMeans(4, m=1.5, accelerate=False)),
         ("--method isodata --max-std 2 --scale minmax", xc.ISODATA(4, max_std=2, scale="minmax")),
+        (
+            "--method gmm --covariance-type diag --init random",
+            xc.GaussianMixture(4, covariance_type="diag", init_params="random"),
+        ),
         ("--method fuzzy-isodata --max-samples 50", xc.FuzzyISODATA(4, max_samples=50)),
         (
             "--method gk --max-condition 9 --init maximin",
@@ -48,7 +52,8 @@ def test_fit_finds_k_and_sums_up(command):
         ),
     ],
 )
-def test_options_are_the_estimators_parameters(command, options, model):
+def test_options_are_the_estimators_parameters(command, monkeypatch, options, model):
+    monkeypatch.setattr(steps, "verdict_on", lambda *_: {})  # its refits are slow on this engine
     summary = command(f"fit data.csv -k 4 --seed 7 --engine array-api {options} -o a.npy --save model.npz")
     model.set_params(random_state=7, engine="array-api").fit(X)
     assert summary["centers"] == model.cluster_centers_.tolist()

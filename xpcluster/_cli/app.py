@@ -46,8 +46,8 @@ def fit(
     data: o.Data,
     k: o.K = "auto",
     method: Annotated[
-        Literal["kmeans", "fcm", "isodata", "fuzzy-isodata", "gk"],
-        Option(help="fcm is fuzzy c-means, gk is Gustafson-Kessel. The ISODATAs take -k as a hint."),
+        Literal["kmeans", "fcm", "isodata", "fuzzy-isodata", "gk", "gmm"],
+        Option(help="fcm is fuzzy c-means, gk Gustafson-Kessel, gmm a Gaussian mixture."),
     ] = "kmeans",
     output: o.Output = None,
     memberships: o.Memberships = False,
@@ -68,10 +68,14 @@ def fit(
     ] = None,
     m: o.M = None,
     accelerate: Annotated[
-        bool | None, Option(help="Fuzzy methods: extrapolate the steps. [default: on]")
+        bool | None, Option(help="Fuzzy methods and gmm: extrapolate the steps. [default: on]")
     ] = None,
     max_condition: Annotated[
         float | None, Option(help="gk: the largest ratio of variances in a cluster.")
+    ] = None,
+    covariance_type: Annotated[
+        Literal["full", "tied", "diag", "spherical"] | None,
+        Option(help="gmm: the clusters' shapes. [default: full]"),
     ] = None,
     init: Annotated[
         str | None,
@@ -173,7 +177,7 @@ def compare(
     k: o.K = "auto",
     method: Annotated[
         list[str] | None,
-        Option(metavar="LIST", help="Some of kmeans, fcm, isodata, fuzzy-isodata and gk. [default: all]"),
+        Option(metavar="LIST", help="Some of the methods of fit. [default: all]"),
     ] = None,
     seeds: Annotated[int, Option(min=1, metavar="COUNT", help="Fits of each method.")] = 5,
     columns: o.Columns = None,

@@ -104,9 +104,11 @@ def compare(
     results: list[dict[str, Any]] = []
     for name in names or methods.ESTIMATORS:
         job.say(f"Fitting {name} with {counted(seeds, 'seed')}")
-        own = {key: value for key, value in (parameters | _shared(job)).items() if methods.takes(name, key)}
+        own = {key: value for key, value in parameters.items() if key != "m" or methods.takes(name, key)}
         recipes = [
-            methods.Recipe(name, ks, own | {"random_state": seed, "verbose": False}).suited_to(source)
+            methods.Recipe(name, ks, own | _shared(job) | {"random_state": seed, "verbose": False}).suited_to(
+                source
+            )
             for seed in range(first, first + seeds)
         ]
         with suppress(ValueError):  # this fit only loads the kernels, so that the others time the method

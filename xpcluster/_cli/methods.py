@@ -17,6 +17,7 @@ ESTIMATORS = {
     "isodata": "ISODATA",
     "fuzzy-isodata": "FuzzyISODATA",
     "gk": "GustafsonKessel",
+    "gmm": "GaussianMixture",
 }
 _AUTO = range(1, 21)
 
@@ -37,6 +38,7 @@ def estimator_type(method: str) -> Any:
 
 
 def takes(method: str, parameter: str) -> bool:
+    parameter = "init_params" if (method, parameter) == ("gmm", "init") else parameter
     return parameter in inspect.signature(estimator_type(method)).parameters
 
 
@@ -80,7 +82,10 @@ class Recipe(NamedTuple):
             k = 2 if self.selects else min(max(k[len(k) // 2] if k else 10, low), high)
         if not parameters.get("min_clusters", k) <= k <= parameters.get("max_clusters", k):
             raise ValueError(f"-k {k} must lie between --min-clusters and --max-clusters.")
-        model = estimator_type(method)(k, nan_policy="omit", **parameters)
+        parameters = {"nan_policy": "omit"} | parameters
+        if method == "gmm" and (init := parameters.pop("init", None)) is not None:
+            parameters["init_params" if isinstance(init, str) else "means_init"] = init
+        model = estimator_type(method)(k, **parameters)
         model._check_parameters()
         return model
 

@@ -105,7 +105,7 @@ Output = Annotated[
     Option("-o", "--output", help="The table with a cluster column, the class map (.tif), or labels (.npy)."),
 ]
 Memberships = Annotated[
-    bool, Option("--memberships", help="Fuzzy methods: also write each cluster's membership.")
+    bool, Option("--memberships", help="Fuzzy methods and gmm: also write each cluster's membership.")
 ]
 Distances = Annotated[bool, Option("--distances", help="Also write each row's distance to its centre.")]
 Stats = Annotated[Path | None, Option(help="Write each cluster's size, means and deviations (.csv, .xlsx).")]

@@ -69,7 +69,9 @@ def facts(summary: Summary) -> dict[str, str]:
             summary["method"],
             "n_clusters" in summary and counted(summary["n_clusters"], "cluster"),
             "m" in summary and f"m = {summary['m']:g}",
-            f"{summary['metric']} distance",
+            f"{summary['covariance_type']} covariances"
+            if "covariance_type" in summary
+            else f"{summary['metric']} distance",
             f"scale {summary['scale']}" if summary["scale"] else "no scaling",
         ]
         lines["Method"] = ", ".join(filter(None, parts))
@@ -105,7 +107,10 @@ def tables(summary: Summary, most: int = _MOST_ROWS, columns: int = 24) -> dict[
             for cluster, size, center in zip(clusters, summary["sizes"], centers, strict=False)
         ]
         more = _cut(clusters=(most, summary["n_clusters"]), features=(shown, len(names)))
-        found["centers"] = Table("Centres", ["cluster", "size", "share", *names[:shown]], rows, more)
+        title = "Centres" + {"log": ", as geometric means", "rows": ", of standardised rows"}.get(
+            summary["scale"], ""
+        )
+        found["centers"] = Table(title, ["cluster", "size", "share", *names[:shown]], rows, more)
     if "class_counts" in summary:
         classes = summary["classes"]
         counts = summary["class_counts"][:most, :columns]

@@ -48,7 +48,8 @@ def describe(source: Source, clustering: Clustering, profile: Profile, notes: li
     if model is not None:
         method = next(name for name, estimator in ESTIMATORS.items() if estimator == type(model).__name__)
         summary |= {"method": method, "metric": model.metric, "scale": model.scale}
-        summary |= {"m": model.m_} if hasattr(model, "m_") else {}
+        for name in ("m_", "covariance_type"):
+            summary |= {name.rstrip("_"): getattr(model, name)} if hasattr(model, name) else {}
     summary |= {
         "n_clusters": clustering.k,
         "clusters": list(range(source.first, source.first + clustering.k)),

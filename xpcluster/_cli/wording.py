@@ -3,9 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 
+_OPTIONS = {"n_clusters": "-k", "n_components": "-k", "random_state": "--seed", "init_params": "--init"}
+
 
 def option(parameter: str) -> str:
-    return {"n_clusters": "-k", "random_state": "--seed"}.get(parameter, "--" + parameter.replace("_", "-"))
+    return _OPTIONS.get(parameter, "--" + parameter.replace("_", "-"))
 
 
 def explain(error: Exception) -> str:
