@@ -142,6 +142,28 @@ def test_the_report_says_what_the_groups_are(command):
     ]
 
 
+def test_noise_is_told_from_omitted_rows(command):
+    Path("far.csv").write_text(as_text([*ROWS, ["far", "60", "1470", "0", "a"], ["gap", "", "0", "0", "a"]]))
+    fit = "fit far.csv -k 3 --method fcm --m 2 --noise --scale none --save model.npz"
+    for line in (fit, "predict model.npz far.csv"):
+        summary = command(f"{line} -o out.csv --memberships")
+        assert (summary["used"], summary["noise"], summary["first_omitted"]) == (60, 1, [63])
+        out = pd.read_csv("out.csv")
+        np.testing.assert_array_equal(out["cluster"], [*GROUPS, -1, np.nan])
+        assert 0 < out.loc[60, "membership_0":].sum() < 0.1
+
+
+def test_incomplete_rows_can_be_kept(command):
+    table = pd.DataFrame(X, columns=ROWS[0][1:4]).mask(np.arange(60)[:, None] % 5 == np.arange(3))
+    table.to_csv("gaps.csv", index=False)
+    assert "36 rows with gaps were omitted. --keep-incomplete" in command("fit gaps.csv -k 3")["notes"][0]
+    fit = "fit gaps.csv -k 3 --keep-incomplete --save model.npz --report report.html"
+    for line in (fit, "predict model.npz gaps.csv"):
+        assert command(f"{line} -o out.csv --distances --stats stats.csv")["notes"] == []
+        assert pd.read_csv("out.csv")["cluster"].tolist() == GROUPS.tolist()
+        np.testing.assert_allclose(pd.read_csv("stats.csv").filter(like="mean"), table.groupby(GROUPS).mean())
+
+
 def test_outliers_keep_their_rows_and_move_no_centre(command):
     Path("far.csv").write_text(as_text([*ROWS, ["far", "900", "0", "0", "a"], ["gap", "", "0", "0", "a"]]))
     summary = command("fit far.csv -k 3 --drop-outliers -o out.csv")
@@ -222,6 +244,8 @@ def test_the_report_stands_alone_and_text_stays_text(command, line):
         ("fit data.csv -k 0", "-k takes a number"),
         ("fit data.csv -k 99", "-k 99 is more than the number of rows"),
         ("fit data.csv --m 2", "--m does not apply to kmeans"),
+        ("fit data.csv --noise", "--noise does not apply to kmeans. It needs --method fcm."),
+        ("fit data.csv --method gk --keep-incomplete", "--keep-incomplete does not apply to gk"),
         ("fit data.csv --method fcm --m 1", "--m must"),
         ("fit data.csv -k 3 --criterion silhouette", "needs -k auto or a range"),
         ("fit data.csv -k 3 --device cuda:99", "needs CuPy"),

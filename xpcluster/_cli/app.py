@@ -63,6 +63,13 @@ def fit(
     drop_outliers: Annotated[
         bool, Option("--drop-outliers", help="Leave out rows with a local outlier factor above 1.5.")
     ] = False,
+    noise: Annotated[
+        bool, Option("--noise", help="fcm: give the label -1 to rows that are far from every centre.")
+    ] = False,
+    keep_incomplete: Annotated[
+        bool | None,
+        Option("--keep-incomplete", help="kmeans, fcm: cluster a row with gaps by the values that it has."),
+    ] = None,
     criterion: Annotated[
         str | None, Option(metavar="NAME", help="The score that chooses k, such as silhouette.")
     ] = None,

@@ -1,30 +1,28 @@
 """Results as NumPy files, written a few rows at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from .._scores.members import distances_to_centers
 from .._xp import spans
-from .sources import Request, Source, companion
+from .sources import Clustering, Request, Source, companion
 
 
-def write_arrays(source: Source, labels: np.ndarray, model: Any, request: Request) -> None:
+def write_arrays(source: Source, clustering: Clustering, request: Request) -> None:
     """Write the labels, and the distances and memberships in files beside them."""
-    assert request.path is not None
-    _write(request, request.path, labels.shape, "int32", labels.__getitem__)
+    path, labels = request.path, clustering.labels
+    assert path is not None
+    assert labels is not None
+    _write(request, path, labels.shape, "int32", labels.__getitem__)
     if request.distances:
-        distances = distances_to_centers(model, source.X, labels)
-        _write(request, companion(request.path, "distances"), labels.shape, "float32", distances.__getitem__)
+        distances = distances_to_centers(clustering.model, source.X, labels)
+        _write(request, companion(path, "distances"), labels.shape, "float32", distances.__getitem__)
     if request.memberships:
-
-        def shares(span: slice) -> np.ndarray:
-            return np.where(labels[span, None] < 0, np.nan, model.predict_proba(source.X[span]))
-
-        shape = len(labels), len(model.cluster_centers_)
-        _write(request, companion(request.path, "memberships"), shape, "float32", shares)
+        shares = partial(clustering.memberships, source.X)
+        _write(request, companion(path, "memberships"), (len(labels), clustering.k), "float32", shares)
 
 
 def _write(

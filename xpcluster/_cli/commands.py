@@ -38,11 +38,16 @@ def fit(
     k: str,
     scale: str,
     drop_outliers: bool,
+    noise: bool,
     criterion: str | None = None,
     **parameters: Any,
 ) -> Summary:
     if start := init_file(parameters.get("init")):
         del parameters["init"]
+    if noise:
+        parameters["noise"] = "auto"
+    if job.reading.keep_incomplete:
+        parameters["nan_policy"] = "partial"
     recipe = methods.Recipe(method, methods.parse_k(k), parameters | _shared(job), criterion)
     estimator = recipe.estimator()
     _check_memberships(job, estimator)
@@ -59,11 +64,14 @@ def fit(
     job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
     weight = None if outliers is None else ~outliers
     model, selection = recipe.fit(source.X, weight)
+    noisy = steps.find_noise(model, source.X, model.labels_)
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
     if source.unit == "row":
         job.notes += steps.doubts(model, selection)
+    if not job.reading.keep_incomplete:
+        job.notes += steps.advice_on_gaps(source, labels)
     facts = summaries.of_fit(model, source, selection) | steps.verdict_on(source, model, selection, weight)
-    clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection)
+    clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection, noise=noisy)
     summary = job.deliver(source, clustering, **facts)
     if job.save:
         source.annotate(model)
@@ -86,11 +94,18 @@ def _check_memberships(job: Job, model: Any) -> None:
 
 
 def predict(job: Job, device: str) -> Summary:
-    fitted = job.reading.fitted.set_params(device=device, nan_policy="omit")
+    fitted = job.reading.fitted.set_params(device=device)
+    if fitted.nan_policy == "raise":
+        fitted.nan_policy = "omit"
     _check_memberships(job, fitted)
     k = len(fitted.cluster_centers_)
     source = job.read(k)
-    return job.deliver(source, Clustering(k, fitted, fitted.predict(source.X) if len(source.X) else None))
+    if not len(source.X):  # a raster labels its own pixels
+        return job.deliver(source, Clustering(k, fitted))
+    labels = fitted.predict(source.X)
+    return job.deliver(
+        source, Clustering(k, fitted, labels, noise=steps.find_noise(fitted, source.X, labels))
+    )
 
 
 def compare(

@@ -68,6 +68,8 @@ class Recipe(NamedTuple):
             if not takes(method, name):
                 others = " or ".join(each for each in ESTIMATORS if takes(each, name))
                 raise ValueError(f"{option(name)} does not apply to {method}. It needs --method {others}.")
+        if "nan_policy" in parameters and "partial" not in estimator_type(method)._nan_policies:
+            raise ValueError(f"--keep-inusable does not apply to {method}. It needs --method kmeans or fcm.")
         if criterion and not self.selects:
             raise ValueError(
                 "--criterion chooses k. It needs -k auto or a range, and a method other than ISODATA."
@@ -95,13 +97,14 @@ class Recipe(NamedTuple):
         if X.shape[1] == 1 and (model.metric == "correlation" or model.scale == "rows"):
             raise ValueError("--metric correlation and --scale rows need at least two features.")
         picks = thinned(len(X), 1000)
-        complete = int(np.isfinite(X[picks]).all(axis=1).sum())
+        present = np.isfinite(X[picks])
+        usable = int(np.sum(present.any(axis=1) if model.nan_policy == "partial" else present.all(axis=1)))
         wanted = (
             self.k[-1] if self.selects and isinstance(self.k, range) else model.n_clusters if self.k else 1
         )
-        if wanted > (count := complete if len(picks) == len(X) else len(X)):
+        if wanted > (count := usable if len(picks) == len(X) else len(X)):
             raise ValueError(f"-k {wanted} is more than the number of rows that can be used, {count:,}.")
-        most = max(2, complete // 3 + len(X) // 1000)
+        most = max(2, usable // 3 + len(X) // 1000)
         if not self.selects:
             if self.k is None:
                 model.n_clusters = max(min(model.n_clusters, most), model.min_clusters or 1)

@@ -56,6 +56,8 @@ def facts(summary: Summary) -> dict[str, str]:
         rows += f" (at {', '.join(map(str, first))}{', ...' * (omitted > len(first))})"
     if "outliers" in summary:
         rows += f", {counted(summary['outliers'], 'outlier')} kept out of the fit"
+    if "noise" in summary:
+        rows += f", {summary['noise']:,} in the noise cluster"
     if "sample" in summary:
         rows += f"; fitted on a sample of {summary['sample']:,}"
     used = f"{len(features):,} used: {listing(features, 24 if len(features) < 100 else 4)}"

@@ -13,13 +13,13 @@ from .._files import Outputs
 from .._kernels.space import Space
 from .._scores.members import distances_to_centers
 from .._scores.profiles import Profile
-from .wording import listing
+from .wording import listing, option
 
 WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 _UNNAMED = re.compile(r"(column|band)_\d+")
 _PARTICULAR = (
-    *("label", "header", "sep", "decimal", "encoding", "sheet", "totals", "array"),
+    *("label", "header", "sep", "decimal", "encoding", "sheet", "totals", "array", "keep_incomplete"),
     *("mask", "smooth", "sieve", "confidence", "classify"),
 )  # the options that not every source takes
 
@@ -39,6 +39,7 @@ class Reading:
     sheet: str | None = None
     totals: str | None = None
     array: str | None = None
+    keep_incomplete: bool | None = None
     mask: Path | None = None
     smooth: int | None = None
     sieve: int | None = None
@@ -62,7 +63,13 @@ class Clustering(NamedTuple):
     outliers: np.ndarray | None = None  # the rows of X that were dropped
     selection: Any = None  # the scores of each k, if several were tried
     tree: dict[str, Any] | None = None  # the arguments of `figures.draw_tree`
+    noise: np.ndarray | None = None  # the rows of X that are in the noise cluster
     scaler: Any = None  # for a cut tree, a model that scales rows as the tree's were
+
+    def memberships(self, X: Any, span: slice) -> np.ndarray:
+        """Those of some rows, with NaN for the omitted and the dropped ones."""
+        shares = self.model.predict_proba(X[span])
+        return shares if self.outliers is None else np.where(self.outliers[span, None], np.nan, shares)
 
     @property
     def space(self) -> Space:
@@ -114,7 +121,7 @@ class Source:
     def check_options(cls, path: Path, reading: Reading) -> None:
         for name in _PARTICULAR:
             if getattr(reading, name) is not None and name not in cls.options:
-                raise ValueError(f"--{name} does not apply to {path}.")
+                raise ValueError(f"{option(name)} does not apply to {path}.")
 
     @classmethod
     def memberships_path(cls, path: Path) -> Path | None:
@@ -192,16 +199,17 @@ class Source:
 def added_columns(
     source: Source, clustering: Clustering, request: Request, span: slice = slice(None)
 ) -> dict[str, np.ndarray]:
-    """What an output gains for some rows of X, with NaN for a row that has no cluster."""
+    """What an output gains for some rows of X, with NaN for a row that is omitted or dropped."""
     assert clustering.labels is not None
     labels = clustering.labels[span]
-    added = {"cluster": np.where(labels < 0, np.nan, labels)}
+    absent = labels < 0 if clustering.noise is None else (labels < 0) & ~clustering.noise[span]
+    added = {"cluster": np.where(absent, np.nan, labels)}
     if clustering.outliers is not None:
         added["outlier"] = clustering.outliers[span]
     if request.distances:
         added["distance"] = distances_to_centers(clustering.model, source.X[span], labels)
     if request.memberships:
-        shares = np.where(labels[:, None] < 0, np.nan, clustering.model.predict_proba(source.X[span]))
+        shares = clustering.memberships(source.X, span)
         added |= {f"membership_{j}": shares[:, j] for j in range(clustering.k)}
     return added
 

@@ -11,6 +11,7 @@ import xpcluster as xc
 from .._estimators.verdict import verdict
 from .._scores.scaling import auto_scale
 from .._validation.metrics import canonical_name
+from .._xp import spans
 from .sources import Source, thinned
 from .wording import option
 
@@ -88,6 +89,29 @@ def doubts(model: Any, selection: Any) -> Iterator[str]:
         yield f"The best k, {k}, is near the end of the range. Try -k 1-{4 * top}, or name the k you want."
     if getattr(model, "max_clusters", 0) is None and k == 2 * model.n_clusters:
         yield f"ISODATA reached its limit of twice {model.n_clusters} clusters. --max-clusters sets another."
+
+
+def advice_on_gaps(source: Source, labels: np.ndarray) -> Iterator[str]:
+    """How to keep the rows that were omitted for their gaps, if those are many."""
+    if not source.is_table or 10 * np.count_nonzero(labels < 0) <= len(labels):
+        return
+    lacking = ~np.isfinite(source.X[labels < 0])
+    if 10 * (omitted := np.count_nonzero(lacking.any(axis=1))) > len(labels):
+        counts = lacking.sum(axis=0)
+        worst = f" Column {source.names[counts.argmax()]!r} lacks {counts.max():,} values; see --exclude."
+        advice = f"{omitted:,} rows with gaps were omitted. --keep-incomplete clusters them."
+        yield advice + (worst if 2 * counts.max() > omitted else "")
+
+
+def find_noise(model: Any, X: Any, labels: np.ndarray) -> np.ndarray | None:
+    """Which rows are in the model's noise cluster, if it has one. Omitted rows have the label -1 too."""
+    if getattr(model, "noise", None) is None:
+        return None
+    noise = np.zeros(len(labels), bool)
+    unlabelled = np.flatnonzero(labels < 0)
+    for span in spans(0, len(unlabelled), max(1, 2**22 // sum(model.cluster_centers_.shape))):
+        noise[unlabelled[span]] = ~np.isnan(model.transform(X[unlabelled[span]])[:, 0])
+    return noise
 
 
 def verdict_on(source: Source, model: Any, selection: Any, weight: Any) -> dict[str, Any]:

@@ -37,14 +37,17 @@ def of_source(source: Source, used: int, omitted: int, notes: list[str]) -> Summ
 
 def describe(source: Source, clustering: Clustering, profile: Profile, notes: list[str]) -> Summary:
     model, labels, outliers = clustering.model, clustering.labels, clustering.outliers
-    dropped = 0 if outliers is None else int(outliers.sum())
-    omitted = profile.omitted - dropped * (source.unit == "row")
-    summary = of_source(source, int(profile.sizes.sum()), omitted, notes)
+    summary = of_source(source, int(profile.sizes.sum()), profile.omitted, notes)
     if labels is not None and source.unit == "row":
-        absent = labels < 0 if outliers is None else (labels < 0) & ~outliers
-        summary["first_omitted"] = source.row_numbers()[absent][:10].tolist() if omitted else []
-    if outliers is not None:
-        summary["outliers"] = dropped
+        absent = labels < 0
+        for name, rows in (("outliers", outliers), ("noise", clustering.noise)):
+            if rows is not None:
+                summary[name] = int(np.count_nonzero(rows & absent))
+                absent &= ~rows
+        summary["omitted"] = int(absent.sum())
+        summary["first_omitted"] = source.row_numbers()[absent][:10].tolist()
+    elif outliers is not None:  # of a scene's sample
+        summary["outliers"] = int(outliers.sum())
     if model is not None:
         method = next(name for name, estimator in ESTIMATORS.items() if estimator == type(model).__name__)
         summary |= {"method": method, "metric": model.metric, "scale": model.scale}

@@ -24,7 +24,7 @@ _NAMING = re.compile("text|categ|enum|label|index|identifiers")  # among the rea
 class TableSource(Source):
     is_table = True
     writes = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".npy")
-    options = ("label", "header", "sep", "decimal", "encoding", "sheet", "totals")
+    options = ("label", "header", "sep", "decimal", "encoding", "sheet", "totals", "keep_incomplete")
 
     def __init__(self, paths: list[Path], reading: Reading, table: Table | None = None) -> None:
         super().__init__(paths, reading)
@@ -48,10 +48,6 @@ class TableSource(Source):
             self._omit_totals(reading.totals == "omit")
         if reading.label is not None:
             self._read_classes(label)
-        lacking = len(self.X) - np.isfinite(self.X).sum(axis=0)
-        if 5 * lacking.max() > len(self.X):
-            worst = self.names[lacking.argmax()]
-            self.notes.append(f"Column {worst!r} lacks a value in {lacking.max():,} rows. See --exclude.")
 
     def _why_not(self, j: int) -> str | None:
         """Why a column is no feature, unless it is asked for."""
@@ -125,7 +121,7 @@ class TableSource(Source):
     def deliver(self, clustering: Clustering, request: Request) -> Profile:
         assert clustering.labels is not None
         if request.path and request.path.suffix.lower() == ".npy":
-            write_arrays(self, clustering.labels, clustering.model, request)
+            write_arrays(self, clustering, request)
         elif request.path:
             table = self.table_for(request.path)
             added = added_columns(self, clustering, request)

@@ -29,7 +29,7 @@ _SAFETENSORS = {
 
 
 class ArraySource(VectorSource):
-    options = ("label", "array")
+    options = ("label", "array", "keep_incomplete")
 
     def __init__(self, paths: list[Path], reading: Reading) -> None:
         super().__init__(paths, reading)

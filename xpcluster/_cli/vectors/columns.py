@@ -27,7 +27,7 @@ _BATCH_ROWS = 2048  # of vectors, whose width is not known before they are read
 
 
 class ColumnSource(VectorSource):
-    options = ("label",)
+    options = ("label", "keep_incomplete")
 
     def __init__(self, paths: list[Path], reading: Reading) -> None:
         super().__init__(paths, reading)

@@ -75,7 +75,7 @@ class VectorSource(Source):
         labels = clustering.labels
         assert labels is not None
         if request.path and request.path.suffix.lower() == ".npy":
-            write_arrays(self, labels, clustering.model, request)
+            write_arrays(self, clustering, request)
         elif request.path:
             apart = request.memberships and self.memberships_path(request.path)
             together = request._replace(memberships=request.memberships and not apart)
