@@ -92,6 +92,9 @@ def fit(
         ),
     ] = None,
     n_init: Annotated[Any, o.number_or_auto("--n-init", "Restarts, of which the best is kept.")] = None,
+    effort: Annotated[
+        float | None, Option(help="kmeans: more gives a better fit, and less a quicker one. [default: 1]")
+    ] = None,
     max_iter: Annotated[int | None, Option(help="The most iterations.")] = None,
     tol: Annotated[float | None, Option(help="The threshold of --stop-on.")] = None,
     stop_on: Annotated[
