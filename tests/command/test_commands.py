@@ -164,6 +164,17 @@ def test_incomplete_rows_can_be_kept(command):
         np.testing.assert_allclose(pd.read_csv("stats.csv").filter(like="mean"), table.groupby(GROUPS).mean())
 
 
+@pytest.mark.parametrize(
+    "options", ["--scale log", "--scale rows", "--metric cosine", "--metric cityblock", "--method gk"]
+)
+def test_distances_are_those_of_transform(command, monkeypatch, options):
+    monkeypatch.setattr(steps, "verdict_on", lambda *_: {})
+    command(f"fit data.csv -k 3 {options} --distances -o out.csv --save model.npz")
+    out = pd.read_csv("out.csv")
+    expected = xc.load("model.npz").transform(out[ROWS[0][1:4]])[range(60), out["cluster"]]
+    np.testing.assert_allclose(out["distance"], expected, rtol=1e-6)
+
+
 def test_outliers_keep_their_rows_and_move_no_centre(command):
     Path("far.csv").write_text(as_text([*ROWS, ["far", "900", "0", "0", "a"], ["gap", "", "0", "0", "a"]]))
     summary = command("fit far.csv -k 3 --drop-outliers -o out.csv")

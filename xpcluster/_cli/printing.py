@@ -77,6 +77,8 @@ def facts(summary: Summary) -> dict[str, str]:
             f"scale {summary['scale']}" if summary["scale"] else "no scaling",
         ]
         lines["Method"] = ", ".join(filter(None, parts))
+    if len(sizes := summary.get("sizes", ())) > _MOST_ROWS:
+        lines["Sizes"] = f"from {min(sizes):,} to {max(sizes):,}, with a median of {np.median(sizes):,.0f}"
     if "objective" in summary:
         lines["Objective"] = (
             f"{summary['objective']:.10g} after {counted(summary['iterations'], 'iteration')}"
@@ -99,8 +101,8 @@ def tables(summary: Summary, most: int = _MOST_ROWS, columns: int = 24) -> dict[
         ]
         more = _cut(values=(len(rows), len(selection["k_values"])))
         found["selection"] = Table(f"Choice of k, by {selection['criterion']}", ["k", *scores], rows, more)
-    if "centers" in summary:
-        clusters, names = summary["clusters"][:most], summary["features"]
+    clusters, names = summary.get("clusters", [])[:most], summary["features"]
+    if clusters and (summary["n_clusters"] <= most or len(names) <= 4 * columns):  # not a codebook's corner
         shown = columns if len(names) <= 4 * columns else 6
         centers = np.asarray(summary["centers"][:most, :shown], float)
         digits = [digits_for(column) for column in centers.T]

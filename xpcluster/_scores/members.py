@@ -1,6 +1,7 @@
 """How the rows stand to their clusters: their distances, the most typical ones, and their categories."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -12,12 +13,32 @@ from .._xp import spans
 
 def distances_to_centers(model: Any, X: Any, labels: np.ndarray) -> np.ndarray:
     """Each row's distance to the centre of its own cluster, in the units of `transform`; NaN for label -1."""
+    centers = model.cluster_centers_
+    if not (hasattr(model, "covariances_") or model.metric == "cityblock" or model.nan_policy == "partial"):
+        return _euclidean(X, labels, centers, model._space)  # which need not look at the other centres
+
+    def own(x: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        return model.transform(x)[np.arange(len(x)), clusters]
+
+    return _for_labelled(own, X, labels, sum(centers.shape))
+
+
+def _euclidean(X: Any, labels: np.ndarray, centers: np.ndarray, space: Space) -> np.ndarray:
+    centers = space.for_centers().transform(centers)
+
+    def own(x: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        differences = space.transform(x) - centers[clusters]
+        return np.sqrt(np.einsum("ij,ij->i", differences, differences, dtype=float)) * space.length
+
+    return _for_labelled(own, X, labels, centers.shape[1])
+
+
+def _for_labelled(function: Callable[..., np.ndarray], X: Any, labels: np.ndarray, width: int) -> np.ndarray:
+    """A function of rows and their labels, which holds `width` values a row, applied piece by piece."""
     result = np.full(len(labels), np.nan)
-    for span in spans(0, len(labels), max(1, 2**23 // sum(model.cluster_centers_.shape))):
-        kept = np.flatnonzero(labels[span] >= 0)
-        if len(kept):
-            table = model.transform(X[span][kept])
-            result[span.start + kept] = table[np.arange(len(kept)), labels[span][kept]]
+    for span in spans(0, len(labels), max(1, 2**21 // width)):
+        if len(kept := np.flatnonzero(labels[span] >= 0)):
+            result[span.start + kept] = function(X[span][kept], labels[span][kept])
     return result
 
 
@@ -25,12 +46,7 @@ def typical_rows(
     X: Any, labels: np.ndarray, centers: np.ndarray, space: Space, count: int
 ) -> list[np.ndarray]:
     """For each centre, the `count` rows of its cluster that lie nearest to it in `space`, nearest first."""
-    centers = space.for_centers().transform(centers)
-    distances = np.full(len(labels), np.nan)
-    for span in spans(0, len(labels), max(1, 2**21 // centers.shape[1])):
-        kept = np.flatnonzero(labels[span] >= 0)
-        differences = space.transform(X[span][kept]) - centers[labels[span][kept]]
-        distances[span.start + kept] = np.einsum("ij,ij->i", differences, differences)
+    distances = _euclidean(X, labels, centers, space)
     order = np.lexsort((distances, labels))  # a row with gaps has NaN, and comes last
     starts = np.searchsorted(labels[order], np.arange(len(centers) + 1))
     return [order[start:stop][:count] for start, stop in pairwise(starts)]
