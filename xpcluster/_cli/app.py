@@ -46,7 +46,7 @@ def fit(
     data: o.Data,
     k: o.K = "auto",
     method: Annotated[
-        Literal["kmeans", "fcm", "isodata", "fuzzy-isodata", "gk", "gmm"],
+        Literal["kmeans", "fcm", "isodata", "fuzzy-isodata", "gk", "gath-geva", "gmm"],
         Option(help="fcm is fuzzy c-means, gk Gustafson-Kessel, gmm a Gaussian mixture."),
     ] = "kmeans",
     output: o.Output = None,

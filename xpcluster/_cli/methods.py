@@ -17,6 +17,7 @@ ESTIMATORS = {
     "isodata": "ISODATA",
     "fuzzy-isodata": "FuzzyISODATA",
     "gk": "GustafsonKessel",
+    "gath-geva": "GathGeva",
     "gmm": "GaussianMixture",
 }
 _AUTO = range(1, 21)
@@ -58,7 +59,8 @@ class Recipe(NamedTuple):
         defaults = source.defaults(self.method, self.k)
         own = {name: value for name, value in defaults.items() if takes(self.method, name)}
         given = {name: value for name, value in self.parameters.items() if value is not None}
-        k = self.k or defaults.get("k")
+        limited = "min_clusters" in given or "max_clusters" in given
+        k = self.k or (None if limited else defaults.get("k"))
         return self._replace(k=k, parameters=own | given | settled)
 
     def estimator(self) -> Any:
