@@ -257,7 +257,7 @@ def test_the_report_stands_alone_and_text_stays_text(command, line):
         ("fit data.csv -k 99", "-k 99 is more than the number of rows"),
         ("fit data.csv --m 2", "--m does not apply to kmeans"),
         ("fit data.csv --noise", "--noise does not apply to kmeans. It needs --method fcm."),
-        ("fit data.csv --method gk --keep-incomplete", "--keep-incomplete does not apply to gk"),
+        ("fit data.csv --method gk --keep-incomplete", "--keep-incomplete needs --method kmeans or fcm"),
         ("fit data.csv --method fcm --m 1", "--m must"),
         ("fit data.csv -k 3 --criterion silhouette", "needs -k auto or a range"),
         ("fit data.csv -k 3 --device cuda:99", "needs CuPy"),

@@ -71,7 +71,7 @@ class Recipe(NamedTuple):
                 others = " or ".join(each for each in ESTIMATORS if takes(each, name))
                 raise ValueError(f"{option(name)} does not apply to {method}. It needs --method {others}.")
         if "nan_policy" in parameters and "partial" not in estimator_type(method)._nan_policies:
-            raise ValueError(f"--keep-incomplete does not apply to {method}. It needs --method kmeans or fcm.")
+            raise ValueError(f"--keep-incomplete needs --method kmeans or fcm; got {method}.")
         if criterion and not self.selects:
             raise ValueError(
                 "--criterion chooses k. It needs -k auto or a range, and a method other than ISODATA."
