@@ -4,8 +4,7 @@ import numpy as np
 
 from .._rows.rows import Rows
 from .._rows.stored import Stored
-from .._rows.threads import serial_blas
-from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
+from .._xp import Array, like, namespace, to_host, widen
 from .closest import ClosestDistances
 
 _SMALL_COPY = 2**22  # values; a copy of so many is always affordable
@@ -106,22 +105,3 @@ def coreset(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
 
 def _in_memory(rows: Rows) -> Rows:
     return rows.subset(rows.present(np.arange(rows.n_present)))
-
-
-def random_blend(rows: Rows, k: int, rng: np.random.Generator, m: float = 2.0) -> Array:
-    """The fuzzy centres of a random membership matrix, for a sample of the rows where they are many."""
-    rows = _in_memory(uniform_sample(rows, max(2**14, 8 * k), rng))
-    xp, (n, d) = rows.xp, rows.shape
-    origin = widen(rows.take(np.zeros(1, int)))
-    offsets = mass = 0.0
-    with serial_blas():
-        for span in spans(0, n, max(1, 2**20 // (k + d))):
-            chunk = np.arange(span.start, span.stop)
-            draws = 1 - rng.random((len(chunk), k))
-            # The factor k / 2 cancels in the mean, and keeps a high power from underflow.
-            shares = like((draws * (k / 2 / draws.sum(axis=1, keepdims=True))) ** m, origin)
-            if rows.weight is not None:
-                shares = shares * take_rows(rows.weight, chunk)[:, None]
-            offsets = offsets + shares.T @ (widen(rows.take(chunk)) - origin)
-            mass = mass + xp.sum(shares, axis=0)[:, None]
-    return rows.as_centers(origin + offsets / mass)
