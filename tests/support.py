@@ -13,10 +13,18 @@ from xpcluster._xp import to_host
 from . import reference
 
 # Every centre-based estimator. One that joins this list is held to the promises and the hard inputs.
-ESTIMATORS = [xc.KMeans, xc.FuzzyCMeans, xc.ISODATA, xc.FuzzyISODATA, xc.GustafsonKessel, xc.GaussianMixture]
+ESTIMATORS = [
+    xc.KMeans,
+    xc.FuzzyCMeans,
+    xc.ISODATA,
+    xc.FuzzyISODATA,
+    xc.GustafsonKessel,
+    xc.GaussianMixture,
+    xc.GathGeva,
+]
 
 RESHAPING = (xc.ISODATA, xc.FuzzyISODATA)  # their number of clusters may differ from `n_clusters`
-DENSITIES = (xc.GaussianMixture,)  # they label by posterior probability
+DENSITIES = (xc.GaussianMixture, xc.GathGeva)  # they label by posterior probability
 ELLIPTIC = (xc.GustafsonKessel, *DENSITIES)  # they keep a d-by-d table for each cluster
 
 FIXED_K = {"max_std": np.inf, "min_distance": 0}  # thresholds at which ISODATA neither splits nor merges
@@ -100,7 +108,8 @@ def expected_objective(model, X):
     """What an unscaled model's objective must be on X."""
     table = _costs(model, X)
     if isinstance(model, DENSITIES):
-        return -np.mean(logsumexp(-table / 2, axis=1))
+        softness = getattr(model, "m_", 2) - 1  # at 1, this is the negative log-likelihood
+        return -softness * np.mean(logsumexp(-table / 2 / softness, axis=1))
     if not hasattr(model, "m_"):
         return table.min(axis=1).sum()
     return np.sum(reference.memberships_of(table, model.m_) ** model.m_ * table)

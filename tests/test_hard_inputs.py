@@ -129,7 +129,9 @@ def test_rows_far_beyond_the_fitted_ones(backend, Estimator):
         assert_close(backend.call(model.predict_proba, far), reference.memberships_of(table, model.m_), 1e-6)
 
 
-@every_estimator
+@pytest.mark.parametrize(
+    "Estimator", [pytest.param(each, marks=[pytest.mark.slow] * (each in ELLIPTIC)) for each in ESTIMATORS]
+)
 @pytest.mark.parametrize("engine", ["auto", pytest.param("array-api", marks=pytest.mark.slow)])
 def test_the_mean_of_18_million_float32_rows(Estimator, engine):
     X = np.random.default_rng(0).random((18_000_000, 1), np.float32) + np.float32(100)
@@ -304,7 +306,7 @@ def test_whitening_that_memory_cannot_hold_is_refused_at_once():
 def test_wrong_widths(Estimator):
     with pytest.raises(ValueError, match=r"X has 2 features, but \w+ is expecting 3"):
         make(Estimator, 2, init="maximin").fit(GOOD).predict(GOOD[:, :2])
-    with pytest.raises(ValueError, match=r"init must have shape .* \(2, 3\); got \(2, 2\)"):
+    with pytest.raises(ValueError, match=r"init must have shape .* \(2, 3\).*; got \(2, 2\)"):
         make(Estimator, 2, init=GOOD[:2, :2]).fit(GOOD)
 
 

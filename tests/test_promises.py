@@ -97,13 +97,15 @@ def test_2_labels_are_nearest_and_the_objective_is_theirs(backend, Estimator, d,
 
 @every_estimator
 @pytest.mark.parametrize("accelerate", [True, False])
+@pytest.mark.filterwarnings("ignore:Some clusters have shrunk")
 def test_2_the_history_holds_each_iterations_objective_which_never_rises(Estimator, accelerate):
     X, _ = groups(300, 2, k=6, spread=2)
     options = {"init": X[:6], "m": 2, "accelerate": accelerate, **FIXED_K}
     fits = [make(Estimator, 6, max_iter=steps, **options).fit(X) for steps in range(1, 13)]
     true = np.array([expected_objective(model, X) for model in fits])
-    assert np.all(np.diff(true) <= 1e-12 * true[0])
-    assert true[-1] < 0.995 * true[0]
+    if Estimator is not xc.GathGeva:  # whose steps seek a fixed point, and minimise nothing
+        assert np.all(np.diff(true) <= 1e-12 * true[0])
+        assert true[-1] < 0.995 * true[0]
     history = fits[-1].objective_history_
     assert_close(np.array(history), true[: len(history)])
 
@@ -241,7 +243,7 @@ def test_7_a_failing_kernel_is_not_hidden(monkeypatch, Estimator):
     def broken(*arguments):
         raise RuntimeError("no kernel")
 
-    monkeypatch.setattr(cpu, "ENGINE", cpu.ENGINE._replace(hard_step=broken))
+    monkeypatch.setattr(cpu, "ENGINE", cpu.ENGINE._replace(hard_step=broken, fuzzy_step=broken))
     with pytest.raises(RuntimeError, match="no kernel"):
         Estimator(2).fit(groups()[0])
 

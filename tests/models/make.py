@@ -28,6 +28,8 @@ def examples():
         "fuzzy-isodata": (xc.FuzzyISODATA(2, metric="cosine", scale="standard"), X),
         "gmm": (xc.GaussianMixture(3, scale="standard", means_init=X[:3]), X),
         "gmm-diag": (xc.GaussianMixture(3, covariance_type="diag"), X),
+        "gath-geva": (xc.GathGeva(3, scale="standard"), X),
+        "fcm-noise": (xc.FuzzyCMeans(3, noise="auto", scale="standard"), X),
         "gk": (xc.GustafsonKessel(3, scale="standard"), X),
     }
     fitted = {name: model.set_params(random_state=0).fit(rows) for name, (model, rows) in models.items()}
