@@ -37,8 +37,10 @@ def has_twins(rows: Rows, solution: Solution) -> bool:
     Only centres that are nearer to another than to their own rows are looked at, so this seldom takes a pass.
     """
     model, clusters, xp = solution.model, solution.clusters, rows.xp
+    if not (isinstance(model, SoftModel) and len(clusters.spacing)):  # a mixture's step measures no spacing
+        return False
     suspects = np.flatnonzero(clusters.spacing * clusters.mass < clusters.scatter / 2)
-    if not len(suspects) or not isinstance(model, SoftModel) or clusters.is_exact(rows):
+    if not len(suspects) or clusters.is_exact(rows):
         return False
     apart = to_host(rows.engine.distances(model.centers).run(take_rows(model.centers, suspects))[0])
     neighbors = np.argmin(np.where(np.arange(len(clusters.mass)) == suspects[:, None], np.inf, apart), axis=1)

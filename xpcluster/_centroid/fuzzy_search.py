@@ -24,9 +24,7 @@ from .seeding import greedy_seeds
 _SMALL = 2**20  # multiply-adds of a pass that takes no longer than its Python
 _CANDIDATES = 6  # places for a moved centre, of which the best is tried
 _TRIAL_STEPS = 30
-_STEPS_AHEAD = 8  # a trial ends if so many more steps like its last would not be enough
-_LEAST_GAIN = 1e-4  # of the objective
-_PATIENCE = 8  # moves in a row that may fail
+_LEAST_GAIN = 5e-4  # of the objective
 
 
 def first_centers(rows: Rows, k: int, rng: np.random.Generator, trim: bool) -> Array:
@@ -79,8 +77,8 @@ class FuzzySearch:
             model = FuzzyMeans(self._start, m, noise)
             for _ in range(8):
                 best, distinct = probe(self._sample, model)
-                if distinct and self._exploring:
-                    best = self._improve(best)
+                if self._exploring:
+                    best, distinct = self._improve(best, distinct)
                 if self._noise is not None or not distinct:
                     break
                 # Better centres bring the rows nearer, which shows more outliers.
@@ -91,7 +89,7 @@ class FuzzySearch:
             self._found[m] = best, distinct
         return self._found[m]
 
-    def _improve(self, best: Solution) -> Solution:
+    def _improve(self, best: Solution, distinct: bool) -> tuple[Solution, bool]:
         """Move a centre that would be little missed to where the error is, for as long as that pays."""
         sample, model = self._sample, best.model
         assert isinstance(model, FuzzyMeans)
@@ -99,17 +97,17 @@ class FuzzySearch:
         # A few passes over all the rows, and a fixed allowance that buys many on small data.
         steps = 8 * self._rows.n_present // sample.n_present + 2**28 // (_work(sample, k) + _SMALL)
         failures = 0
-        while steps > 0 and failures < _PATIENCE and _may_gain(best.clusters, model.noise):
+        while steps > 0 and failures < _patience(best.clusters, model.noise, distinct):
             trial = replace(model, centers=self._move(best.clusters, model.noise, failures))
             trial, taken = _race(sample, trial, best.clusters.objective * (1 - _LEAST_GAIN))
             steps -= taken + 2
             failures += 1
             if trial is not None:
-                found, distinct = probe(sample, trial)
+                found, stays_distinct = probe(sample, trial)
                 steps -= len(found.history)
-                if distinct:
-                    best, failures = found, 0
-        return best
+                if stays_distinct or not distinct:
+                    best, distinct, failures = found, stays_distinct, 0
+        return best, distinct
 
     def _move(self, clusters: Clusters, noise: float, failures: int) -> Array:
         """The centres with one of them moved. The more moves have failed, the more it is left to chance."""
@@ -130,15 +128,22 @@ class FuzzySearch:
 
 def _race(rows: Rows, model: FuzzyMeans, target: float) -> tuple[FuzzyMeans | None, int]:
     """The model once plain steps bring it under `target`, or None if they seem not to; and their count."""
-    before = math.inf
+    objectives: list[float] = []
     for taken in range(1, _TRIAL_STEPS + 1):
         _, clusters, model = model.step(rows)
         if clusters.objective < target:
             return model, taken
-        if clusters.objective - target > _STEPS_AHEAD * (before - clusters.objective):
+        objectives.append(clusters.objective)
+        if taken > 1 and clusters.objective - _fall_ahead(objectives) > target:
             break
-        before = clusters.objective
     return None, taken
+
+
+def _fall_ahead(objectives: list[float]) -> float:
+    """Generously, how much further the objective will fall, if its falls shrink as the last one did."""
+    last = objectives[-2] - objectives[-1]
+    shrinkage = objectives[-3] - objectives[-2] - last if len(objectives) > 2 else 0.0
+    return last * (min(8.0, 3 * last / shrinkage) if shrinkage > 0 else 8.0)
 
 
 def _losses(clusters: Clusters, noise: float) -> np.ndarray:
@@ -146,13 +151,19 @@ def _losses(clusters: Clusters, noise: float) -> np.ndarray:
     return clusters.mass * np.minimum(clusters.spacing, noise)
 
 
-def _may_gain(clusters: Clusters, noise: float) -> bool:
-    """A new centre saves about one cluster's scatter at most, and what the noise cluster costs.
+def _patience(clusters: Clusters, noise: float, distinct: bool) -> int:
+    """How many moves in a row may fail.
 
-    The loss of an old one can prove several times smaller than it seems, once the others have closed up.
+    A new centre saves about one cluster's scatter at most, and what the noise cluster costs. The loss of an
+    old one can prove several times smaller than it seems, once the others have closed up.
     """
+    losses = _losses(clusters, noise)
     saving = clusters.scatter.max() + clusters.objective - clusters.scatter.sum()
-    return len(clusters.mass) > 1 and bool(_losses(clusters, noise).min() < 4 * saving)
+    if len(losses) == 1 or losses.min() >= 4 * saving:
+        return 0
+    if not distinct:  # a few twins may only have started in one group, but many mean that m is too high
+        return 2 if np.count_nonzero(losses < 0.05 * clusters.scatter) <= max(2, len(losses) / 2) else 0
+    return min(len(losses) - 1, 8 if losses.min() < saving else 3)
 
 
 def _work(rows: Rows, k: int) -> int:
