@@ -53,15 +53,22 @@ class Family:
         return covariances + self._rounding * about_centers + self.floor
 
     def roots(self, covariances: Array, weights: Array) -> Array:
-        """The roots of the likeliest covariances of this type. Tied ones share one."""
+        """The roots of the likeliest covariances of this type. `weights` has a row for each mixture."""
         xp = self.xp
         if covariances.shape[1] != self.identity.shape[0]:
             covariances = diagonals(covariances)[:, None, :] * self.identity
         if self.type == "spherical":
             covariances = xp.mean(covariances, axis=2, keepdims=True) * self.identity
         elif self.type == "tied":
-            covariances = xp.sum(weights[:, None, None] * covariances, axis=0, keepdims=True)
+            each = xp.reshape(covariances, (*weights.shape, *covariances.shape[1:]))
+            shared = root(xp.sum(weights[:, :, None, None] * each, axis=1))
+            return xp.reshape(xp.broadcast_to(shared[:, None, ...], each.shape), covariances.shape)
         return root(covariances)
+
+    def is_flat(self, roots: Array) -> Array:
+        """Along which features, shape (k, d), a cluster has little more spread than the floor gives it."""
+        variances = self.xp.sum(roots * roots, axis=1, keepdims=True)
+        return diagonals(roots * roots < 16 * (self.floor + self._rounding * variances))
 
     def at_least(self, roots: Array, others: Array) -> Array:
         """`roots`, with no deviation below the floor, or far below those of `others`."""

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .._kernels.array_api import elliptic
 from .._kernels.contract import Mapper, Norms, Products, Sums
 from .._rows.rows import Rows
 from .._xp import Array, namespace, to_host
@@ -42,11 +41,11 @@ class Ellipsoids(SoftModel):
 
     def labels(self, rows: Rows) -> Array:
         return rows.mark_omitted(
-            rows.map((rows.engine.elliptic_labels or elliptic.labels)(self.norms), rows.empty("int32"))[0], -1
+            rows.map(rows.engine.elliptic_labels(self.norms), rows.empty("int32"))[0], -1
         )
 
     def objective(self, rows: Rows) -> float:
-        return float(to_host(self._sums(rows).loss))
+        return float(to_host(self._sums(rows).loss)[0])
 
     def moments(self, rows: Rows) -> Moments:
         """Share the rows among the clusters, and weigh them by their memberships to the power m."""
@@ -63,7 +62,7 @@ class Ellipsoids(SoftModel):
         return Moments(sums, means, about_centers, about_centers - offsets.mT * offsets + aside.mT * aside)
 
     def _sums(self, rows: Rows) -> Products:
-        k, height, d = self.norms.factors.shape
+        k, height, d = self.factors.shape
         if height > 1 and k * height * d > _LARGE_SUMS:  # each block has its own, so they must be fewer
             rows = rows.but(n_clusters=k * height)
         return rows.reduce(rows.engine.elliptic_step(self.norms), Products.plus)

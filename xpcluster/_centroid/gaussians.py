@@ -9,8 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels.array_api import elliptic
-from .._kernels.contract import Mapper, Norms
+from .._kernels.contract import Mapper, Norms, Products
 from .._kernels.space import Space
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
@@ -21,6 +20,8 @@ from .ellipsoids import Ellipsoids
 from .model import Update
 from .records import Solution, Stopping
 from .soft_loop import iterate_soft
+
+NARROW = 1e-3  # Gaussians of this share of their clusters' width give each row to the nearest alone
 
 
 class SingularCovariance(ValueError):
@@ -39,19 +40,19 @@ class Gaussians(Ellipsoids):
     Above 1 they are in proportion to the densities to the power 1 / (m - 1), as Gath and Geva have it.
     """
 
-    weights: Array  # (k,) the priors p_j, in the widest float
+    weights: Array  # the priors p_j in the widest float: (1, k), or a row for each of several rival mixtures
 
     @cached_property
     def norms(self) -> Norms:
-        xp, (k, d), dtype = namespace(self.centers), self.centers.shape, self.centers.dtype
-        factors = xp.broadcast_to(xp.astype(self.factors, dtype), (k, *self.factors.shape[1:]))
-        heights = xp.log(self.weights) + xp.sum(xp.log(diagonals(self.factors)), axis=1)
-        penalties = xp.astype(d / 2 * math.log(2 * math.pi) - heights, dtype)
-        return Norms(self.centers, factors, self.m, penalties, self.m - 1 or 1.0)
+        xp, d, dtype = namespace(self.centers), self.centers.shape[1], self.centers.dtype
+        heights = xp.log(xp.reshape(self.weights, (-1,))) + xp.sum(xp.log(diagonals(self.factors)), axis=1)
+        penalties = xp.astype(d / 2 * math.log(2 * math.pi) - heights, dtype, copy=False)
+        factors = xp.astype(self.factors, dtype, copy=False)
+        return Norms(self.centers, factors, self.m, penalties, self.m - 1 or 1.0, self.weights.shape[0])
 
     def log_densities(self, rows: Rows) -> Mapper:
         """The logarithm of the mixture's density at each row."""
-        losses, log_volume = (rows.engine.elliptic_losses or elliptic.losses)(self.norms), _log_volume(rows)
+        losses, log_volume = rows.engine.elliptic_losses(self.norms), _log_volume(rows)
         return Mapper(lambda x: (-log_volume - losses.run(x)[0],), losses.width)
 
     def objective(self, rows: Rows) -> float:
@@ -73,29 +74,36 @@ class Mixture(Gaussians):
     def about(cls, rows: Rows, centers: Array, family: Family) -> "Mixture":
         """The Gaussians of the rows nearest to each centre."""
         xp = rows.xp
-        narrow = xp.sqrt(xp.mean(family.units**2)) * 1e-3  # so that no row is shared
-        roots = (family.identity * narrow)[None, ...]
-        even = xp.ones_like(widen(centers[:, 0])) / centers.shape[0]
-        return cls.of(centers, 1.0, even, family, roots).step(rows).following
+        even = xp.ones_like(widen(centers[None, :, 0])) / centers.shape[0]
+        narrow = xp.sqrt(xp.mean(family.units**2)) * NARROW
+        return cls.of(centers, 1.0, even, family, xp.stack([family.identity * narrow] * even.shape[1])).refit(
+            rows
+        )[0]
 
-    def step(self, rows: Rows) -> Update:
-        xp, family, k = rows.xp, self.family, self.centers.shape[0]
+    def refit(self, rows: Rows) -> tuple[Self, Products]:
+        """The clusters that best fit the rows as these share them, and the sums of that pass."""
+        xp, family = rows.xp, self.family
         sums, means, about_centers, covariances = self.moments(rows)
         # The loop moves an empty cluster onto a row, whose weight it then needs to compete.
-        mass = xp.where(sums.mass > 0, sums.mass, rows.mass / rows.n_present)
-        weights = mass / xp.sum(mass)
+        mass = xp.reshape(xp.where(sums.mass > 0, sums.mass, rows.mass / rows.n_present), self.weights.shape)
+        weights = mass / xp.sum(mass, axis=1, keepdims=True)
         roots = family.roots(family.regularize(covariances, about_centers), weights)
-        following = self.of(means, self.m, weights, family, roots)
+        return self.of(means, self.m, weights, family, roots), sums
 
+    def step(self, rows: Rows) -> Update:
+        xp, k = rows.xp, self.centers.shape[0]
+        following, sums = self.refit(rows)
         scatter = xp.sum(diagonals(sums.products), axis=1)
         shift = xp.sum((following._coordinates - self._coordinates) ** 2, axis=1)
-        found = xp.concat([sums.mass, scatter, shift, widen(self.norms.penalties), sums.loss[None]])
+        found = xp.concat([sums.mass, scatter, shift, widen(self.norms.penalties), sums.loss])
         found = to_host(found).astype(np.float64, copy=False)
         mass, scatter, shift, penalties = found[:-1].reshape(4, k)
         if not np.isfinite(penalties).all():
             raise SingularCovariance
         objective, nothing = float(found[-1]) / rows.mass + _log_volume(rows), np.empty(0)
-        clusters = Clusters(self.centers, means, mass, scatter, shift, 0.0, nothing, nothing, None, objective)
+        clusters = Clusters(
+            self.centers, following.centers, mass, scatter, shift, 0.0, nothing, nothing, None, objective
+        )
         return Update(self, clusters, following)
 
     def coordinates(self, radius: float) -> Array:
@@ -103,18 +111,17 @@ class Mixture(Gaussians):
 
     def at_coordinates(self, rows: Rows, coordinates: Array, radius: float) -> Self:
         xp, family, d = rows.xp, self.family, self.centers.shape[1]
-        weights = xp.maximum(coordinates[:, 0] ** 2, self.weights / 16)
+        weights = xp.maximum(coordinates[None, :, 0] ** 2, self.weights / 16)
         lengths = xp.reshape(coordinates[:, 1:], (coordinates.shape[0], -1, d)) * family.units
-        roots = family.at_least(lengths[: self.roots.shape[0], 1:, :], self.roots)
+        roots = family.at_least(lengths[:, 1:, :], self.roots)
         return self.of(rows.as_centers(lengths[:, 0, :]), self.m, weights / xp.sum(weights), family, roots)
 
     @cached_property
     def _coordinates(self) -> Array:
         """For each cluster the root of its weight; then its centre and root, in the family's units."""
         xp, k = self.family.xp, self.centers.shape[0]
-        roots = xp.broadcast_to(self.roots, (k, *self.roots.shape[1:]))
-        lengths = xp.concat([widen(self.centers)[:, None, :], roots], axis=1) / self.family.units
-        return xp.concat([xp.sqrt(self.weights)[:, None], xp.reshape(lengths, (k, -1))], axis=1)
+        lengths = xp.concat([widen(self.centers)[:, None, :], self.roots], axis=1) / self.family.units
+        return xp.concat([xp.sqrt(self.weights).T, xp.reshape(lengths, (k, -1))], axis=1)
 
 
 class MixtureTest:

@@ -46,7 +46,7 @@ class AdaptiveEllipsoids(Ellipsoids):
         squares = rows.engine.elliptic_squares(self.norms._replace(centers=means))
         apart = squares.run(means)[0] + radii * differences(after, after)
         spacing = xp.min(xp.where(xp.eye(k, dtype=xp.bool, device=device(means)), xp.inf, apart), axis=0)
-        found = to_host(xp.concat([mass, scatter, shift, spacing, loss[None]])).astype(np.float64)
+        found = to_host(xp.concat([mass, scatter, shift, spacing, loss])).astype(np.float64)
         (mass, scatter, shift, spacing), objective = found[:-1].reshape(4, k), float(found[-1])
         clusters = Clusters(
             self.centers, means, mass, scatter, shift, 0.0, spacing, np.empty(0), None, objective

@@ -1,5 +1,6 @@
 """What the estimators with Gaussian clusters share: their weights and covariances."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -12,7 +13,7 @@ from .._centroid.model import Model
 from .._centroid.records import Solution
 from .._rows.rows import Rows
 from .._validation.caller import warn
-from .._validation.parameters import check_number
+from .._validation.parameters import ParameterError, check_number
 from .._xp import Array, like, namespace, on_device_of, to_host, widen
 from .base import CenterEstimator
 
@@ -39,6 +40,8 @@ class DensityEstimator(CenterEstimator):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_number("reg_covar", self.reg_covar, 0, "auto")
+        if self.reg_covar == math.inf:
+            raise ParameterError("reg_covar", "must be finite.")
 
     def _floor(self, rows: Rows) -> float | None:
         """`reg_covar` in the working space."""
@@ -54,13 +57,13 @@ class DensityEstimator(CenterEstimator):
         assert isinstance(model, Gaussians)
         return {
             **super()._describe(solution, rows),
-            "weights_": xp.astype(model.weights, model.centers.dtype),
-            "_factors": xp.broadcast_to(model.factors, model.norms.factors.shape) + 0.0,
+            "weights_": xp.astype(model.weights[0, :], model.centers.dtype),
+            "_factors": model.factors,
         }
 
     def _model(self, rows: Rows, centers: Array, fitted: Mapping[str, Any]) -> Model:
         factors, weights = (widen(like(fitted[name], centers)) for name in ("_factors", "weights_"))
-        return Gaussians(centers, fitted.get("m_", 1.0), factors, weights)
+        return Gaussians(centers, fitted.get("m_", 1.0), factors, weights[None, :])
 
     def _warn_about(self, solution: Solution, rows: Rows, rng: np.random.Generator) -> None:
         clusters = solution.clusters

@@ -27,7 +27,7 @@ from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._validation.inputs import read_centers
 from .._validation.mixtures import read_precisions, read_priors
-from .._validation.parameters import check_choice, check_integer, make_generator
+from .._validation.parameters import ParameterError, check_choice, check_integer, make_generator
 from .._xp import Array, like, namespace, on_device_of, take_rows, to_host, widen
 from .base import CenterEstimator, Start
 from .densities import DensityEstimator
@@ -255,6 +255,8 @@ class GaussianMixture(DensityEstimator):
 
     def _check_parameters(self) -> None:
         check_choice("init_params", self.init_params, self._starts)
+        if isinstance(self.means_init, str):
+            raise ParameterError("means_init", "must be an array; init_params takes the name of a start.")
         super()._check_parameters()
         check_choice("covariance_type", self.covariance_type, TYPES)
         check_choice("accelerate", self.accelerate, (True, False))
@@ -284,7 +286,7 @@ class GaussianMixture(DensityEstimator):
             return best_mixture(rows, centers, family, rng)
         if drawn or weights is None or roots is None:
             nearest = Mixture.about(rows, centers, family)
-        weights = nearest.weights if weights is None else widen(like(weights, centers))
+        weights = nearest.weights if weights is None else widen(like(weights, centers))[None, :]
         if roots is None:
             roots = nearest.roots
         else:

@@ -65,6 +65,7 @@ class Norms(NamedTuple):
     m: float  # a step weighs each row by its memberships to this power
     penalties: Array | None = None  # (k,)
     temperature: float = 1.0
+    n_sets: int = 1  # a step with penalties takes so many sets of centres in a row, each sharing on its own
 
 
 class Products(NamedTuple):
@@ -73,7 +74,7 @@ class Products(NamedTuple):
     mass: Array  # (k,)
     offsets: Array  # (k, d) of x - c
     products: Array  # of (x - c) (x - c)', or its diagonal; in the shape of the factors
-    loss: Array  # () of the rows' losses, weighted by w alone
+    loss: Array  # (n_sets,) of the rows' losses, weighted by w alone
 
     def plus(self, other: "Products") -> "Products":
         return Products(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
@@ -131,11 +132,11 @@ class Engine(NamedTuple):
     # With a norm for each centre
     elliptic_squares: Callable[[Norms], Mapper]
     elliptic_memberships: Callable[[Norms], Mapper]
+    elliptic_labels: Callable[[Norms], Mapper]
+    elliptic_losses: Callable[[Norms], Mapper]
     elliptic_step: Callable[[Norms], Callable[[Block], Products]]
     # With the labels given
     group_temporaries: int
     group_sums: Callable[[Tile, Array, Array], Array]
     group_products: Callable[[Array, Array | None, Array, int], Array]
     group_distances: Callable[[Array, Array, np.ndarray, bool], Mapper]
-    elliptic_labels: Callable[[Norms], Mapper] | None = None
-    elliptic_losses: Callable[[Norms], Mapper] | None = None

@@ -25,7 +25,7 @@ def labels(norms: Norms) -> Mapper:
 
 def losses(norms: Norms) -> Mapper:
     """Each row's part of the objective."""
-    return _mapper(norms, lambda table: _share(table, norms)[1])
+    return _mapper(norms, lambda table: _share(table, norms)[1][0, :])
 
 
 def fuzzy_step(norms: Norms) -> Callable[[Block], Products]:
@@ -64,16 +64,16 @@ def _costs(table: Array, norms: Norms) -> Array:
 
 
 def _share(table: Array, norms: Norms) -> tuple[Array, Array]:
-    """Memberships and losses, from squared distances."""
+    """From squared distances, memberships in the same shape, and losses of shape (n_sets, rows)."""
     xp = namespace(table)
     if norms.penalties is None:
         shares = memberships_of(table, norms.m)
-        return shares, xp.sum(shares**norms.m * table, axis=0)
-    costs = _costs(table, norms)
-    least = xp.min(costs, axis=0)
-    closeness = xp.exp((least - costs) / norms.temperature)
-    summed = xp.sum(closeness, axis=0)
-    return closeness / summed, least - norms.temperature * xp.log(summed)
+        return shares, xp.sum(shares**norms.m * table, axis=0, keepdims=True)
+    costs = xp.reshape(_costs(table, norms), (norms.n_sets, -1, table.shape[1]))
+    least = xp.min(costs, axis=1)
+    closeness = xp.exp((least[:, None, :] - costs) / norms.temperature)
+    summed = xp.sum(closeness, axis=1)
+    return xp.reshape(closeness / summed[:, None, :], table.shape), least - norms.temperature * xp.log(summed)
 
 
 def _width(norms: Norms) -> int:

@@ -78,11 +78,18 @@ def fuzzy_step(norms: Norms) -> Callable[[Block], Products]:
     # Exponential memberships fall so fast that most are far below rounding, and are left out of the sums.
     negligible = 0.0 if norms.penalties is None else 2.0 ** (-32 if packed.centers.itemsize == 4 else -60)
 
+    n_sets, (_, _, diagonal, m, _, temperature, largest) = norms.n_sets, packed
+    centers = packed.centers.reshape(n_sets, -1, d)
+    factors, penalties = packed.factors.reshape(n_sets, -1), packed.penalties.reshape(n_sets, -1)
+
     def run(block: Block) -> Products:
-        sums, loss = np.zeros((k, 3, d) if packed.diagonal else (k, d + 2, d + 3)), np.zeros(())
-        for tile in block.tiles(width=0 if packed.diagonal else d):
-            loss += _fuzzy_step(frozen(tile.x), or_empty(tile.weight), *packed, negligible, sums)
-        if packed.diagonal:
+        sums, loss = np.zeros((k, 3, d) if diagonal else (k, d + 2, d + 3)), np.zeros(n_sets)
+        for tile in block.tiles(width=0 if diagonal else d):
+            x, weight = frozen(tile.x), or_empty(tile.weight)
+            for s, part in enumerate(sums.reshape(n_sets, -1, *sums.shape[1:])):
+                rule = m, penalties[s], temperature, largest, negligible
+                loss[s] += _fuzzy_step(x, weight, centers[s], factors[s], diagonal, *rule, part)
+        if diagonal:
             return Products(sums[:, 0, 0], sums[:, 1], sums[:, 2:], loss)
         lower = sums[:, 1 : d + 1, 1 : d + 1]
         products = np.where(np.tri(d, dtype=bool), lower, lower.mT)
