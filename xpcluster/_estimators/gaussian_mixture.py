@@ -325,10 +325,12 @@ class GaussianMixture(DensityEstimator):
         return super()._as_reported(tables[(*part, ...)])
 
     def _n_parameters(self) -> int:
-        k, d = self.cluster_centers_.shape
+        return self._count_parameters(*self.cluster_centers_.shape, self._covariance_type)
+
+    def _count_parameters(self, k: int, d: int, covariance_type: str | None = None) -> int:
         triangle = d * (d + 1) // 2
         shapes = {"full": k * triangle, "tied": triangle, "diag": k * d, "spherical": k}
-        return int(shapes[self._covariance_type] + k * d + k - 1)
+        return int(shapes[covariance_type or self.covariance_type] + k * d + k - 1)
 
     def _deviance(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """Twice the negative log-likelihood of the rows, and their total weight."""
