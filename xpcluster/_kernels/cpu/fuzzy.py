@@ -9,11 +9,10 @@ from ..membership_rule import MembershipRule
 from .jit import frozen, inline, kernel, or_empty
 from .lanes import BYTES, fill, load, multiply_add, peek, total, width
 from .membership import CHUNK, read_weights, share_out, write_memberships
-from .share_products import add_by_products
+from .share_products import Workspace, add_by_products, workspace
 from .tile import measure_all, padded, transpose_from, write_rows
 
 _LONG_ROW = 2 * BYTES  # from so many bytes a row, a matrix product sums the shares faster
-_CHUNK_BYTES = 2**18  # of long rows that stay in the second-level cache until they are summed
 
 
 def memberships(centers: np.ndarray, rule: MembershipRule) -> Mapper:
@@ -35,7 +34,7 @@ def fuzzy_step(centers: np.ndarray, rule: MembershipRule, step: Step) -> Callabl
     def run(block: Block) -> Sums:
         mass, offsets, scatter, tallies = np.zeros(k), np.zeros((k, d)), np.zeros(k), np.zeros(2)
         squares = np.zeros((k * step.by_feature, d))
-        sums = (mass, offsets, scatter) if long_rows else (mass, offsets, scatter, squares)
+        sums = mass, offsets, scatter, workspace(centers) if long_rows else squares
         for _, x, weight in block.tiles():
             tallies[0] += sweep(frozen(x), or_empty(weight), points, float(rule.m), rule.noise, *sums)
         return Sums(mass, offsets, squares if step.by_feature else scatter[:, None], tallies)
@@ -107,23 +106,14 @@ def _step_on_long_rows(
     mass: np.ndarray,
     offsets: np.ndarray,
     scatter: np.ndarray,
+    room: Workspace,
 ) -> float:
     """As `_step`. It keeps no lane tiles, since the product reads the rows themselves."""
-    (n, d), k, w = x.shape, len(mass), width(x)
-    chunk, step = max(4, min(CHUNK, _CHUNK_BYTES // (d * BYTES))), (len(centers) + 1) * w
+    (n, d), w = x.shape, width(x)
+    chunk, step = room.chunk, (len(centers) + 1) * w
     rows = np.empty(w, np.int32)
     tile, weights = np.empty(d * w, x.dtype), np.empty(chunk * w, x.dtype)
     table, shares = np.empty(chunk * step, x.dtype), np.zeros(chunk * step, x.dtype)
-    origin, reach = np.zeros(d, x.dtype), np.zeros(k, x.dtype)
-    scratch = np.zeros(len(centers), x.dtype), np.empty(chunk * w * w, x.dtype), np.empty(w, x.dtype)
-    for lane in range(w):
-        scratch[2][lane] = lane
-    for j in range(k):
-        for f in range(d):
-            origin[f] += centers[j, f] / k
-    for j in range(k):
-        for f in range(d):
-            reach[j] += (centers[j, f] - origin[f]) ** 2
     noise_mass = 0.0
 
     for start in range(0, n, chunk * w):
@@ -134,9 +124,7 @@ def _step_on_long_rows(
             measure_all(tile, 0, centers, table, t * step)
         read_weights(weight, start, count, weights)
         noise_mass += share_out(table, step, n_tiles, m, noise, weights, shares, mass, scatter)
-        add_by_products(
-            x[start : start + count], table, shares, step, centers, origin, reach, scratch, offsets
-        )
+        add_by_products(x[start : start + count], table, shares, step, centers, room, offsets)
     return noise_mass
 
 

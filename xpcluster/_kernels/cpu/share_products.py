@@ -4,7 +4,7 @@ The origin o is the mean centre. Where a row is so near a centre that this would
 summed as a difference.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 
 from .jit import inline
 from .lanes import (
+    BYTES,
     Emitter,
     Vector,
     bits,
@@ -21,13 +22,37 @@ from .lanes import (
     multiply_add,
     operation,
     peek,
+    prefetch,
     store,
     total,
     where,
     width,
 )
+from .membership import CHUNK
 
 _NEAR = 2.0**-8  # of a centre's squared distance from the origin; the product loses four bits at most
+_PANELS = 4
+_CHUNK_BYTES = 2**18  # of rows that stay in the second-level cache until they are summed
+
+
+class Workspace(NamedTuple):
+    """What the products of one block need."""
+
+    chunk: int  # lane tiles that are summed at a time
+    origin: np.ndarray  # (d,)
+    reach: np.ndarray  # (k,) the squared distance within which a row is near each centre
+    lanes: np.ndarray  # 0, 1, 2...
+    far_mass: np.ndarray  # scratch, a value for each padded centre
+    panels: np.ndarray  # scratch
+
+
+def workspace(centers: np.ndarray) -> Workspace:
+    (k, d), dtype, w = centers.shape, centers.dtype, BYTES // centers.itemsize
+    chunk = max(64 // w, min(CHUNK, _CHUNK_BYTES // (d * BYTES)))
+    origin = centers.sum(axis=0) / k
+    reach = np.square(centers - origin).sum(axis=1) * _NEAR
+    panels = np.empty(_PANELS * (chunk * w + 1) * w, dtype)
+    return Workspace(chunk, origin, reach, np.arange(w, dtype=dtype), np.zeros(k + 3, dtype), panels)
 
 
 @inline
@@ -37,43 +62,44 @@ def add_by_products(
     shares: np.ndarray,
     step: int,
     centers: np.ndarray,
-    origin: np.ndarray,
-    reach: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    room: Workspace,
     offsets: np.ndarray,
 ) -> None:
-    """Add to `offsets`. The lane tiles of `table` and `shares` lie `step` apart, and `shares` is spoilt.
-
-    `reach` is each centre's squared distance from `origin`. `scratch` has room for a value a padded
-    centre, and a vector a row of whole tiles; and then the lanes' numbers.
-    """
+    """Add a chunk to `offsets`, and spoil `shares`. Its lane tiles, and the table's, lie `step` apart."""
     (n, d), k, w = x.shape, len(offsets), width(x)
     n_tiles = (n + w - 1) // w
-    far_mass, panel, lanes = scratch
+    _, origin, reach, lanes, far_mass, panels = room
     for j in range(k):
-        far_mass[j] = _add_near_rows(x, table, shares, step, centers, j, reach[j] * _NEAR, offsets)
+        far_mass[j] = _add_near_rows(x, table, shares, step, centers, j, reach[j], offsets)
 
-    for first in range(0, d, w):
-        f = min(first, d - w)  # the last vector overlaps the one before it
-        about = load(origin, f)
-        fresh = where(load(lanes, 0) < first - f, 0.0, fill(x, 1.0))
+    # A few vectors of every row are copied side by side, or long rows would crowd into the same cache sets.
+    size = (n_tiles * w + 1) * w
+    for first in range(0, d, _PANELS * w):
+        n_panels = min(_PANELS, (d - first + w - 1) // w)
         for i in range(n_tiles * w):
-            store(panel, i * w, load(x, min(i, n - 1) * d + f) - about)
+            for p in range(n_panels):
+                f = min(first + p * w, d - w)  # the last vector overlaps the one before it
+                prefetch(x, min(i, n - 1) * d + min(f + _PANELS * w, d - 1))
+                store(panels, p * size + i * w, load(x, min(i, n - 1) * d + f) - load(origin, f))
         for j in range(0, k, 4):
-            a = _correction(about, centers, j, k, f, far_mass)
-            b = _correction(about, centers, j + 1, k, f, far_mass)
-            c = _correction(about, centers, j + 2, k, f, far_mass)
-            e = _correction(about, centers, j + 3, k, f, far_mass)
-            for t in range(n_tiles):
-                for lane in range(w):
-                    row, at = load(panel, (t * w + lane) * w), t * step + j * w + lane
-                    a = multiply_add(row, peek(shares, at), a)
-                    b = multiply_add(row, peek(shares, at + w), b)
-                    c = multiply_add(row, peek(shares, at + 2 * w), c)
-                    e = multiply_add(row, peek(shares, at + 3 * w), e)
-            for member, summed in enumerate((a, b, c, e)):
-                if j + member < k:
-                    _add_widened(offsets, (j + member) * d + f, summed * fresh)
+            for p in range(n_panels):
+                f = min(first + p * w, d - w)
+                about = load(origin, f)
+                a = _correction(about, centers, j, k, f, far_mass)
+                b = _correction(about, centers, j + 1, k, f, far_mass)
+                c = _correction(about, centers, j + 2, k, f, far_mass)
+                e = _correction(about, centers, j + 3, k, f, far_mass)
+                for t in range(n_tiles):
+                    for lane in range(w):
+                        row, at = load(panels, p * size + (t * w + lane) * w), t * step + j * w + lane
+                        a = multiply_add(row, peek(shares, at), a)
+                        b = multiply_add(row, peek(shares, at + w), b)
+                        c = multiply_add(row, peek(shares, at + 2 * w), c)
+                        e = multiply_add(row, peek(shares, at + 3 * w), e)
+                fresh = where(load(lanes, 0) < first + p * w - f, 0.0, fill(x, 1.0))
+                for member, summed in enumerate((a, b, c, e)):
+                    if j + member < k:
+                        _add_widened(offsets, (j + member) * d + f, summed * fresh)
 
 
 @intrinsic
