@@ -245,7 +245,7 @@ def main():
         simulator.install()
     import cupy
 
-    warnings.filterwarnings("ignore", "Only .* clusters")
+    warnings.filterwarnings("ignore", "Only .* clusters|.* had not converged")
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     report = {"device": name, "complete": False, "jobs": {}}
     try:

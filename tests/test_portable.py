@@ -66,7 +66,7 @@ def test_a_library_that_multiplies_float32_in_tf32(monkeypatch, strict):
 def test_ordinary_rows_need_only_the_float32_product(monkeypatch):
     X = groups(2000, 64, k=20, spread=1, dtype=np.float32)[0]
     seen = []
-    for name in ("rank", "table"):
+    for name in ("nearest", "table"):
         for kind in (ProductStage, Stage):
 
             def counted(stage, x, *rest, _measure=getattr(kind, name)):  # noqa: B008

@@ -5,7 +5,7 @@ product if the device has one, and direct differences. Tables have shape (k, row
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -77,20 +77,12 @@ class Stage:
         """Points as this stage multiplies them."""
         return self.xp.astype(x, self.dtype, copy=False)
 
-    def rank(self, x: Array, depth: int) -> tuple[Array, Array]:
-        """Each row's `depth` nearest centres, the lowest first on a tie; and which rows are doubtful."""
-        xp, k = self.xp, self.centers.shape[0]
-
-        def rank_piece(span: slice) -> Array:
-            table = differences(x[span, :], self.centers)
-            labels = [xp.argmin(table, axis=0)]
-            while len(labels) < depth:
-                table = xp.where(one_hot(labels[-1], k), xp.inf, table)
-                labels.append(xp.argmin(table, axis=0))
-            return xp.astype(xp.stack(labels), xp.int32)
-
-        labels = xp.concat([rank_piece(span) for span in self._pieces(x)], axis=1)
-        return labels, labels[0, :] < 0
+    def nearest(self, x: Array) -> tuple[Array, Array]:
+        """Each row's nearest centre, the lowest on a tie; and which rows are doubtful."""
+        xp = self.xp
+        pieces = [xp.argmin(differences(x[span, :], self.centers), axis=0) for span in self._pieces(x)]
+        labels = xp.astype(xp.concat(pieces), xp.int32)
+        return labels, labels < 0
 
     def table(self, x: Array) -> Table:
         table = differences(x, self.centers)
@@ -123,12 +115,22 @@ class ProductStage(Stage):
         return self.xp.astype(squared_norms(widen(self.centered(self.centers))), self.dtype)[:, None]
 
     @cached_property
+    def _grid(self) -> tuple[int, int]:
+        """The shape of a grid that holds the centres in order, with a few places to spare."""
+        k = self.centers.shape[0]
+        length = k if k <= 16 else math.isqrt(k)
+        return -(-k // length), length
+
+    @cached_property
     def _factors(self) -> Array:
-        """Times a row with a 1 appended, these give ``|c|^2 - 2 x.c`` for each centre, and then 1/3."""
-        xp = self.xp
-        lines = xp.concat([-2 * self.centered(self.centers), self._norms], axis=1)
-        known = xp.concat([xp.zeros_like(lines[:1, :-1]), xp.full_like(lines[:1, -1:], 1 / 3)], axis=1)
-        return xp.concat([lines, known])
+        """Times a row with a 1 appended, these give ``|c|^2 - 2 x.c`` for each centre, the largest float for
+        each spare place of the grid, and then 1/3.
+        """
+        xp, (k, d), place = self.xp, self.centers.shape, device(self.centers)
+        constants = [float(xp.finfo(self.dtype).max)] * (math.prod(self._grid) - k) + [1 / 3]
+        zeros = xp.zeros((len(constants), d), dtype=self.dtype, device=place)
+        last = xp.concat([self._norms, xp.asarray(constants, dtype=self.dtype, device=place)[:, None]])
+        return xp.concat([xp.concat([-2 * self.centered(self.centers), zeros]), last], axis=1)
 
     @cached_property
     def _indices(self) -> Array:
@@ -141,44 +143,43 @@ class ProductStage(Stage):
         return xp.concat([centered, xp.ones_like(centered[:, :1])], axis=1).T, squared_norms(centered)
 
     def _multiply(self, columns: Array) -> tuple[Array, Array]:
-        """``|c|^2 - 2 x.c``, and the rows for which it was computed in a lower precision."""
+        """``|c|^2 - 2 x.c`` for each place of the grid, and the rows that got a lower precision."""
         product = self.xp.astype(self._factors @ columns, self.dtype, copy=False)
         return product[:-1, :], product[-1, :] != self._factors[-1, -1]
 
     def _marked(self, mask: Array) -> tuple[Array, Array]:
-        """How many centres each row has in `mask`, and the last. Both cost less than one `argmin`."""
+        """How many entries of each column of `mask` are true, and the last. It costs less than `argmax`."""
         xp = self.xp
         marks = xp.astype(mask, self._indices.dtype)
         count = xp.sum(marks, axis=0, dtype=marks.dtype)
-        marks *= self._indices
+        marks *= self._indices[: mask.shape[0], :]
         return count, xp.astype(xp.max(marks, axis=0), xp.int32)
 
     @np.errstate(all="ignore")  # a centre too far away to square leaves every row in doubt
-    def rank(self, x: Array, depth: int) -> tuple[Array, Array]:
+    def nearest(self, x: Array) -> tuple[Array, Array]:
+        """One centre alone is close to the least if one line and one column of the grid are."""
         xp, d = self.xp, x.shape[1]
         columns, row_norms = self._extended(x)
-        largest, limits = xp.max(self._norms), xp.finfo(self.dtype)
-        rounding = 2 * (d + 8) * float(limits.eps)  # of two distances, as a share of the squared norms
+
+        def minima(span: slice) -> tuple[Array, ...]:
+            table, lowered = self._multiply(columns[:, span])
+            grid = xp.reshape(table, (*self._grid, -1))
+            return xp.min(grid, axis=1), xp.min(grid, axis=0), lowered
+
+        pieces = zip(*map(minima, self._pieces(x)), strict=True)
+        by_line, by_column, lowered = (xp.concat(each, axis=-1) for each in pieces)
+        limits = xp.finfo(self.dtype)
+        least = xp.min(by_line, axis=0)
+        squared = xp.abs(least + row_norms)
+        # A centre as near to the row as the best has at most this squared norm, which bounds its rounding.
+        norms = xp.minimum(xp.max(self._norms), 2.1 * (row_norms + squared))
+        rounding = 2 * (d + 8) * float(limits.eps) * (xp.sqrt(row_norms) * xp.sqrt(norms) + norms)
         tie = 8 * math.sqrt(d) * float(xp.finfo(self.centers.dtype).eps)  # differences decide within this
-
-        def rank_piece(span: slice) -> tuple[Array, Array]:
-            table, doubtful = self._multiply(columns[:, span])
-            norms, labels = row_norms[span], []
-            while True:
-                least = xp.min(table, axis=0)
-                squared = xp.abs(least + norms) + d * float(limits.smallest_normal) / rounding
-                # No centre that is this near to the row can be far from the origin.
-                both_norms = norms + xp.minimum(largest, 2 * (norms + squared))
-                close = table <= least + (rounding * both_norms + (tie + rounding) * squared)
-                count, label = self._marked(close)
-                doubtful = doubtful | (count != 1)
-                labels.append(label)
-                if len(labels) == depth:
-                    return xp.stack(labels), doubtful
-                table = xp.where(close, xp.inf, table)
-
-        labels, doubtful = zip(*map(rank_piece, self._pieces(x)), strict=True)
-        return xp.concat(labels, axis=1), xp.concat(doubtful)
+        limit = least + (rounding + tie * squared + d * float(limits.smallest_normal))
+        n_lines, line = self._marked(by_line <= limit)
+        n_columns, column = self._marked(by_column <= limit)
+        doubtful = lowered | (n_lines != 1) | (n_columns != 1)
+        return xp.where(doubtful, 0, line * self._grid[1] + column), doubtful
 
     @np.errstate(all="ignore")
     def table(self, x: Array) -> Table:
@@ -186,7 +187,7 @@ class ProductStage(Stage):
         xp = self.xp
         columns, row_norms = self._extended(x)
         table, doubtful = self._multiply(columns)
-        table = table + row_norms
+        table = table[: self.centers.shape[0], :] + row_norms
         ratio = doubt_ratio(x.shape[1], xp.finfo(self.dtype).bits, xp.finfo(x.dtype).bits)
         near = ~(table > ratio * self._norms + ratio * row_norms)
         count, labels = self._marked(near)
@@ -217,24 +218,17 @@ class Distances:
     @property
     def search_width(self) -> int:
         """The temporary values a row of a search, which holds a few rows' table at a time, and of sums."""
-        return (6 if isinstance(self.centers, np.ndarray) else 16) * (int(self.centers.shape[1]) + 4)
+        k, d = self.centers.shape
+        return int((3 if isinstance(self.centers, np.ndarray) else 16) * (d + 10) + 4 * math.sqrt(k))
 
     def nearest(self, x: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, the lowest on a tie, and the count of doubtful rows."""
-        labels, doubts = self._settle(x, self.stages, lambda stage, x: stage.rank(x, 1))
-        return labels[0, :], doubts
+        return self._settle(x, self.stages, lambda stage, x: stage.nearest(x))
 
     def closest(self, x: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, and the squared distance to it."""
         labels = self.nearest(x)[0]
         return labels, squared_to(x, self.centers, labels)
-
-    def two_closest(self, x: Array, stages: Sequence[Stage] = ()) -> tuple[Array, Array, Array]:
-        """As `closest`, and the squared distance to the runner-up."""
-        labels = self._settle(x, stages or self.stages, lambda stage, x: stage.rank(x, 2))[0]
-        best, second = (squared_to(x, self.centers, labels[rank, :]) for rank in range(2))
-        second = self.xp.where(labels[0, :] == labels[1, :], self.xp.inf, self.xp.maximum(best, second))
-        return labels[0, :], best, second
 
     def root(self, table: Array) -> Array:
         """Distances, from what `table` gives."""
@@ -251,29 +245,44 @@ class Distances:
 
         return self._settle(x, self.table_stages, attempt)
 
-    def revisit(self, stage: Stage, doubtful: Array) -> tuple[Array | None, Array]:
-        """The positions of the rows that the stage after this one is to measure, if any; and the count."""
+    def revisit(self, stages: list[Stage], doubtful: Array) -> tuple[Array | None, list[Stage], Array]:
+        """After the first of the stages: which rows go on, if any; through which stages; and the doubts."""
         doubts = widen(self.xp.count_nonzero(doubtful))
-        count = int(to_host(doubts)) if self.careful and stage is not self.stages[-1] else 0
-        return true_first(doubtful, count) if count else None, doubts
+        count = int(to_host(doubts)) if self.careful and len(stages) > 1 else 0
+        few = count * math.prod(self.centers.shape) <= _piece_size(doubtful)  # too few to repay a product
+        return true_first(doubtful, count) if count else None, stages[-1 if few else 1 :], doubts
 
     def _settle(
-        self, x: Array, stages: Sequence[Stage], attempt: Callable[[Stage, Array], tuple[Array, Array]]
+        self, x: Array, stages: list[Stage], attempt: Callable[[Stage, Array], tuple[Array, Array]]
     ) -> tuple[Array, Array]:
         """Each row's result, along the last axis, from the first of the stages that is sure of it."""
         xp = self.xp
         result, doubtful = attempt(stages[0], x)
-        again, doubts = self.revisit(stages[0], doubtful)
+        again, rest, doubts = self.revisit(stages, doubtful)
         if again is not None:
-            later = self._settle(xp.take(x, again, axis=0), stages[1:], attempt)[0]
+            later = self._settle(xp.take(x, again, axis=0), rest, attempt)[0]
             rank = xp.where(doubtful, xp.cumulative_sum(xp.astype(doubtful, xp.int32)) - 1, 0)
             result = xp.where(doubtful, xp.take(later, rank, axis=-1), result)
         return result, doubts
 
 
+def spacing(centers: Array) -> Array:
+    """Each centre's squared distance to the nearest other one. Among few, it needs no wait."""
+    xp, k = namespace(centers), centers.shape[0]
+    by, indices = Distances(centers), xp.arange(k, device=device(centers))
+
+    def least(span: slice) -> Array:
+        table = differences(centers[span, :], centers) if k <= 256 else by.table(centers[span, :])[0]
+        return xp.min(xp.where(one_hot(indices[span], k), xp.inf, table), axis=0)
+
+    return xp.concat([least(span) for span in spans(0, k, max(16, _piece_size(centers) // (2 * k)))])
+
+
 def squared_to(x: Array, centers: Array, labels: Array) -> Array:
     """The squared distance from each row to a centre of its own, by differences."""
-    return squared_norms(x - namespace(x).take(centers, labels, axis=0))
+    offsets = namespace(x).take(centers, labels, axis=0)
+    offsets -= x
+    return squared_norms(offsets)
 
 
 def _piece_size(x: Array) -> int:

@@ -14,7 +14,7 @@ from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums, 
 from ..membership_rule import MembershipRule
 from ..space import Space
 from . import elliptic, labelled, minibatch
-from .distances import TEMPORARIES, Distances, Stage, Table
+from .distances import TEMPORARIES, Distances, Stage, Table, spacing
 from .membership import memberships_under
 
 
@@ -68,12 +68,6 @@ def nearest(centers: Array, distances_type: type[Distances] = Distances) -> Mapp
     return Mapper(run, by.search_width)
 
 
-def spacing(centers: Array) -> Array:
-    """Each centre's squared distance to the nearest other one. Among few, it needs no wait."""
-    by = Distances(centers)
-    return by.two_closest(centers, by.stages[-1:] if centers.shape[0] <= 256 else by.stages)[2]
-
-
 def distances(centers: Array, distances_type: type[Distances] = Distances) -> Mapper:
     """Each row's distance to every centre."""
     by = distances_type(centers)
@@ -112,9 +106,9 @@ def hard_step(centers: Array, step: Step) -> HardStep:
     """Give each row to its nearest centre, and sum."""
     xp, metric = namespace(centers), Distances(centers, step.careful)
     k, d = centers.shape
-    spare_digits = (
-        widest_float(centers) != centers.dtype
-    )  # so rows are summed, and the centres taken off after
+    negated = -centers  # so that rows can be added to them in place
+    # Where the sums are wider than the rows, rows are summed as they are and the centres taken off after.
+    spare_digits = widest_float(centers) != centers.dtype
 
     def run(block: Block, last: Assignment | None) -> Assignment:
         if last is None:
@@ -129,13 +123,14 @@ def hard_step(centers: Array, step: Step) -> HardStep:
             labels, doubts = metric.nearest(tile.x)
             found.append(labels)
             moved = widen(labels != earlier[tile.span])
-            offsets = tile.x - xp.take(centers, labels, axis=0)
+            offsets = xp.take(negated, labels, axis=0)
+            offsets += tile.x
             squares = widen(offsets * offsets if step.by_feature else squared_norms(offsets)[:, None])
-            terms = xp.concat(
-                [xp.ones_like(squares[:, :1]), tile.x if spare_digits else offsets, squares], axis=1
-            )
+            summed = tile.x if spare_digits else offsets
+            terms = xp.concat([xp.ones_like(squares[:, :1]), summed, squares], axis=1)
             if tile.weight is not None:
-                terms, moved = terms * tile.weight[:, None], moved * tile.weight
+                terms *= tile.weight[:, None]
+                moved *= tile.weight
             sums = segment_sums(terms, labels, k)
             return Sums(sums[:, 0], sums[:, 1 : d + 1], sums[:, d + 1 :], xp.stack([xp.sum(moved), doubts]))
 
@@ -153,11 +148,11 @@ def fuzzy_step(centers: Array, rule: MembershipRule, step: Step) -> Callable[[Bl
 
     def sweep(x: Array, weight: Array | None, stages: list[Stage]) -> Sums:
         table = stages[0].table(x)
-        again, doubts = metric.revisit(stages[0], table.doubtful)
+        again, rest, doubts = metric.revisit(stages, table.doubtful)
         sums = _fuzzy_sums(stages[0], table, x, weight, rule, step.by_feature)
         if again is not None:
             weight = None if weight is None else xp.take(weight, again)
-            sums = sums.plus(sweep(xp.take(x, again, axis=0), weight, stages[1:]))
+            sums = sums.plus(sweep(xp.take(x, again, axis=0), weight, rest))
         return sums._replace(tallies=xp.stack([sums.tallies[0], doubts]))
 
     return over_tiles(lambda tile: sweep(tile.x, tile.weight, metric.table_stages), Sums.plus, metric.width)
