@@ -1,5 +1,6 @@
 """The default criterion for the number of clusters, which counts groups of any shape."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -24,15 +25,14 @@ class GroupScorer(Separator):
     def scores(self, ks: Sequence[int], separations: Sequence[Separation]) -> np.ndarray:
         """A score for each of the ascending `ks`; the highest wins.
 
-        It is the clusters' typical distance from their neighbours, in deviations, times the root of the
-        elbow at k, less a little for each cluster that no dip sets apart. Two findings overrule it. If dips
-        part all the clusters of some k, no smaller k wins, nor a larger one that shows no more groups. If
-        they part those of none, and the rows could be one group, k=1 wins.
+        It is a vote of three, as a product: the clusters' typical distance from their neighbours, the
+        simplified silhouette, and the cube root of the elbow at k. Each cluster that no dip sets apart costs
+        a little. Two findings overrule it. If dips part all the clusters of some k, no smaller k wins, nor a
+        larger one that shows no more groups. If they part those of none, and the rows could be one group,
+        k=1 wins.
         """
-        elbows = self._elbows(ks, [each.scatter for each in separations])
-        scores = np.sqrt(elbows) * [
-            _typical_distance(each) if k > 1 else 1 for k, each in zip(ks, separations, strict=True)
-        ]
+        scores = np.cbrt(self._elbows(ks, [each.scatter for each in separations]))
+        scores *= [_distinctness(each) for each in separations]
         apart = [count_apart(each) for each in separations]
         if max(apart):
             clearest = int(np.argmax(apart))
@@ -63,9 +63,12 @@ class GroupScorer(Separator):
         return elbows[added:]
 
 
-def _typical_distance(separation: Separation) -> float:
-    distance = np.log(np.clip(separation.distances, 1, _MOST_DISTANCE)).mean()
-    return float(np.exp(distance - _NO_DIP * np.clip(CLEAR_DIP - separation.dips, 0, 1).sum()))
+def _distinctness(separation: Separation) -> float:
+    if len(separation.shares) == 1:
+        return 1.0
+    distance = separation.shares @ np.log(np.clip(separation.distances, 1, _MOST_DISTANCE))
+    undivided = np.clip(CLEAR_DIP - separation.dips, 0, 1).sum()
+    return math.exp(distance - _NO_DIP * undivided) * max(separation.silhouette, 0.02)
 
 
 def count_apart(separation: Separation) -> int:

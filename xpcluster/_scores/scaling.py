@@ -8,7 +8,7 @@ from .._kernels.space import symlog
 
 _SIMILAR = 3  # ranges within this factor of each other
 _WIDE = 32  # columns; so many are mostly bands, pixels or an embedding, of which some may hardly vary
-_SKEWED = 0.8
+_SKEWED = 1.5  # the mean skewness of the columns; with less, logarithms do more harm than good
 
 
 class Scaling(NamedTuple):

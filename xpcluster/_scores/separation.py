@@ -21,6 +21,7 @@ from .levels import levels, probe_rows
 _NEIGHBORS = 8
 _BINS = 24  # between the two means; as many lie beyond each, and one more at each end takes all the rest
 _PLACES = (np.arange(3 * _BINS + 2) - 0.5) / _BINS - 1
+_POWERS = _PLACES[:, None] ** np.arange(3)
 _WINDOW = _BINS // 3
 _MOST_ROWS = 8192  # beyond this many, a sample is measured
 _MOST_EVIDENCE = 500  # rows of a cluster; with no limit, any ripple in a large table would be a dip
@@ -39,9 +40,19 @@ class Separation(NamedTuple):
     """Of one partition. A cluster's distance and dip are the least among its neighbours."""
 
     scatter: float  # the mean squared distance from a row to its cluster's mean
+    silhouette: float  # the simplified one, by distances to the means
+    shares: np.ndarray  # of the weight
     strays: np.ndarray  # whether it has too few rows to show a dip, beside others that have many more
     distances: np.ndarray  # between the means, in deviations along the line
     dips: np.ndarray  # how far the density falls between the two, in standard errors
+
+
+class _Projections(NamedTuple):
+    histograms: np.ndarray  # (k, neighbours, places) of weight
+    mass: np.ndarray  # (k,) the sum of any one of a cluster's histograms
+    counts: np.ndarray  # (k,) the effective number of rows
+    crowding: np.ndarray  # (k,) the share that lies at least a third of the way to some neighbour
+    silhouette: float
 
 
 class Separator:
@@ -52,12 +63,14 @@ class Separator:
 
     def measure(self, groups: Groups, codes: Array) -> Separation:
         """`groups` describes the rows by their `codes`, and none of them is empty."""
-        k, scatter = len(groups.mass), float(groups.scatter.sum() / groups.mass.sum())
+        k, shares = len(groups.mass), groups.mass / groups.mass.sum()
+        scatter = float(groups.scatter.sum() / groups.mass.sum())
         if k == 1:
-            return Separation(scatter, np.zeros(1, bool), np.ones(1), np.zeros(1))
-        neighbors, squares = _neighbors(self.rows, groups.means)
+            return Separation(scatter, 1.0, shares, np.zeros(1, bool), np.ones(1), np.zeros(1))
+        to_means = euclidean_engine(self.rows).distances(_rounded(self.rows, groups.means))
+        neighbors, squares = _neighbors(_rounded(self.rows, groups.means), to_means)
         squares = np.where(squares > 0, squares, scatter or 1)  # two means in one place have no line
-        own, counts, crowding = self._histograms(groups, codes, neighbors, squares)
+        own, mass, counts, crowding, silhouette = self._project(groups, codes, to_means, neighbors, squares)
 
         # A neighbour that has nearer ones of its own has not been measured on this line. The cluster's
         # mirror image stands in for it.
@@ -68,62 +81,59 @@ class Separator:
         other = own[partners, np.where(measured, mutual.argmax(axis=2), np.arange(neighbors.shape[1]))]
 
         # Weights shape the density, but the evidence is in the number of rows.
-        rates = np.minimum(counts, _MOST_EVIDENCE) / np.maximum(own[:, 0].sum(axis=1), 1e-300)
-        rates = np.maximum(rates[:, None], rates[partners])[:, :, None]
-        own, other = own * rates, other * rates
+        rates = np.minimum(counts, _MOST_EVIDENCE) / mass
+        pairs = np.stack([own, other]) * np.maximum(rates[:, None], rates[partners])[:, :, None]
         exact = k <= min(_FEW_POINTS, 3 * self.rows.shape[1]) and scatter <= 1e-12 * squares.min()
         steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors, squares)
-        distances = _distances(own, other, steps).min(axis=1)
-        credit = np.clip((_CROWDED - np.minimum(crowding[:, None], crowding[partners])) / 0.1, 0, 1)
-        dips = credit * _dips(own, other, steps)
-        strays = counts < min(_FEW_ROWS, counts.mean() / 10)
+        room = _CROWDED - np.minimum(crowding[:, None], crowding[partners])
+        dips = np.clip(room / 0.1, 0, 1) * _dips(pairs, steps)
+        strays = counts < min(_FEW_ROWS, counts.sum() / k / 10)
         telling = ~strays[neighbors] | strays[neighbors].all(axis=1, keepdims=True)
-        return Separation(scatter, strays, distances, dips.min(axis=1, where=telling, initial=np.inf))
+        dips = dips.min(axis=1, where=telling, initial=np.inf)
+        return Separation(scatter, silhouette, shares, strays, _distances(pairs, steps).min(axis=1), dips)
 
-    def _histograms(
-        self, groups: Groups, codes: Array, neighbors: np.ndarray, squares: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each cluster's weight by place on the line to each neighbour, and its effective number of rows.
-
-        The last result is the share of its weight that lies at least a third of the way to some neighbour.
-        """
+    def _project(
+        self, groups: Groups, codes: Array, to_means: Mapper, neighbors: np.ndarray, squares: np.ndarray
+    ) -> _Projections:
+        """Place each row on the line to each neighbour of its cluster. `squares` are their squared lengths."""
         rows, codes, weight = self._sample(groups, codes)
         xp, (k, count) = rows.xp, neighbors.shape
-        distances = _distances_to(rows, groups.means)
-        columns = like(np.concatenate([np.arange(k)[:, None], neighbors], axis=1), codes, codes.dtype)
-        lengths = like(squares, weight)
-        firsts = like(np.arange(k * count).reshape(k, count) * len(_PLACES), codes)
-        # Each row is measured from the mean of the rest of its cluster. With many features, its own pull on
-        # that mean would open a dip in any cloud.
-        rest = xp.take(like(groups.mass, weight), codes) - weight
-        pulls = weight / xp.maximum(rest, weight + 1e-30)
+        columns = like(np.concatenate([np.arange(k)[:, None], neighbors], axis=1), codes)
 
         def sweep(block: Block) -> Array:
-            parts = []
-            for tile in block.tiles(distances.width + 8 * count):
-                span = slice(block.start + tile.span.start, block.start + tile.span.stop)
-                table = distances.run(tile.x)[0]
-                picked = widen(_along_rows(table, xp.take(columns, codes[span], axis=0))) ** 2
-                own, length, pull = picked[:, :1], xp.take(lengths, codes[span], axis=0), pulls[span, None]
-                along = (own - picked[:, 1:] + length) / 2
-                shifted = along + pull * own
-                place = (1 + pull) * shifted / (xp.abs(length + pull * (along + shifted)) + 1e-9 * length)
-                parts.append(xp.astype(_clipped(place * _BINS + (_BINS + 1), len(_PLACES) - 1), firsts.dtype))
-            return xp.concat(parts)
+            homes = codes[block.start : block.start + block.size]
+            tiles = block.tiles(to_means.width)
+            return xp.concat(
+                [_along_rows(to_means.run(tile.x)[0], take_rows(columns, homes[tile.span])) for tile in tiles]
+            )
 
-        bins = xp.concat(rows.each(sweep))
-        keys = xp.reshape(bins + xp.take(firsts, codes, axis=0), (-1,))
+        distances = widen(xp.concat(rows.each(sweep)))
+        home, next_best = distances[:, 0], xp.min(distances[:, 1:], axis=1)
+        larger = xp.maximum(next_best, home)
+        silhouettes = (next_best - home) / xp.where(larger > 0, larger, 1.0)
+
+        # Each row is measured from the mean of the rest of its cluster. With many features, its own pull on
+        # that mean would open a dip in any cloud.
+        rest = take_rows(like(groups.mass, weight), codes) - weight
+        pull = (weight / xp.maximum(rest, weight + 1e-30))[:, None]
+        own, length = distances[:, :1] ** 2, take_rows(like(squares, weight), codes)
+        along = (own - distances[:, 1:] ** 2 + length) / 2
+        shifted = along + pull * own
+        places = (1 + pull) * shifted / (xp.abs(length + pull * (along + shifted)) + 1e-9 * length)
+
+        firsts = like(np.arange(k * count).reshape(k, count) * len(_PLACES), codes)
+        bins = xp.astype(_clipped(places * _BINS + (_BINS + 1), len(_PLACES) - 1), firsts.dtype)
+        keys = xp.reshape(bins + take_rows(firsts, codes), (-1,))
         repeated = xp.reshape(xp.broadcast_to(weight[:, None], bins.shape), (-1,))
-        outlying = xp.any(bins > _BINS + _BINS // 3, axis=1)
-        sums = [
-            segment_sums(repeated, keys, k * count * len(_PLACES)),
-            segment_sums(weight**2, codes, k),
-            segment_sums(xp.where(outlying, weight, 0.0), codes, k),
-        ]
-        histograms, squared, crowded = np.split(to_host(xp.concat(sums)).astype(np.float64), [-2 * k, -k])
-        histograms = histograms.reshape(k, count, -1)
-        mass = histograms[:, 0].sum(axis=1)
-        return histograms, mass**2 / np.maximum(squared, 1e-300), crowded / np.maximum(mass, 1e-300)
+        outlying = xp.where(xp.max(places, axis=1) >= 1 / 3, weight, 0.0)
+        sums = [segment_sums(each, codes, k) for each in (weight, weight**2, outlying, weight * silhouettes)]
+        sums.append(segment_sums(repeated, keys, k * count * len(_PLACES)))
+        summary = to_host(xp.concat(sums)).astype(np.float64)
+        mass, squared, crowded, summed = summary[: 4 * k].reshape(4, k)
+        mass = np.maximum(mass, 1e-150)
+        counts = mass**2 / np.maximum(squared, 1e-300)
+        histograms = summary[4 * k :].reshape(k, count, -1)
+        return _Projections(histograms, mass, counts, crowded / mass, float(summed.sum() / mass.sum()))
 
     def _sample(self, groups: Groups, codes: Array) -> tuple[Rows, Array, Array]:
         """Rows, with codes and weights that are safe to use. A large cluster gives a sample, by weight."""
@@ -171,19 +181,19 @@ def euclidean_engine(rows: Rows) -> Engine:
     return portable.ENGINE if rows.space.metric == "cityblock" else rows.engine
 
 
-def _distances_to(rows: Rows, means: Array) -> Mapper:
-    return euclidean_engine(rows).distances(rows.xp.astype(means, getattr(rows.xp, rows.space.dtype)))
+def _rounded(rows: Rows, means: Array) -> Array:
+    return rows.xp.astype(means, getattr(rows.xp, rows.space.dtype), copy=False)
 
 
-def _neighbors(rows: Rows, means: Array) -> tuple[np.ndarray, np.ndarray]:
+def _neighbors(means: Array, to_means: Mapper) -> tuple[np.ndarray, np.ndarray]:
     """The means that lie nearest to each mean, and their squared distances from it."""
-    xp, k, distances = rows.xp, means.shape[0], _distances_to(rows, means)
-    points, count = xp.astype(means, getattr(xp, rows.space.dtype)), min(k - 1, _NEIGHBORS)
+    xp, k = namespace(means), means.shape[0]
     numbers = like(np.arange(k), means)
     orders, lengths = [], []
     for span in spans(0, k, max(1, 2**20 // k)):
-        table = xp.where(numbers[span, None] == numbers, xp.inf, distances.run(points[span, :])[0])
-        orders.append(xp.argsort(table, axis=1, stable=True)[:, :count] + 0)  # a copy frees the rest
+        table = xp.where(numbers[span, None] == numbers, xp.inf, to_means.run(means[span, :])[0])
+        order = xp.argsort(table, axis=1, stable=True)
+        orders.append(order[:, : min(k - 1, _NEIGHBORS)] + 0)  # a copy frees the rest
         lengths.append(_along_rows(table, orders[-1]))
     return to_host(xp.concat(orders)), to_host(xp.concat(lengths)).astype(np.float64) ** 2
 
@@ -192,7 +202,7 @@ def _along_rows(table: Array, columns: Array) -> Array:
     """For each row of `table`, the entries that the same row of `columns` lists."""
     xp, (n, width) = namespace(table), table.shape
     places = like(np.arange(0, n * width, width)[:, None], columns) + columns
-    return xp.reshape(xp.take(xp.reshape(table, (-1,)), xp.reshape(places, (-1,))), columns.shape)
+    return xp.reshape(take_rows(xp.reshape(table, (-1,)), xp.reshape(places, (-1,))), columns.shape)
 
 
 def _clipped(values: Array, most: float) -> Array:
@@ -200,10 +210,9 @@ def _clipped(values: Array, most: float) -> Array:
     return xp.where(values > 0, xp.where(values < most, values, most), 0.0)
 
 
-def _distances(own: np.ndarray, other: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _distances(pairs: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """The distance between two clusters over their pooled deviation. Each counts places from its own end."""
-    moments = np.stack([own, other]) @ _PLACES[:, None] ** np.arange(3)
-    count, first, second = np.moveaxis(moments, -1, 0)
+    count, first, second = (pairs @ _POWERS).transpose(3, 0, 1, 2)
     means = first / np.maximum(count, 1e-300)
     total = count.sum(axis=0)
     squares = (second - first * means).sum(axis=0) + total * steps**2 / 12
@@ -211,12 +220,12 @@ def _distances(own: np.ndarray, other: np.ndarray, steps: np.ndarray) -> np.ndar
     return (1 - means.sum(axis=0)) / np.sqrt(variance)
 
 
-def _dips(own: np.ndarray, other: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _dips(pairs: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """By how many standard errors the emptiest window between the means lies below the fullest on each side.
 
     The square root of a count has a variance of about 1/4, whatever its mean.
     """
-    counts = own[:, :, 1:-1] + other[:, :, -2:0:-1]
+    counts = pairs[0, :, :, 1:-1] + pairs[1, :, :, -2:0:-1]
     if steps.max() * _BINS >= 1.5:  # spread over a step, the levels of a grid leave no gaps between them
         counts = _smoothed(counts, np.maximum(np.round(steps * _BINS), 1).astype(int))
     sums = _running_sums(counts)
@@ -224,7 +233,7 @@ def _dips(own: np.ndarray, other: np.ndarray, steps: np.ndarray) -> np.ndarray:
     between = slice(_BINS - _WINDOW // 2, 2 * _BINS - _WINDOW // 2 + 1)
     before = np.maximum.accumulate(windows[:, :, : between.stop], axis=2)[:, :, between]
     after = np.maximum.accumulate(windows[:, :, : between.start - 1 : -1], axis=2)[:, :, between][:, :, ::-1]
-    smaller = np.minimum(own.sum(axis=2), other.sum(axis=2))[:, :, None]
+    smaller = pairs.sum(axis=3, keepdims=True).min(axis=0)
     peaks = np.minimum(np.minimum(before, after), smaller)
     return np.sqrt(2) * np.max(np.sqrt(peaks) - np.sqrt(windows[:, :, between]), axis=2, initial=0)
 
