@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.cluster
 import sklearn.metrics
 
@@ -41,8 +42,8 @@ def test_the_scores_are_those_of_the_best_estimator(backend):
 
 @pytest.mark.parametrize(
     ("Estimator", "criterion"),
-    [(xc.FuzzyCMeans, name) for name in ["merit", *HARD, *FUZZY]]
-    + [(xc.GustafsonKessel, name) for name in ["merit", "xie_beni", "fuzzy_silhouette"]],
+    [(xc.FuzzyCMeans, name) for name in ["groups", "gap", "merit", *HARD, *FUZZY]]
+    + [(xc.GustafsonKessel, name) for name in ["auto", "xie_beni", "fuzzy_silhouette"]],
 )
 def test_every_criterion_finds_clear_groups(Estimator, criterion):
     assert xc.select_k(Estimator(random_state=0), X, range(1, 7), criterion).best_k == 4
@@ -52,6 +53,94 @@ def test_fuzzy_criteria_compare_at_one_m():
     selection = xc.select_k(xc.FuzzyCMeans(random_state=0), groups(900, 20, 3, 3)[0], range(2, 8), "xie_beni")
     assert set(selection.scores["m"]) == {selection.best_estimator.m_} != {2}
     assert (selection.best_k, selection.best_estimator.m) == (3, "auto")
+
+
+def test_fuzzy_twins_are_never_chosen():
+    rows = groups(600, 20, 3, 3)[0]
+    selection = xc.select_k(xc.FuzzyCMeans(m=2, random_state=0), rows, range(2, 8), "partition_entropy")
+    assert np.isnan(selection.scores["partition_entropy"][2:]).all()
+    assert len(set(xc.select_k(xc.FuzzyCMeans(random_state=0), rows, range(2, 8)).scores["m"])) == 1
+    with pytest.raises(ValueError, match="clusters coincide"):
+        xc.select_k(xc.FuzzyCMeans(m=2, random_state=0), rows, range(5, 8))
+
+
+def test_noise_is_no_group():
+    rng = np.random.default_rng(0)
+    rows = np.r_[groups(400, 10, 4, 6)[0], rng.uniform(-20, 20, (120, 10))]
+    selection = xc.select_k(xc.FuzzyCMeans(noise="auto", random_state=0), rows, range(1, 8), also=HARD)
+    labels = selection.best_estimator.labels_
+    assert selection.best_k == 4
+    expected = sklearn.metrics.silhouette_score(rows[labels >= 0], labels[labels >= 0])
+    assert best_score(selection, "silhouette") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("Estimator", [xc.KMeans, xc.FuzzyCMeans])
+def test_incomplete_rows(Estimator):
+    rows = groups(400, 8, 4, 6)[0]
+    rows[np.random.default_rng(0).random(rows.shape) < 0.15] = np.nan
+    selection = xc.select_k(Estimator(nan_policy="partial", random_state=0), rows, range(1, 8))
+    assert selection.best_k == 4
+    assert xc.verdict(selection, rows).strength == "clear"
+
+
+def test_sparse_rows():
+    rng = np.random.default_rng(0)
+    topics = rng.integers(3, size=240)
+    counts = rng.poisson(rng.random((3, 400))[topics] ** 20).astype(float)
+    estimator = xc.KMeans(metric="cosine", random_state=0)
+    selection = xc.select_k(
+        estimator, scipy.sparse.csr_array(counts), range(1, 6), also=["silhouette", "merit"]
+    )
+    assert_same_partition(selection.best_estimator.labels_, topics)
+    expected = sklearn.metrics.silhouette_score(counts, topics, metric="cosine")
+    assert best_score(selection, "silhouette") == pytest.approx(expected)
+    assert np.argmax(selection.scores["merit"]) == 2
+
+
+def test_a_tree_is_scored_by_its_own_metric():
+    tree = xc.AgglomerativeClustering(metric="chebyshev", linkage="average")
+    selection = xc.select_k(tree, X, range(1, 7), also="silhouette")
+    expected = sklearn.metrics.silhouette_score(X, TRUTH, metric="chebyshev")
+    assert best_score(selection, "silhouette") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("Estimator", "criterion"),
+    [(xc.GaussianMixture, "bic"), (xc.GustafsonKessel, "merit"), (xc.GathGeva, "merit")],
+)
+def test_ellipsoids_that_cross_are_counted_as_gaussians(Estimator, criterion):
+    rows = np.random.default_rng(0).normal(size=(300, 2)) * np.repeat([[5, 0.3], [0.3, 5]], 150, axis=0)
+    selection = xc.select_k(Estimator(random_state=0), rows, range(1, 4))
+    assert (selection.best_k, selection.criterion) == (2, criterion)
+
+
+def test_a_mixtures_criteria_are_its_own():
+    weight = np.arange(len(X)) % 3 + 1.0
+    estimator = xc.GaussianMixture(covariance_type="diag", scale="standard", random_state=0)
+    selection = xc.select_k(estimator, X, range(1, 7), sample_weight=weight)
+    model = selection.best_estimator
+    assert selection.best_k == model.n_components
+    assert best_score(selection, "bic") == pytest.approx(model.bic(X, weight))
+    assert best_score(selection, "aic") == pytest.approx(model.aic(X, weight))
+
+
+def test_the_gap_of_one_cluster_matches_its_definition():
+    """Uniform rows between the ends of a line have a variance of a twelfth of its length squared."""
+    rows = np.random.default_rng(0).normal(size=(2000, 1)) * [3, 4]
+    selection = xc.select_k(xc.KMeans(random_state=0), rows, range(1, 4), "gap")
+    expected = np.log(np.sum(np.ptp(rows, axis=0) ** 2) / 12 / rows.var(axis=0).sum())
+    assert selection.scores["gap"][0] == pytest.approx(expected, abs=0.03)
+    assert selection.best_k == 1
+
+
+def test_the_best_of_a_long_range_is_kept():
+    rows, truth = groups(600, 4, 12, 9)
+    for criterion in ("groups", "davies_bouldin"):
+        selection = xc.select_k(xc.KMeans(random_state=0), rows, range(1, 31), criterion)
+        assert selection.best_estimator.inertia_ == pytest.approx(best_score(selection, "objective"))
+    assert_same_partition(
+        xc.select_k(xc.KMeans(random_state=0), rows, range(1, 31)).best_estimator.labels_, truth
+    )
 
 
 def test_scores_follow_the_scale_and_metric():
@@ -82,10 +171,10 @@ def test_other_estimators_are_fitted_afresh():
 @pytest.mark.parametrize(
     ("k_values", "criterion", "best", "advice"),
     [
-        (range(2, 7), "merit", 4, None),
-        (range(2, 5), "merit", 4, "larger"),
+        (range(2, 7), "groups", 4, None),
+        (range(2, 5), "groups", 4, "larger"),
         (range(5, 8), "merit", 5, "Fewer"),
-        ([1, 4, 5], "merit", 4, None),
+        ([1, 4, 5], "groups", 4, None),
         ([1, 4, 5], "silhouette", 4, "Fewer"),
     ],
 )
@@ -117,7 +206,7 @@ def test_the_default_finds_generated_groups(rows, k):
 def test_the_true_k_of_the_public_sets(data, name):
     rows, truth = sipu(data, name)
     k = truth.max() + 1
-    for seed, criterion in enumerate(["merit", "calinski_harabasz"]):
+    for seed, criterion in enumerate(["groups", "merit"]):
         assert xc.select_k(xc.KMeans(random_state=seed), rows, range(1, 2 * k), criterion).best_k == k
 
 
@@ -131,7 +220,10 @@ def test_the_true_k_of_the_public_sets(data, name):
         ((xc.KMeans(), X, [0, 2]), "Each of k_values must be an integer"),
         ((xc.KMeans(), X, [2, 161]), "more than the number of rows"),
         ((xc.KMeans(), X, [2], "xie_beni"), "For KMeans, criterion must be one of"),
+        ((xc.KMeans(), X, [2], "bic"), "For KMeans, criterion must be one of"),
         ((xc.KMeans(), X, [1], "silhouette"), "undefined"),
+        ((xc.KMeans(), scipy.sparse.csr_array(X), [2], "gap"), "For sparse X"),
+        ((xc.AgglomerativeClustering(metric="precomputed"), X, [2]), "precomputed"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

@@ -15,7 +15,13 @@ from .._scores.separation import Separation
 
 # Those that compare a partition with others, and so are not in `SCORES`. The highest is best.
 RANGE_SCORES = ("groups", "gap")
+INFORMATION_CRITERIA = ("bic", "aic")  # of a mixture, which come with its fit
 _MOST_FITS = 8  # to hold before those that can no longer win are let go
+
+
+def sign_of(name: str) -> int:
+    """1 if the highest of these scores is best, and -1 if the lowest is."""
+    return -1 if name in INFORMATION_CRITERIA or (name in SCORES and SCORES[name].best == "lowest") else 1
 
 
 class Scoreboard:
@@ -34,11 +40,13 @@ class Scoreboard:
 
     def add(self, k: int, partition: Partition, fit: Any, twins: bool = False, **facts: float) -> None:
         """A fit with `twins`, which are clusters that coincide, gets no score from the criterion."""
-        line = {name: partition.score(name) if name in SCORES else math.nan for name in self._names}
-        self._lines[k] = line | facts
+        self._lines[k] = line = dict.fromkeys(self._names, math.nan) | facts
+        if partition.rows.n_present == 0:  # every row is noise
+            return
+        line |= {name: partition.score(name) for name in self._names if name in SCORES}
         self._twins |= twins
         if twins:
-            self._lines[k][self._names[0]] = math.nan
+            line[self._names[0]] = math.nan
             return
         groups = partition.described
         if np.count_nonzero(groups.mass) == k:
@@ -46,10 +54,10 @@ class Scoreboard:
                 self._separations[k] = self._scorer.measure(groups, partition.codes)
             if "gap" in line and k < partition.rows.n_present:
                 scatter = groups.scatter.sum() / groups.mass.sum()
-                self._lines[k]["gap"] = self._references[k].log_scatter - math.log(scatter or 1e-300)
+                line["gap"] = self._references[k].log_scatter - math.log(scatter or 1e-300)
         self._fits[k] = fit
         if len(self._fits) > _MOST_FITS:  # the score of k itself may wait on that of the next
-            leader = self._best({each: value for each, value in self._merits().items() if each > k})
+            leader = self._best({each: value for each, value in self._signed().items() if each > k})
             self._fits = {each: self._fits[each] for each in (leader, k) if each is not None}
 
     def strays(self, k: int) -> np.ndarray:
@@ -64,7 +72,7 @@ class Scoreboard:
 
     def winner(self) -> tuple[int, Any]:
         """The best k, and its fit."""
-        if (k := self._best(self._merits())) is not None:
+        if (k := self._best(self._signed())) is not None:
             return k, self._fits[k]
         if self._twins:
             advice = "clusters coincide. Use a lower m, or m='auto', or fewer clusters."
@@ -72,20 +80,21 @@ class Scoreboard:
             advice = "it needs clusters that have rows. Most criteria need two, and more rows than clusters."
         raise ValueError(f"{self._names[0]} is undefined for each of k_values={list(self._ks)}: {advice}")
 
-    def _merits(self) -> dict[int, float]:
+    def _signed(self) -> dict[int, float]:
         """The criterion where it is defined, signed so that the highest is best."""
         self._score_groups()
         name = self._names[0]
-        sign = -1 if name in SCORES and SCORES[name].best == "lowest" else 1
-        return {k: sign * line[name] for k, line in self._lines.items() if not math.isnan(line[name])}
+        return {
+            k: sign_of(name) * line[name] for k, line in self._lines.items() if not math.isnan(line[name])
+        }
 
-    def _best(self, merits: dict[int, float]) -> int | None:
+    def _best(self, signed: dict[int, float]) -> int | None:
         """Ties go to the smaller k. For the gap, a tie is within one standard error of the highest."""
-        if not merits:
+        if not signed:
             return None
-        top = max(merits, key=merits.__getitem__)
+        top = max(signed, key=signed.__getitem__)
         margin = self._references[top].error if self._names[0] == "gap" else 0
-        return min(k for k, merit in merits.items() if merit >= merits[top] - margin)
+        return min(k for k, value in signed.items() if value >= signed[top] - margin)
 
     def _score_groups(self) -> None:
         if ks := sorted(self._separations):

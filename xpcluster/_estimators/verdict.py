@@ -11,8 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from .._kernels.csr import Csr
+from .._rows.rows import Rows
+from .._rows.threads import serial_blas
 from .._scores.grouping import CLEAR_DIP, GroupScorer
-from .._scores.groups import describe
+from .._scores.groups import covariances, describe
 from .._statistics.sampling import random_indices
 from .._validation.labels import encode
 from .._validation.parameters import make_generator
@@ -20,7 +22,7 @@ from .._xp import Array, like, on_device_of, take_rows, to_host
 from .base import CenterEstimator, open_fit
 from .isodata import Reshaping
 from .kmeans import KMeans
-from .selection import Selection, select_k
+from .selection import Selection, fits_ellipsoids, select_k
 
 _APART = 2.0  # standard errors of a dip; once one group is ruled out, less than a clear dip is needed
 _REFITS = 8
@@ -97,7 +99,7 @@ def verdict(found: Any, X: Any, sample_weight: Any = None) -> Verdict:
     ----------
     found : Selection or estimator
         The result of `select_k`, or a fitted estimator that has centres. For an estimator, other numbers of
-        clusters are tried with `KMeans`.
+        clusters are tried here, with `KMeans` unless its clusters are ellipsoids.
     X : array, sparse matrix or data frame of shape (n_samples, n_features)
         The rows that were fitted.
     sample_weight : array of shape (n_samples,), optional
@@ -124,8 +126,9 @@ def verdict(found: Any, X: Any, sample_weight: Any = None) -> Verdict:
         selection = found if isinstance(found, Selection) else _search(model, sample, k)
         n_apart, strength = _strength(model, sample)
         stability = _stability(model, sample) if k > 1 else math.nan
-    if k == 1 and selection.criterion == "groups":
-        strength = "none" if selection.best_k == 1 else "weak"
+    # One cluster shows no dips, nor do ellipsoids that cross. There the search knows more.
+    if (k == 1 or fits_ellipsoids(model)) and strength == "none" and selection.best_k > 1:
+        strength = "weak"
     runner_up = selection.runner_up if selection.best_k == k else selection.best_k
     return Verdict(k, strength, n_apart, stability, selection.best_k, runner_up)
 
@@ -171,6 +174,9 @@ def _kmeans_like(model: CenterEstimator, seed: int) -> KMeans:
 
 
 def _search(model: CenterEstimator, sample: _Sample, k: int) -> Selection:
+    if fits_ellipsoids(model):  # their fits are dear, so only the nearest numbers are tried
+        ks = {1, *range(max(1, k - 2), min(k + 2, len(sample.labels)) + 1)}
+        return select_k(_afresh(model, sample), sample.values, ks, sample_weight=sample.weight)
     most = max(min(max(20, k + k // 2), len(sample.labels) // 3), min(k, len(sample.labels)))
     estimator = _kmeans_like(model, int(sample.rng.integers(2**32)))
     return select_k(estimator, sample.values, range(1, most + 1), sample_weight=sample.weight)
@@ -181,6 +187,8 @@ def _strength(model: CenterEstimator, sample: _Sample) -> tuple[int, str]:
     with open_fit(_kmeans_like(model, 0), sample.values, sample.weight) as fit:
         rows, labels = fit.rows, like(sample.labels, fit.rows.home)
         codes, k = encode(labels if rows.omitted is None else rows.xp.where(rows.omitted, -1, labels))
+        if fits_ellipsoids(model):
+            rows = _whitened_within(rows, codes, k)
         scorer = GroupScorer(rows)
         dips = scorer.measure(describe(rows, codes, k), codes).dips
         if dips.max() <= CLEAR_DIP and scorer.could_be_one_group:
@@ -189,12 +197,32 @@ def _strength(model: CenterEstimator, sample: _Sample) -> tuple[int, str]:
     return n_apart, "clear" if n_apart >= 0.75 * k else "weak"
 
 
+def _whitened_within(rows: Rows, codes: Array, k: int) -> Rows:
+    """The rows in the coordinates in which the clusters are round on average."""
+    xp, groups = rows.xp, describe(rows, codes, k)
+    shares = like(groups.mass / groups.mass.sum(), groups.means)[:, None, None]
+    with serial_blas():
+        pooled = xp.sum(shares * covariances(rows, codes, groups.means, groups.mass, None), axis=0)
+        variances, axes = xp.linalg.eigh(pooled)
+        whitening = axes / xp.sqrt(xp.abs(variances) + (1e-9 * float(to_host(variances[-1])) or 1))
+        points = (rows.take(np.arange(rows.shape[0])) - groups.means[0, :]) @ whitening
+    weight = np.ones(rows.shape[0]) if rows.weight is None else to_host(rows.weight)
+    return rows.of_points(points, weight)
+
+
+def _afresh(model: CenterEstimator, sample: _Sample) -> Any:
+    """An unfitted copy with a new seed, and without the starting values, which may be for all the rows."""
+    defaults = type(model)().get_params()
+    reset = {name: value for name, value in defaults.items() if name == "init" or name.endswith("_init")}
+    return clone(model).set_params(**reset, random_state=int(sample.rng.integers(2**32)), verbose=False)
+
+
 def _stability(model: CenterEstimator, sample: _Sample) -> float:
     n, agreements = len(sample.labels), []
     count = max(round(_SHARE * n), min(n, model.cluster_centers_.shape[0]))
-    for seed in sample.rng.integers(2**32, size=_REFITS).tolist():
+    for _ in range(_REFITS):
         part = sample.part(np.sort(sample.rng.choice(n, count, replace=False)))
-        again = clone(model).set_params(random_state=seed, verbose=False)
+        again = _afresh(model, sample)
         if isinstance(again, Reshaping):
             again.min_size *= sample.fraction * count / n
             again.n_clusters = min(again.n_clusters, count)

@@ -83,9 +83,10 @@ def strays(separation: Separation) -> np.ndarray:
 
 
 def _count_groups(separation: Separation) -> int:
-    """Strays are no groups, and two clusters with no sign of a dip may be the halves of one."""
-    dips = separation.dips[~separation.strays]
-    return len(dips) - (int(np.sum(dips < CLEAR_DIP / 2)) + 1) // 2
+    """Strays are no groups. Of clusters with no sign of a dip, two may be one group, and all wedges may."""
+    joined = (separation.dips < CLEAR_DIP / 2) & ~separation.strays
+    halves = np.sum(joined & ~separation.wedges)
+    return int(np.sum(~joined & ~separation.strays) + halves // 2 + np.any(joined & separation.wedges))
 
 
 def _overrule(scores: np.ndarray, losers: np.ndarray, winner: float) -> None:

@@ -42,7 +42,8 @@ class Separation(NamedTuple):
     scatter: float  # the mean squared distance from a row to its cluster's mean
     silhouette: float  # the simplified one, by distances to the means
     shares: np.ndarray  # of the weight
-    strays: np.ndarray  # whether it has too few rows to show a dip, beside others that have many more
+    strays: np.ndarray  # whether it has too few rows to show a dip, or to stand out from any noise
+    wedges: np.ndarray  # whether it crowds its borders, as a piece of one cloud does
     distances: np.ndarray  # between the means, in deviations along the line
     dips: np.ndarray  # how far the density falls between the two, in standard errors
 
@@ -66,7 +67,9 @@ class Separator:
         k, shares = len(groups.mass), groups.mass / groups.mass.sum()
         scatter = float(groups.scatter.sum() / groups.mass.sum())
         if k == 1:
-            return Separation(scatter, 1.0, shares, np.zeros(1, bool), np.ones(1), np.zeros(1))
+            return Separation(
+                scatter, 1.0, shares, np.zeros(1, bool), np.zeros(1, bool), np.ones(1), np.zeros(1)
+            )
         to_means = euclidean_engine(self.rows).distances(_rounded(self.rows, groups.means))
         neighbors, squares = _neighbors(_rounded(self.rows, groups.means), to_means)
         squares = np.where(squares > 0, squares, scatter or 1)  # two means in one place have no line
@@ -87,15 +90,18 @@ class Separator:
         steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors, squares)
         room = _CROWDED - np.minimum(crowding[:, None], crowding[partners])
         dips = np.clip(room / 0.1, 0, 1) * _dips(pairs, steps)
-        strays = counts < min(_FEW_ROWS, counts.sum() / k / 10)
+        noise = self.rows.mass - groups.mass.sum()  # a centre to spare gathers a little of it anywhere
+        strays = (counts < min(_FEW_ROWS, counts.sum() / k / 10)) | (groups.mass < noise / k / 4)
+        strays &= not strays.all()
         telling = ~strays[neighbors] | strays[neighbors].all(axis=1, keepdims=True)
         dips = dips.min(axis=1, where=telling, initial=np.inf)
-        return Separation(scatter, silhouette, shares, strays, _distances(pairs, steps).min(axis=1), dips)
+        distances = _distances(pairs, steps).min(axis=1)
+        return Separation(scatter, silhouette, shares, strays, crowding > _CROWDED, distances, dips)
 
     def _project(
         self, groups: Groups, codes: Array, to_means: Mapper, neighbors: np.ndarray, squares: np.ndarray
     ) -> _Projections:
-        """Place each row on the line to each neighbour of its cluster. `squares` are their squared lengths."""
+        """Place each row on the lines to the neighbours of its cluster, of squared lengths `squares`."""
         rows, codes, weight = self._sample(groups, codes)
         xp, (k, count) = rows.xp, neighbors.shape
         columns = like(np.concatenate([np.arange(k)[:, None], neighbors], axis=1), codes)
@@ -215,7 +221,7 @@ def _distances(pairs: np.ndarray, steps: np.ndarray) -> np.ndarray:
     count, first, second = (pairs @ _POWERS).transpose(3, 0, 1, 2)
     means = first / np.maximum(count, 1e-300)
     total = count.sum(axis=0)
-    squares = (second - first * means).sum(axis=0) + total * steps**2 / 12
+    squares = np.abs(second - first * means).sum(axis=0) + total * steps**2 / 12
     variance = (squares + _PRIOR_ROWS * _PRIOR_VARIANCE) / (total + _PRIOR_ROWS)
     return (1 - means.sum(axis=0)) / np.sqrt(variance)
 
