@@ -1,15 +1,19 @@
-"""Ten plain fuzzy iterations, and the passes that acceleration saves."""
+"""Fuzzy c-means: plain iterations, default fits of small tables, incomplete rows, and acceleration."""
 
 from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn import datasets
+from sklearn.preprocessing import scale
 
 import xpcluster as xc
+from xpcluster._centroid.cmeans import FuzzyMeans
+from xpcluster._rows.engines import open_rows
 
 from . import peers
-from .datasets import cases
-from .harness import OURS, compare, installed
+from .datasets import cases, overlapping
+from .harness import OURS, compare, installed, measure
 
 STEPS = 10
 JOBS = [
@@ -17,6 +21,7 @@ JOBS = [
     (1.5, [(500_000, 4, 8, "f4"), (200_000, 4, 8, "f8")], []),
     (1.1, [(20_000, 128, 32, "f4")], [("letter", 26), ("fashion", 10)]),
 ]
+WIDTHS = [(2, 100_000), (8, 50_000), (20, 50_000), (64, 20_000), (128, 20_000), (256, 10_000), (1024, 4000)]
 APART = 16  # nearer groups make centres coincide at these m, which is no job worth timing
 
 
@@ -31,6 +36,70 @@ def ours(X, start, m):
     return model.fit(X).cluster_centers_
 
 
+def seconds(run):
+    return measure(run, budget=0.3).seconds
+
+
+def widths():
+    print("\nOne iteration: our ms, and fuzzy-c-means' time over ours")
+    shapes = [(dtype, k, m) for dtype in ("f4", "f8") for k, m in [(8, 2.0), (32, 1.1)]]
+    print(f"  {'d':>5}", *(f"{f'{np.dtype(dtype)} k={k} m={m}':>20}" for dtype, k, m in shapes))
+    for d, n in WIDTHS:
+        print(f"  {d:5}", *(f"{one_iteration(n, d, *shape):>20}" for shape in shapes), flush=True)
+
+
+def one_iteration(n, d, dtype, k, m):
+    """Each library's step by itself, since a fit also checks and labels the rows, and may stop early."""
+    X = overlapping(n, d, k, dtype, apart=APART + 2 * d**0.5)
+    rows = open_rows(X, None, "auto").but(n_clusters=k, pass_cost=xc.FuzzyCMeans._pass_cost)
+    model = FuzzyMeans(xc.KMeans(k, max_iter=1, random_state=0).fit(X).cluster_centers_, m)
+    peer = peers.fuzzy_c_means(X, k, m, 1)
+    own = seconds(lambda: [model.step(rows) for _ in range(3)]) / 3
+    theirs = seconds(lambda: (peer._update_centers(X), peer._update_u(X)))
+    return f"{1e3 * own:.2f} {theirs / own:6.1f}"
+
+
+def small_tables():
+    """The peer keeps m=2, also where its centres then coincide."""
+    from fcmeans import FCM
+
+    print("\nDefault fits, over five seeds: our m and ms, and fuzzy-c-means' time over ours")
+    tables = {f"200 x {d}": (overlapping(200, d, 7, apart=10 + d**0.5), 7) for d in (5, 100)}
+    for name, k in [("iris", 3), ("wine", 3), ("breast_cancer", 2), ("diabetes", 5), ("digits", 10)]:
+        tables[name] = scale(getattr(datasets, f"load_{name}")().data), k
+    for name, (X, k) in tables.items():
+        own, theirs = (
+            seconds(lambda X=X, k=k, kind=kind: [kind(n_clusters=k, random_state=s).fit(X) for s in range(5)])
+            for kind in (xc.FuzzyCMeans, FCM)
+        )
+        m = xc.FuzzyCMeans(k, random_state=0).fit(X).m_
+        print(f"  {name:16} k={k:<4} m={m:<6}{200 * own:8.1f}{theirs / own:8.2f}")
+
+
+def incomplete_rows():
+    print(f"\n{STEPS} iterations on 300,000 x 12 float32, k=8, by the share of empty cells: ms")
+    whole = overlapping(300_000, 12, 8, apart=6)
+    options = {
+        "init": xc.KMeans(8, random_state=0).fit(whole[:400]).cluster_centers_,
+        "max_iter": STEPS,
+        "tol": 0,
+    }
+    for share, policy in [
+        (0, "raise"),
+        (0, "partial"),
+        (0.001, "omit"),
+        (0.001, "partial"),
+        (0.05, "partial"),
+    ]:
+        X = np.where(np.random.default_rng(0).random(whole.shape) < share, np.nan, whole)
+        hard = xc.KMeans(8, nan_policy=policy, **options)
+        fuzzy = xc.FuzzyCMeans(8, m=1.5, accelerate=False, nan_policy=policy, **options)
+        times = (
+            f"{type(each).__name__} {1e3 * seconds(partial(each.fit, X)):6.1f}" for each in (hard, fuzzy)
+        )
+        print(f"  {share:6.1%} {policy:8}", *times)
+
+
 def main(only=None):
     for m, generated, public in JOBS:
         for title, X, k in cases(generated, public, only, APART):
@@ -43,6 +112,10 @@ def main(only=None):
             if installed("skfuzzy"):
                 contenders["scikit-fuzzy"] = partial(peers.scikit_fuzzy, X, k, m, STEPS)
             compare(f"{title}, m={m}", contenders, partial(objective, X, m))
+
+    for name, section in {"widths": widths, "small": small_tables, "incomplete": incomplete_rows}.items():
+        if only in (None, name) and (name == "incomplete" or installed("fcmeans")):
+            section()
 
     print("\nPasses to converge from k-means++: plain, accelerated, and the ratio of their objectives")
     savings = []

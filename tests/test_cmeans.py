@@ -46,6 +46,12 @@ def test_published_iris_values(backend):
     assert -np.sum(u * np.log(u)) / 150 == pytest.approx(0.3954916, abs=2e-6)
 
 
+def test_iris_at_another_m_matches_ppclust_and_e1071():
+    model = xc.FuzzyCMeans(3, m=1.5, random_state=0).fit(load_iris().data)
+    assert model.objective_ == pytest.approx(74.38218419, abs=1e-6)
+    assert_close(model.cluster_centers_[:, 0], np.array([5.00600927, 5.88871915, 6.82728849]), atol=1e-4)
+
+
 def test_iris_centres_match_r(data):
     expected = json.loads((data / "reference" / "ppclust_iris_fcm.json").read_text())
     model = xc.FuzzyCMeans(3, random_state=0).fit(load_iris().data)
