@@ -110,7 +110,7 @@ def command(*arguments):
     return script("from xpcluster._cli.main import main; main()", *arguments)
 
 
-def shards(count=8, rows=327_680, width=768, k=1024):
+def shards(count=8, rows=327_680, width=768, k=256):
     """8 GB of Parquet, file to file. The shards are links to one file of one row group, to spare the disk."""
     import pyarrow as pa
     import pyarrow.parquet as pq

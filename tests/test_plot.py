@@ -87,6 +87,17 @@ def test_profiles_of_a_model_have_its_scale_and_memberships(ax):
     assert_close(np.array(lines.get_segments())[:, :, 1], zscore(X, axis=1, ddof=1)[own[np.argsort(shares)]])
 
 
+def test_rows_with_gaps_are_drawn(ax):
+    X = groups(40, 6)[0]
+    X[::2, 1] = np.nan
+    model = xc.KMeans(2, scale="rows", nan_policy="partial", random_state=0).fit(X)
+    assert len(dots(plot.clusters(X, model, ax=ax))) == 40
+    panels = plot.profiles(X, model, ax=ax).child_axes
+    lines = np.array([path.vertices[:, 1] for panel in panels for path in panel.collections[0].get_paths()])
+    expected = zscore(X, axis=1, ddof=1, nan_policy="omit")
+    assert_close(in_order(lines), in_order(expected))
+
+
 def test_thinning_keeps_a_small_cluster(ax):
     X = np.r_[np.zeros((100_000, 1)), np.ones((3, 1))]
     plot.clusters(X, X[:, 0].astype(int), ax=ax, max_points=500)

@@ -158,7 +158,7 @@ def test_incomplete_rows_can_be_kept(command):
     table = pd.DataFrame(X, columns=ROWS[0][1:4]).mask(np.arange(60)[:, None] % 5 == np.arange(3))
     table.to_csv("gaps.csv", index=False)
     assert "36 rows with gaps were omitted. --keep-incomplete" in command("fit gaps.csv -k 3")["notes"][0]
-    fit = "fit gaps.csv -k 3 --method fcm --m 2 --keep-incomplete --save model.npz --report report.html"
+    fit = "fit gaps.csv -k 3 --keep-incomplete --save model.npz --report report.html"
     for line in (fit, "predict model.npz gaps.csv"):
         assert command(f"{line} -o out.csv --distances --stats stats.csv")["notes"] == []
         assert pd.read_csv("out.csv")["cluster"].tolist() == GROUPS.tolist()

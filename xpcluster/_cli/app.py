@@ -71,7 +71,8 @@ def fit(
         Option("--keep-incomplete", help="kmeans, fcm: cluster a row with gaps by the values that it has."),
     ] = None,
     criterion: Annotated[
-        str | None, Option(metavar="NAME", help="The score that chooses k, such as silhouette.")
+        str | None,
+        Option(metavar="NAME", help="What chooses k: groups, merit, gap, silhouette, bic, aic or another."),
     ] = None,
     m: o.M = None,
     accelerate: Annotated[

@@ -105,7 +105,7 @@ def of_rows(
         yield Picture(
             f"Each cluster's {source.unit}s and its centre" + f", {lines.mapping}" * bool(lines.mapping),
             lambda ax: draw_profiles(ax, lines, memberships, palette, source.first),
-            (12.0, 1.3 + 1.9 * panel_grid(clustering.k)[1]),
+            (12.0, 1.3 + 1.9 * panel_grid(len(np.unique(lines.numbers)))[1]),
         )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 import xpcluster as xc
 
-from .._estimators.verdict import verdict
 from .._scores.scaling import auto_scale
 from .._validation.metrics import canonical_name
 from .._xp import spans
@@ -118,5 +117,5 @@ def verdict_on(source: Source, model: Any, selection: Any, weight: Any) -> dict[
     """The summary's entry on how far to trust the clusters. A scene's classes need not be groups."""
     if source.unit == "pixel" or len(model.cluster_centers_) > _MOST_GROUPS:
         return {}
-    found = verdict(selection or model, source.X, weight)
+    found = xc.verdict(selection or model, source.X, weight)
     return {"verdict": {"text": str(found), **asdict(found)}}

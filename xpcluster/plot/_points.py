@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.array_api import incomplete
 from .._kernels.space import Space
 from .._scores import groups
 from .._validation.inputs import column_names, is_frame, read_table
@@ -40,7 +41,9 @@ class Points(NamedTuple):
         steps = [each for each in (_SCALINGS.get(scale), _ANGULAR.get(metric)) if each]
         if not steps:
             return self
-        values, centers = space.transform(self.values), space.for_centers().transform(self.centers)
+        with np.errstate(invalid="ignore", divide="ignore"):  # in a row with no values
+            values = incomplete.ENGINE.prepare(self.values, space, None)
+        centers = space.for_centers().transform(self.centers)
         return self._replace(values=values, centers=centers, mapping=", ".join(steps))
 
 

@@ -82,7 +82,7 @@ def draw_profiles(
         style = {"colors": GREY if j < 0 else palette[j], "alpha": np.clip(3 / len(own) ** 0.5, 0.08, 0.8)}
         if memberships is not None and j >= 0:
             own = own[np.argsort(memberships[own, j])]  # the surest on top
-            style = {"array": memberships[own, j], "cmap": "plasma_r", "clim": (0, 1)}
+            style = {"array": memberships[own, j], "cmap": "autumn_r", "clim": (0, 1)}
         segments = np.stack(np.broadcast_arrays(places, points.values[own]), axis=2)
         lines = panel.add_collection(LineCollection(list(segments), linewidths=0.6, rasterized=True, **style))
         coloured = lines if "array" in style else coloured
