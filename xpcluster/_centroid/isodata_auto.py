@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.rows import Rows
-from .._scores.grouping import GroupScorer, count_apart, strays
+from .._scores.grouping import Grouping, GroupScorer
 from .._scores.groups import describe, without_absent
 from .._scores.merit import BicScorer
-from .._scores.separation import Separation
 from .._statistics.results import labels_of
 from .._statistics.sampling import coreset
 from .._statistics.summaries import Clusters, share
@@ -82,27 +81,27 @@ def search(
 
 def _by_groups(paths: list[Path], rule: Rule) -> Path:
     scorer = GroupScorer(paths[0].sample)
-    measured = [(path, each) for path in paths if (each := _separation(scorer, path.clusters))]
-    scores = scorer.scores([path.k for path, _ in measured], [each for _, each in measured])
-    path, separation = measured[int(scores.argmax())]
-    dropped = strays(separation)
+    assessed = [(path, each) for path in paths if (each := _assess(scorer, path.clusters))]
+    scores = scorer.scores([each for _, each in assessed])
+    path, grouping = assessed[int(scores.argmax())]
+    dropped = grouping.strays
     if not 0 < len(dropped) <= path.k - rule.min_clusters:
         return path
     # Strays join their neighbours, unless they lie so far out that this would spoil those.
     log = path.events + events(len(path.steps) + 1, "drop", path.clusters.mass[dropped], path.k)
     kept = take_rows(path.clusters.means, np.delete(np.arange(path.k), dropped))
     without = _settle(path.sample, kept, rule, path.steps, log)
-    after = _separation(scorer, without.clusters)
-    return without if after and count_apart(after) == count_apart(separation) else path
+    after = _assess(scorer, without.clusters)
+    return without if after and after.n_apart == grouping.n_apart else path
 
 
-def _separation(scorer: GroupScorer, clusters: Clusters) -> Separation | None:
+def _assess(scorer: GroupScorer, clusters: Clusters) -> Grouping | None:
     """None if some cluster is empty."""
     sample = scorer.rows
     codes = without_absent(sample, labels_of(sample, clusters))
     near = clusters.means if sample.space.metric == "euclidean" else None
     groups = describe(sample, codes, len(clusters.mass), near)
-    return scorer.measure(groups, codes) if groups.mass.all() else None
+    return scorer.assess(groups, codes) if groups.mass.all() else None
 
 
 def _by_merit(paths: list[Path], rule: Rule) -> Path:

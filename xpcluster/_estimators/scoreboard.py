@@ -9,9 +9,8 @@ import numpy as np
 
 from .._centroid.gap_statistic import Reference, uniform_references
 from .._rows.rows import Rows
-from .._scores.grouping import GroupScorer, strays
+from .._scores.grouping import Grouping, GroupScorer
 from .._scores.scoring import SCORES, Partition
-from .._scores.separation import Separation
 
 # Those that compare a partition with others, and so are not in `SCORES`. The highest is best.
 RANGE_SCORES = ("groups", "gap")
@@ -34,7 +33,7 @@ class Scoreboard:
         self._seed = seed
         self._scorer = GroupScorer(rows)
         self._lines: dict[int, dict[str, float]] = {}
-        self._separations: dict[int, Separation] = {}
+        self._groupings: dict[int, Grouping] = {}
         self._fits: dict[int, Any] = {}
         self._twins = False
 
@@ -51,7 +50,7 @@ class Scoreboard:
         groups = partition.described
         if np.count_nonzero(groups.mass) == k:
             if "groups" in line:
-                self._separations[k] = self._scorer.measure(groups, partition.codes)
+                self._groupings[k] = self._scorer.assess(groups, partition.codes)
             if "gap" in line and k < partition.rows.n_present:
                 scatter = groups.scatter.sum() / groups.mass.sum()
                 line["gap"] = self._references[k].log_scatter - math.log(scatter or 1e-300)
@@ -62,8 +61,8 @@ class Scoreboard:
 
     def strays(self, k: int) -> np.ndarray:
         """The clusters of k that the criterion would sooner do without than merge two others."""
-        counted = self._names[0] == "groups" and k in self._separations
-        return strays(self._separations[k]) if counted else np.zeros(0, int)
+        counted = self._names[0] == "groups" and k in self._groupings
+        return self._groupings[k].strays if counted else np.zeros(0, int)
 
     def scores(self) -> dict[str, list[float]]:
         """By name, one value for each k in ascending order."""
@@ -97,8 +96,8 @@ class Scoreboard:
         return min(k for k, value in signed.items() if value >= signed[top] - margin)
 
     def _score_groups(self) -> None:
-        if ks := sorted(self._separations):
-            scores = self._scorer.scores(ks, [self._separations[k] for k in ks])
+        if ks := sorted(self._groupings):
+            scores = self._scorer.scores([self._groupings[k] for k in ks])
             for k, score in zip(ks, scores.tolist(), strict=True):
                 self._lines[k]["groups"] = score
 

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._statistics.summaries import mean_variance
+from .._xp import Array
+from .groups import Groups
 from .one_group import could_be_one_group
 from .separation import Separation, Separator
 
@@ -19,11 +22,36 @@ _NO_DIP = 0.03  # what a cluster costs, as a share of the score, if no dip sets 
 _OVERRULED = 0.9  # the most that a k which is ruled out may score, as a share of the k that rules it out
 
 
+class Grouping(NamedTuple):
+    """What the criterion keeps of one partition."""
+
+    k: int
+    scatter: float
+    distinctness: float
+    n_apart: int  # the clusters other than strays, if there are several and dips part them all; else 0
+    n_groups: int  # the fewest that its clusters could plausibly be
+    strays: np.ndarray  # those clusters, provided that the others all stand apart
+
+
 class GroupScorer(Separator):
     """Compares partitions of one set of rows into different numbers of clusters."""
 
-    def scores(self, ks: Sequence[int], separations: Sequence[Separation]) -> np.ndarray:
-        """A score for each of the ascending `ks`; the highest wins.
+    def assess(self, groups: Groups, codes: Array) -> Grouping:
+        """`groups` describes the rows by their `codes`, and none of them is empty."""
+        separation = self.measure(groups, codes)
+        dips = separation.dips[~separation.strays]
+        apart = len(dips) > 1 and bool(dips.min() > CLEAR_DIP)
+        return Grouping(
+            k=len(groups.mass),
+            scatter=separation.scatter,
+            distinctness=_distinctness(separation),
+            n_apart=len(dips) * apart,
+            n_groups=_count_groups(separation),
+            strays=np.flatnonzero(separation.strays & apart),
+        )
+
+    def scores(self, groupings: Sequence[Grouping]) -> np.ndarray:
+        """A score for each, in ascending order of k; the highest wins.
 
         It is a vote of three, as a product: the clusters' typical distance from their neighbours, the
         simplified silhouette, and the cube root of the elbow at k. Each cluster that no dip sets apart costs
@@ -31,12 +59,12 @@ class GroupScorer(Separator):
         larger one that shows no more groups. If they part those of none, and the rows could be one group,
         k=1 wins.
         """
-        scores = np.cbrt(self._elbows(ks, [each.scatter for each in separations]))
-        scores *= [_distinctness(each) for each in separations]
-        apart = [count_apart(each) for each in separations]
-        if max(apart):
-            clearest = int(np.argmax(apart))
-            rivals = np.array([_count_groups(each) for each in separations]) <= apart[clearest]
+        ks = [each.k for each in groupings]
+        scores = np.cbrt(self._elbows(ks, [each.scatter for each in groupings]))
+        scores *= [each.distinctness for each in groupings]
+        clearest = int(np.argmax([each.n_apart for each in groupings]))
+        if n_apart := groupings[clearest].n_apart:
+            rivals = np.array([each.n_groups <= n_apart for each in groupings])
             rivals[:clearest], rivals[clearest] = True, False
             _overrule(scores, rivals, scores[clearest])
         elif ks[0] == 1 < len(ks):
@@ -71,22 +99,11 @@ def _distinctness(separation: Separation) -> float:
     return math.exp(distance - _NO_DIP * undivided) * max(separation.silhouette, 0.02)
 
 
-def count_apart(separation: Separation) -> int:
-    """The number of clusters other than strays, if there are several and dips part them all; else 0."""
-    dips = separation.dips[~separation.strays]
-    return len(dips) if len(dips) > 1 and dips.min() > CLEAR_DIP else 0
-
-
-def strays(separation: Separation) -> np.ndarray:
-    """The clusters that are a few rows from the tails of the others, provided those all stand apart."""
-    return np.flatnonzero(separation.strays & bool(count_apart(separation)))
-
-
 def _count_groups(separation: Separation) -> int:
-    """Strays are no groups. Of clusters with no sign of a dip, two may be one group, and all wedges may."""
-    joined = (separation.dips < CLEAR_DIP / 2) & ~separation.strays
-    halves = np.sum(joined & ~separation.wedges)
-    return int(np.sum(~joined & ~separation.strays) + halves // 2 + np.any(joined & separation.wedges))
+    """Strays are no groups, all wedges may be one, and so may two clusters with no sign of a dip."""
+    wedges = separation.wedges & (separation.dips <= CLEAR_DIP) & ~separation.strays
+    dips = separation.dips[~wedges & ~separation.strays]
+    return int(wedges.any() + np.sum(dips >= CLEAR_DIP / 2) + np.sum(dips < CLEAR_DIP / 2) // 2)
 
 
 def _overrule(scores: np.ndarray, losers: np.ndarray, winner: float) -> None:

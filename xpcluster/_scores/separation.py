@@ -26,8 +26,8 @@ _WINDOW = _BINS // 3
 _MOST_ROWS = 8192  # beyond this many, a sample is measured
 _MOST_EVIDENCE = 500  # rows of a cluster; with no limit, any ripple in a large table would be a dip
 # Cutting one cloud of many features into wedges opens dips too, because the rows between two wedges belong
-# to others. But wedges crowd their borders: this share of their rows lies a third of the way to a neighbour.
-_CROWDED = 0.45
+# to others. But wedges crowd their borders: many of their rows lie a third of the way to a neighbour.
+_CROWDED = (0.35, 0.45)  # the shares between which a dip loses its credit
 # Each pair is given two more rows that spread like the halves of one Gaussian, so that a few rows which
 # happen to lie close together do not pass for a tight cluster.
 _PRIOR_ROWS = 2
@@ -88,15 +88,15 @@ class Separator:
         pairs = np.stack([own, other]) * np.maximum(rates[:, None], rates[partners])[:, :, None]
         exact = k <= min(_FEW_POINTS, 3 * self.rows.shape[1]) and scatter <= 1e-12 * squares.min()
         steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors, squares)
-        room = _CROWDED - np.minimum(crowding[:, None], crowding[partners])
-        dips = np.clip(room / 0.1, 0, 1) * _dips(pairs, steps)
-        noise = self.rows.mass - groups.mass.sum()  # a centre to spare gathers a little of it anywhere
-        strays = (counts < min(_FEW_ROWS, counts.sum() / k / 10)) | (groups.mass < noise / k / 4)
-        strays &= not strays.all()
+        credit = np.interp(np.minimum(crowding[:, None], crowding[partners]), _CROWDED, (1, 0))
+        dips = credit * _dips(pairs, steps)
+        noise = 1 - groups.mass.sum() / self.rows.mass  # a centre to spare gathers a little of it anywhere
+        strays = counts < min(_FEW_ROWS, counts.sum() / k / 10)
+        strays |= shares < min(noise / 15, shares @ shares / 5)
         telling = ~strays[neighbors] | strays[neighbors].all(axis=1, keepdims=True)
         dips = dips.min(axis=1, where=telling, initial=np.inf)
         distances = _distances(pairs, steps).min(axis=1)
-        return Separation(scatter, silhouette, shares, strays, crowding > _CROWDED, distances, dips)
+        return Separation(scatter, silhouette, shares, strays, crowding > _CROWDED[0], distances, dips)
 
     def _project(
         self, groups: Groups, codes: Array, to_means: Mapper, neighbors: np.ndarray, squares: np.ndarray
