@@ -92,7 +92,7 @@ class Separator:
         dips = credit * _dips(pairs, steps)
         noise = 1 - groups.mass.sum() / self.rows.mass  # a centre to spare gathers a little of it anywhere
         strays = counts < min(_FEW_ROWS, counts.sum() / k / 10)
-        strays |= shares < min(noise / 15, shares @ shares / 5)
+        strays |= shares < min(noise / 8, shares @ shares / 3)
         telling = ~strays[neighbors] | strays[neighbors].all(axis=1, keepdims=True)
         dips = dips.min(axis=1, where=telling, initial=np.inf)
         distances = _distances(pairs, steps).min(axis=1)
