@@ -7,7 +7,7 @@ import warnings
 import xpcluster as xc
 
 SUITES = [
-    *("lloyd", "defaults", "tradeoff", "quality", "fuzzy", "predict", "portable", "startup"),
+    *("lloyd", "defaults", "embeddings", "tradeoff", "quality", "fuzzy", "predict", "portable", "startup"),
     *("sources", "choosing", "trees", "commands", "survey"),
 ]
 

@@ -35,10 +35,37 @@ def real(name):
         return np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
     if name == "embeddings":
         return np.load(large / "wordllama-32000x256-f16.npz")["X"].astype(np.float32)
+    if name == "bert":
+        from huggingface_hub import hf_hub_download
+        from safetensors import safe_open
+
+        with safe_open(
+            hf_hub_download("google-bert/bert-base-multilingual-cased", "model.safetensors"), "np"
+        ) as file:
+            return file.get_tensor("bert.embeddings.word_embeddings.weight")
+    if name == "patches":
+        return patches(8, 2, 1_020_000)
     if name == "kdd":
         with zipfile.ZipFile(large / "kdd99-intrusion.zip") as archive:
             return np.loadtxt(archive.open(archive.namelist()[0]), delimiter=",")
     return sipu(name)[0]
+
+
+def patches(side, stride, count):
+    """So many square patches of the Fashion images, in a random order."""
+    windows = np.lib.stride_tricks.sliding_window_view(
+        real("fashion").reshape(-1, 28, 28), (side, side), (1, 2)
+    )
+    windows = windows[:, ::stride, ::stride]
+    chosen = np.random.default_rng(0).choice(np.prod(windows.shape[:3]), count, replace=False)
+    return windows[np.unravel_index(chosen, windows.shape[:3])].reshape(count, -1)
+
+
+def held_out(name):
+    """A public set, shuffled: the rows to fit, and an eighth of them, or 20,000, that are kept back."""
+    X = np.random.default_rng(1).permutation(real(name))
+    kept = min(len(X) // 8, 20_000)
+    return X[kept:], X[:kept]
 
 
 def cases(generated, public, only=None, apart=4):

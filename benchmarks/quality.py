@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import sklearn.cluster
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_iris
 
 import xpcluster as xc
@@ -44,6 +44,20 @@ def true_groups(names):
         print(line, flush=True)
 
 
+def parted_groups():
+    """Unit Gaussians of 30 rows on average, the nearest two of which lie 10 deviations apart."""
+    print("\nEvery well-parted Gaussian group found, of 10 runs, each on fresh data")
+    for k, d in (50, 8), (50, 64), (80, 12), (200, 32), (400, 16), (1000, 8), (1000, 64):
+        found = 0
+        for seed in range(10):
+            rng = np.random.default_rng(seed)
+            truth = rng.normal(size=(k, d))
+            truth *= 10 / pdist(truth).min()
+            X = (truth[rng.integers(k, size=30 * k)] + rng.normal(size=(30 * k, d))).astype(np.float32)
+            found += finds_every_group(xc.KMeans(k, random_state=seed).fit(X).cluster_centers_, truth)
+        print(f"  {k} groups in {d} dimensions: {found}", flush=True)
+
+
 def optima():
     sets = {"iris": load_iris().data, "ruspini": np.loadtxt(FOLDER / "reference" / "ruspini.txt")}
     known = json.loads((FOLDER / "reference" / "mssc_optima.json").read_text())
@@ -66,5 +80,7 @@ def main(only=None):
         print("Skipped: XPCLUSTER_DATA is not set.")
         return
     true_groups([name for name in SETS if not only or only in name])
+    if not only or only in "parted":
+        parted_groups()
     if not only or only in "optima":
         optima()

@@ -1,46 +1,34 @@
-"""Time against inertia, for a few of our settings and each peer's default. Draws build/tradeoff.png."""
+"""Time against inertia, for four values of `effort` and for the peers. Draws build/tradeoff.png."""
 
 from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-import xpcluster as xc
-
 from . import peers
-from .datasets import FOLDER, real
-from .harness import OURS, compare, inertia, installed
+from .datasets import FOLDER, held_out
+from .embeddings import ours, quick_inertia
+from .harness import OURS, compare, installed
 
-SETS = [("fashion", 64), ("embeddings", 512)]
-SETTINGS = {
-    "random, 3 steps": {"init": "random", "n_init": 1, "max_iter": 3},
-    "random, 10 steps": {"init": "random", "n_init": 1, "max_iter": 10},
-    "k-means++": {"init": "k-means++"},
-    OURS: {},
-}
-
-
-def centers(Estimator, X, k, **options):
-    return Estimator(k, random_state=0, **options).fit(X).cluster_centers_
+SETS = [("embeddings", 2000), ("fashion", 200)]
+EFFORTS = {OURS: 1, "0.3": 0.3, "2": 2, "4": 4}
 
 
 def draw(ax, name, k):
-    X = real(name)
-    contenders = {title: partial(centers, xc.KMeans, X, k, **SETTINGS[title]) for title in reversed(SETTINGS)}
-    contenders |= {title: partial(centers, each, X, k) for title, each in peers.kmeans_classes().items()}
-    for title, run in {"faiss": peers.faiss_kmeans, "SuperKMeans": peers.super_kmeans}.items():
-        if installed(title.lower()):
-            contenders[title] = partial(run, X, k)
-    results = compare(f"{name}, k={k}", contenders, partial(inertia, X))
+    X = held_out(name)[0]
+    contenders = {title: partial(ours, X, k, effort=effort) for title, effort in EFFORTS.items()}
+    contenders |= peers.quick_modes(X, k)
+    if installed("faiss"):
+        contenders |= {"e-means": partial(peers.e_means, X, k), "faiss": partial(peers.faiss_kmeans, X, k)}
+    results = compare(f"{name}, k={k}", contenders, partial(quick_inertia, X))
     points = {
         title: (each.seconds, 100 * (each.objective / results[OURS].objective - 1))
         for title, each in results.items()
     }
-    ax.plot(*zip(*map(points.get, SETTINGS), strict=True), "o-", label=OURS)
+    ax.plot(*zip(*map(points.get, sorted(EFFORTS, key=EFFORTS.get)), strict=True), "o-", label=OURS)
     for title, point in points.items():
-        if title in SETTINGS:
-            caption = "default" if title == OURS else title
-            ax.annotate(caption, point, (6, 3), textcoords="offset points", size=8)
+        if title in EFFORTS:
+            ax.annotate(f"effort={EFFORTS[title]}", point, (6, 3), textcoords="offset points", size=8)
         else:
             ax.plot(*point, "s", label=title)
     ax.set(title=f"{name}, {len(X):,} x {X.shape[1]}, k={k}", xscale="log", xlabel="seconds")

@@ -69,3 +69,26 @@ def test_odd_batches():
         model.partial_fit(X[:, :2])
     with pytest.raises(ValueError, match="Call fit to start again"):
         model.set_params(n_clusters=5).partial_fit(X)
+
+
+@both
+@pytest.mark.parametrize("size", [200, 500, 1000])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sorted_batch_may_bring_several_groups(Estimator, size, seed):
+    rng, truth = np.random.default_rng(seed), np.repeat(np.arange(8), 250)
+    X = 25.0 * rng.permutation(np.indices((4, 4)).reshape(2, -1).T)[truth] + rng.normal(size=(2000, 2))
+    assert_same_partition(feed(Estimator(8, random_state=seed), X, size).predict(X), truth)
+
+
+@both
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_centres_part_after_a_constant_first_batch(Estimator):
+    X, truth = groups(1000, 2, 4, seed=1)
+    model = Estimator(5, random_state=0).partial_fit(np.full((100, 2), 500.0))
+    assert_same_partition(feed(model, X, 100).predict(X), truth)
+
+
+def test_steps_below_the_rounding_of_float32_add_up():
+    model = xc.KMeans(1).partial_fit(np.full((1, 1), 1000, np.float32), sample_weight=[1e5])
+    feed(model, np.full((200, 1), 1001, np.float32), 1)  # each step is a sixth of float32's spacing
+    assert model.cluster_centers_[0, 0] == pytest.approx(1000 + 200 / 100_200, abs=4e-5)

@@ -14,8 +14,6 @@ from .running_means import COUNT, MASS, SPREAD, RunningMeans
 Report = Callable[[int], None]  # called with the number of rows that a step has seen
 
 _MOVING = 0.85  # the share of the steps in which centres may move
-_BATCH = 0.036
-_ROUNDS = 2
 
 
 def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float, report: Report) -> Array:
@@ -25,11 +23,11 @@ def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float
     for the first rate are those of e-means (Bessa et al. 2026).
     """
     batches, k, n = state.batches, state.k, state.batches.size
-    size = max(_BATCH * k**0.135 * n**0.876 * epochs**0.813, least_batch)
+    size = max(0.036 * k**0.135 * n**0.876 * epochs**0.813, least_batch)
     parts = _equal_parts(batches, max(2, round(n / size)))
     size = n / len(parts)
     first_rate = min(0.9, 0.8244 * k**-0.4617 * size**0.9 * n**-0.45 * epochs**-0.106)
-    n_steps, interval = math.ceil(epochs * len(parts)), max(2, len(parts) // _ROUNDS)
+    n_steps, interval = math.ceil(epochs * len(parts)), max(2, len(parts) // 2)
 
     past = size / first_rate / 2  # the rows that the start counts for
     state.sums[MASS] *= past * batches.rows.mass / batches.rows.n_present / state.sums[MASS].sum()
@@ -96,8 +94,7 @@ def hartigan(state: RunningMeans, labels: Array, sweeps: float, report: Report) 
             state.filing.update(state.centers)
         span = parts[step % len(parts)]
         batch, old = batches[span], labels[span]
-        choice = state.choose(batch, old, sizes)
-        new = choice.labels
+        new = state.choose(batch, old, sizes).labels
         transfer(batch, xp.where(new != old, new, -1), 1)
         transfer(batch, xp.where(new != old, old, -1), -1)
         labels = put_rows(labels, span, new)

@@ -26,11 +26,8 @@ from .running_means import RunningMeans
 _ROWS_A_CENTER = 2048  # fitting on so many costs about 0.1% of the objective
 _STEP_WORK = 2**20  # what the Python of a step is worth
 _FREE_WORK = 2**27  # what nobody would notice
-_SHARE = 0.3
-_EPOCHS = 1.0
-_SWEEPS = 1.0
-_PATIENCE = 8
-_LEAST = 0.5
+_TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
+_PATIENCE = 6  # trials that may fail in a row
 
 
 class Plan(NamedTuple):
@@ -67,12 +64,13 @@ def best_start(
     few = coreset(rows, plan.n_trial_rows if plan.n_trial_steps else max(4 * k, 2048), rng)
     state = _grow(Batches(few, few.n_present, rng), k, 2 if plan.n_rows > 32 * k else 8, rng)
     if plan.n_trial_steps:
-        state = try_moves(state, plan.n_trial_steps, math.ceil(effort * min(k - 1, _PATIENCE)), rng)
+        state = try_moves(state, plan.n_trial_steps, math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE)))
         count(plan.n_trial_steps * plan.n_trial_rows)
     if plan.epochs:
         if few is not rows:
             state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
-        least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length, _LEAST * k)
+        # A batch must repay the Python of its step, and the work on k dense centres.
+        least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length, k / 2)
         labels = anneal(state, plan.epochs, least_batch, effort, count)
         if plan.sweeps:
             hartigan(state, labels, plan.sweeps, count)
@@ -82,11 +80,11 @@ def best_start(
 def _plan(rows: Rows, k: int, n: int, effort: float) -> Plan:
     row_work = (rows.row_length + 4) * (centers_met(k) + 16)
     # Large clusters gain from more epochs, and small ones from Hartigan's rule.
-    epochs = max(1.0, _EPOCHS * effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
-    sweeps = _SWEEPS * effort if n == rows.n_present else 0.0
+    epochs = max(1.0, effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
+    sweeps = effort if n == rows.n_present else 0.0
     n_trial_rows = max(32 * k, 2048)
     n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
-    budget = _FREE_WORK * effort + _SHARE * epochs * n * row_work
+    budget = _FREE_WORK * effort + _TRIAL_SHARE * epochs * n * row_work
     n_trial_steps = int(budget / (n_trial_rows * row_work + _STEP_WORK))
     if n_trial_steps < 24 or n_trial_rows > most_rows(rows):
         n_trial_steps = 0

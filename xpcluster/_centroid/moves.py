@@ -1,12 +1,13 @@
 """Moving the least useful centres into the longest clusters (after Patanè and Russo 2001)."""
 
+import math
+
 import numpy as np
 
 from .._rows.batches import Batch
 from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
-_BOLDNESS = 0.5
 _MOST_STEPS = 8  # that a trial gets to settle
 
 
@@ -20,7 +21,7 @@ def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> M
     return Moves(*(each[pays] for each in moves))
 
 
-def try_moves(best: RunningMeans, n_steps: int, patience: int, rng: np.random.Generator) -> RunningMeans:
+def try_moves(best: RunningMeans, n_steps: int, patience: int) -> RunningMeans:
     """Make moves that may not pay, on all the rows at once, and keep those that do.
 
     This ends after about `n_steps`, or after so many failures in a row as `patience` allows.
@@ -28,16 +29,22 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int, rng: np.random.Ge
     batch = best.batches[slice(0, best.batches.size)]
     tol = 0.01 / best.k
     n_steps -= _settle(best, batch, np.inf, tol)
-    failures = 0
+    failures = singles = 0
     while n_steps > 0 and failures < patience and best.objective > 0:
         trial, costs, gains = best.copy(), best.costs(), best.gains()
-        # Each failure makes the next trial smaller, and its choice more random.
         count = int(np.count_nonzero(np.sort(costs) < 1.5 * np.sort(gains)[::-1])) >> failures
-        luck = np.exp(_BOLDNESS * min(failures, 3) * rng.normal(size=(2, best.k)))
-        trial.move(_best_moves(trial, costs * luck[0], gains * luck[1], max(count, 1)))
+        if count <= 1:  # single moves are tried in order of promise
+            diagonal = (math.isqrt(8 * singles + 1) - 1) // 2
+            passed_movers = singles - diagonal * (diagonal + 1) // 2
+            costs[np.argsort(costs, kind="stable")[:passed_movers]] = np.inf
+            gains[np.argsort(-gains, kind="stable")[: diagonal - passed_movers]] = 0
+            singles += 1
+        trial.move(_best_moves(trial, costs, gains, max(count, 1)))
         trial.filing.update(trial.centers)
         n_steps -= 1 + _settle(trial, batch, best.objective, tol)
-        failures = 0 if trial.objective < best.objective * (1 - tol) else failures + 1
+        failures += 1
+        if trial.objective < best.objective * (1 - tol):
+            failures = singles = 0
         best = min(best, trial, key=lambda state: state.objective)
     if n_steps > _MOST_STEPS:
         _settle(best, batch, np.inf, 1e-6)

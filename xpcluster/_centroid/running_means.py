@@ -20,7 +20,7 @@ UTILITY = 4  # what they would lose by going to their runners-up
 UTILITY_SEEN = 5  # the size of the batches behind that
 WITNESSES = 6  # the number of rows behind it
 
-_ROUNDING = 0.01  # of a row's squared distance to its centre, on average
+_ROUNDING = 0.01  # a search may round rows by this share of their squared distance to their centres
 
 
 class Moves(NamedTuple):
