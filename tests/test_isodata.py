@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_sample_image
+from sklearn.exceptions import ConvergenceWarning
 
 import xpcluster as xc
+from xpcluster._centroid.split_merge import cheapest_pairs
+from xpcluster._rows.engines import open_rows
 from xpcluster._xp import to_host
 
 from . import reference
@@ -60,7 +65,8 @@ def test_limits_are_hard(options, expected):
 
 
 def test_a_cycle_of_splits_and_merges_ends():
-    model = xc.ISODATA(6, max_std=0.8, min_distance=3, random_state=0).fit(groups(3000, 2, spread=2)[0])
+    with pytest.warns(ConvergenceWarning, match="max_std gave way"):
+        model = xc.ISODATA(6, max_std=0.8, min_distance=3, random_state=0).fit(groups(3000, 2, spread=2)[0])
     assert {"split", "merge"} <= {event.kind for event in model.events_}
     assert model.converged_
 
@@ -107,3 +113,54 @@ def test_defaults_find_the_true_k(data, name):
         xc.ISODATA(hint, random_state=seed).fit(X * 100.0 ** (seed - 2)).n_clusters_ for hint, seed in runs
     ]
     assert found.count(k) >= 9
+
+
+@pytest.mark.parametrize("Estimator", [xc.ISODATA, xc.FuzzyISODATA])
+def test_min_distance_holds_where_max_std_cannot(Estimator):
+    X = np.random.default_rng(0).uniform(0, 100, (3000, 2))
+    with pytest.warns(ConvergenceWarning, match="max_std gave way"):
+        model = Estimator(8, max_clusters=60, max_std=5, min_distance=30, random_state=0).fit(X)
+    assert model.converged_
+    assert pdist(model.cluster_centers_).min() >= 30
+
+
+@pytest.mark.parametrize("hint", [5, 12])
+@pytest.mark.parametrize("photograph", ["china.jpg", "flower.jpg"])
+def test_the_count_near_a_hint_is_steady(photograph, hint):
+    X = load_sample_image(photograph).reshape(-1, 3)[::20]
+    counts = [xc.ISODATA(hint, criterion="hint", random_state=seed).fit(X).n_clusters_ for seed in range(5)]
+    assert max(counts) - min(counts) <= 1
+    assert abs(counts[0] - hint) <= 1
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_near_a_hint_classes_are_still_merged_split_and_dropped(unit):
+    def kinds(X, start):
+        model = xc.ISODATA(len(start), criterion="hint", init=unit * np.array(start)[:, None]).fit(
+            unit * X[:, None]
+        )
+        return model.n_clusters_, {event.kind for event in model.events_}
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=4000) + 20 * (np.arange(4000) % 4)
+    assert kinds(X, [-0.8, 0.8, 20, 40, 60]) == (4, {"merge"})
+    assert kinds(np.r_[X, 70.0], [0, 20, 40, 60, 70]) == (4, {"drop"})
+    assert kinds(np.r_[X, rng.normal(size=100) + np.repeat([100, 120], 50)], [0, 20, 40, 60, 110]) == (
+        6,
+        {"split"},
+    )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("most", [1, 7, 400])
+def test_pairs_are_those_of_a_greedy_search_of_the_whole_table(weighted, most):
+    rng = np.random.default_rng(most)
+    means, mass = rng.normal(size=(600, 2)), rng.uniform(1, 9, 600)
+    costs = squareform(pdist(means))
+    costs = costs**2 * mass * mass[:, None] / (mass + mass[:, None]) if weighted else costs
+    costs[np.tril_indices(600)], expected = np.inf, []
+    while len(expected) < most and costs.min() < 0.05:
+        expected.append(list(divmod(costs.argmin(), 600)))
+        costs[expected[-1]] = costs[:, expected[-1]] = np.inf
+    rows = open_rows(means, None, "auto")
+    assert cheapest_pairs(rows, means, 0.05, most, mass if weighted else None).tolist() == expected

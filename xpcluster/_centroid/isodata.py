@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.rows import Rows
-from .._statistics.summaries import Clusters, assign, between, share
+from .._statistics.summaries import Clusters, assign, share
 from .._xp import Array, take_rows
 from .cmeans import FuzzyMeans
 from .lloyd import Means, next_centers
@@ -14,6 +14,9 @@ from .records import Event, Solution, Stopping
 from .soft_loop import iterate_soft
 from .split_merge import cheapest_pairs, events, merge, split
 from .stopping import HardTest
+
+_WIDE, _CLOSE = 3.5, 1.8  # in usual deviations. The halves of a Gaussian cluster lie 1.6 of its own apart.
+_SMALL = 0.01  # of the mean size
 
 
 class Rule(NamedTuple):
@@ -42,7 +45,8 @@ def isodata(
     """Iterate as k-means does, while dropping small clusters, splitting wide ones and merging close ones.
 
     If `fuzzy`, iterate as fuzzy c-means does. Its steps are many, so whenever no change applies they run
-    on to convergence before the rule is asked again.
+    on to convergence before the rule is asked again. Once splits are seen to be undone again and again,
+    there are no more: unlike the other thresholds, `max_std` cannot always be met by going on.
     """
 
     def measure(centers: Array) -> tuple[Clusters, np.ndarray]:
@@ -55,7 +59,7 @@ def isodata(
 
     def at_rest() -> bool:
         may_split = len(sizes) < 2 * rule.hint and len(_too_wide(clusters, sizes, rule))
-        may_reshape = not cycle.found and (may_split or _any_too_close(clusters, rule))
+        may_reshape = (may_split and not cycle.found) or _any_too_close(clusters, rule)
         return not (may_reshape or len(_too_small(sizes, rule)))
 
     clusters, sizes = measure(centers)
@@ -78,14 +82,19 @@ def isodata(
             clusters, sizes = measure(take_rows(clusters.centers, np.delete(np.arange(k), small)))
             k -= len(small)
 
-        may_reshape = iteration < stopping.max_iter and not cycle.found
+        may_reshape = iteration < stopping.max_iter
         turn_to_split = 2 * k <= rule.hint or (iteration % 2 == 1 and k < 2 * rule.hint)
-        if may_reshape and turn_to_split and len(wide := _too_wide(clusters, sizes, rule)):
+        if (
+            may_reshape
+            and turn_to_split
+            and not cycle.found
+            and len(wide := _too_wide(clusters, sizes, rule))
+        ):
             log += events(iteration, "split", sizes[wide], k)
             centers = split(rows, clusters, wide)
         elif may_reshape and _any_too_close(clusters, rule):
             most = min(rule.max_merges, k - rule.min_clusters)
-            pairs = cheapest_pairs(between(rows, clusters.means), rule.min_distance * (1 + 1e-6), most)
+            pairs = cheapest_pairs(rows, clusters.means, rule.min_distance * (1 + 1e-6), most)
             log += events(iteration, "merge", sizes[pairs].sum(axis=1), k)
             centers = merge(rows, clusters, pairs)
         else:
@@ -99,7 +108,19 @@ def isodata(
         elif not fuzzy:
             converged = settled(before, clusters) and at_rest()
     model = FuzzyMeans(clusters.centers, fuzzy.m) if fuzzy else Means(clusters.centers)
-    return Solution(model, clusters, history, converged, collapsed, events=tuple(log))
+    cycled = cycle.found and len(_too_wide(clusters, sizes, rule)) > 0
+    return Solution(model, clusters, history, converged, collapsed, events=tuple(log), cycled=cycled)
+
+
+def rule_near_hint(rows: Rows, centers: Array, rule: Rule) -> Rule:
+    """`rule` with thresholds in proportion to the usual deviation of these clusters along their widest feature.
+
+    That deviation hardly depends on the start, and few clusters of a good k-means solution cross them.
+    """
+    clusters = assign(rows, centers, by_feature=True)
+    usual = float(np.sqrt(np.average(clusters.widest, weights=clusters.mass)))
+    least_size = max(rule.min_size, _SMALL * rows.mass / rule.hint)
+    return rule._replace(max_std=_WIDE * usual, min_distance=_CLOSE * usual, min_size=least_size)
 
 
 def _too_small(sizes: np.ndarray, rule: Rule) -> np.ndarray:

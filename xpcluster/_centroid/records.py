@@ -38,6 +38,7 @@ class Solution(NamedTuple):
     crowded: bool = False  # if it did not converge: whether some coincide for now,
     closing: bool = False  # and whether some are approaching each other at a steady rate
     events: tuple[Event, ...] = ()
+    cycled: bool = False  # whether ISODATA left wide clusters, because their splits kept being undone
     reported: Array | None = None  # the centres in the data's units, if they are already numbered and rounded
 
     @property

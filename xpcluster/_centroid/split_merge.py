@@ -4,8 +4,8 @@ import numpy as np
 from array_api_compat import device
 
 from .._rows.rows import Rows
-from .._statistics.summaries import Clusters, between
-from .._xp import Array, like, take_rows, widen
+from .._statistics.summaries import Clusters
+from .._xp import Array, like, spans, take_rows, to_host, widen
 from .records import Event
 
 
@@ -31,21 +31,43 @@ def merge(rows: Rows, clusters: Clusters, pairs: np.ndarray) -> Array:
     return rows.as_centers(take_rows(merged, np.delete(np.arange(len(pull)), second)))
 
 
-def cheapest_pairs(costs: np.ndarray, below: float, most: int) -> np.ndarray:
-    """Up to `most` pairs that cost less than `below`, the cheapest first, using each cluster once."""
-    costs = np.where(np.tri(len(costs), dtype=bool), np.inf, costs)
-    pairs: list[tuple[int, int]] = []
-    while len(pairs) < most and costs.min() < below:
-        pairs.append(divmod(int(costs.argmin()), len(costs)))
-        costs[pairs[-1], :] = costs[:, pairs[-1]] = np.inf
-    return np.array(pairs, int).reshape(-1, 2)
+def cheapest_pairs(
+    rows: Rows, means: Array, below: float, most: int, mass: np.ndarray | None = None
+) -> np.ndarray:
+    """Up to `most` pairs that cost less than `below`, the cheapest first, using each cluster once.
+
+    A pair costs its distance, or given `mass` what merging it adds to the objective (Ward 1963). Two clusters
+    that are each other's cheapest partner are paired, and those who lose theirs look again.
+    """
+    k, distances = means.shape[0], rows.engine.distances(means)
+    partners, costs, taken = np.zeros(k, int), np.zeros(k), np.zeros(k, bool)
+    pairs, looking = np.empty((0, 2), int), np.arange(k)
+    while most > 0:
+        for span in spans(0, len(looking), max(1, 2**18 // k)):
+            these = looking[span]
+            table = to_host(distances.run(take_rows(means, these))[0]).astype(np.float64)
+            if mass is not None:
+                table = table**2 * (mass * mass[these, None] / (mass + mass[these, None] + 1e-300))
+            table[:, taken] = table[np.arange(len(these)), these] = np.inf
+            partners[these], costs[these] = table.argmin(axis=1), table.min(axis=1)
+        hopeful = np.flatnonzero(~taken & (costs < below))
+        if not len(hopeful):
+            break
+        firsts = hopeful[(partners[partners[hopeful]] == hopeful) & (hopeful < partners[hopeful])]
+        if not len(firsts):  # rounding can make a cost differ by its direction
+            firsts = hopeful[[costs[hopeful].argmin()]]
+        pairs = np.concatenate([pairs, np.c_[firsts, partners[firsts]]])
+        taken[pairs] = True
+        pairs = pairs[np.argsort(costs[pairs[:, 0]], kind="stable")[:most]]
+        if len(pairs) == most:
+            below = costs[pairs[-1, 0]]
+        looking = np.flatnonzero(~taken & taken[partners] & (costs < below))
+    return pairs
 
 
 def ward_pairs(rows: Rows, clusters: Clusters, most: int) -> np.ndarray:
-    """Up to `most` pairs to merge, where that raises the objective least (Ward's cost)."""
-    mass = clusters.mass
-    costs = between(rows, clusters.means) ** 2 * (mass * mass[:, None] / (mass + mass[:, None] + 1e-300))
-    return cheapest_pairs(costs, np.inf, most)
+    """Up to `most` pairs to merge, where that raises the objective least."""
+    return cheapest_pairs(rows, clusters.means, np.inf, most, clusters.mass)
 
 
 def events(iteration: int, kind: str, sizes: np.ndarray, k: int) -> list[Event]:

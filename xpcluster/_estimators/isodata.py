@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid.cmeans import distinctness_probe
 from .._centroid.fuzzifier import search_m
-from .._centroid.isodata import Fuzziness, Rule, isodata
-from .._centroid.isodata_auto import search
+from .._centroid.isodata import Fuzziness, Rule, isodata, rule_near_hint
+from .._centroid.isodata_auto import CRITERIA, Path, search
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
 from .._scores.merit import BicScorer
 from .._statistics.sampling import coreset
-from .._validation.parameters import check_integer, check_number
+from .._validation.caller import warn
+from .._validation.parameters import check_choice, check_integer, check_number
 from .._xp import Array
 from .base import CenterEstimator
 from .fuzzy import FuzzyEstimator
@@ -30,6 +32,7 @@ class Reshaping(CenterEstimator):
     max_std: float | str
     min_distance: float | str
     max_merges: int
+    criterion: str
 
     def _check_parameters(self) -> None:
         check_integer("max_clusters", self.max_clusters, 1, None)
@@ -44,6 +47,7 @@ class Reshaping(CenterEstimator):
         check_number("max_std", self.max_std, 0, "auto")
         check_number("min_distance", self.min_distance, 0, "auto")
         check_integer("max_merges", self.max_merges, 0)
+        check_choice("criterion", self.criterion, (*CRITERIA, "hint"))
 
     def _most_clusters(self) -> int:
         return int(self.max_clusters or 2 * self.n_clusters)
@@ -68,6 +72,31 @@ class Reshaping(CenterEstimator):
             min_distance=min_distance / rows.space.length,
             max_merges=self.max_merges,
         )
+
+    def _plan(
+        self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator
+    ) -> tuple[Rule, Path | None]:
+        """The rule; and unless thresholds are to decide, the changes that the criterion has chosen."""
+        rule = self._rule(rows)
+        if self._thresholds():
+            return rule, None
+        if self.criterion != "hint":
+            return rule, search(rows, start, rule, stopping.max_iter - 1, rng, self.criterion)
+        leeway = max(1, rule.hint // 4)
+        rule = rule._replace(
+            min_clusters=self.min_clusters or max(rule.min_clusters, rule.hint - leeway),
+            max_clusters=min(rule.max_clusters, self.max_clusters or rule.hint + leeway),
+        )
+        return rule_near_hint(rows, start, rule), None
+
+    def _warn_about(self, solution: Solution, rows: Rows, rng: np.random.Generator) -> None:
+        super()._warn_about(solution, rows, rng)
+        if solution.cycled and self._thresholds():
+            warn(
+                "max_std gave way: some clusters are wider, because their halves would be closer than "
+                "min_distance or smaller than min_size. Raise max_std, or lower those.",
+                ConvergenceWarning,
+            )
 
     def _rank(self, solution: Solution, rows: Rows) -> Any:
         # The objective alone would always favour more clusters.
@@ -99,10 +128,14 @@ class ISODATA(Reshaping):
         Split a cluster whose deviation along some feature is larger.
     min_distance : float or "auto", default="auto"
         Merge clusters whose centres are closer. Both thresholds are in the units that `scale` and
-        `metric` leave. If both are ``"auto"``, a scale-free criterion judges each change; if one is, it
-        follows from ``min_distance = 1.5 * max_std``.
+        `metric` leave. If both are ``"auto"``, `criterion` decides; if one is, it follows from
+        ``min_distance = 1.5 * max_std``.
     max_merges : int, default=2
         The most pairs to merge in one iteration.
+    criterion : {"groups", "merit", "hint"}, default="groups"
+        What settles the number of clusters if both thresholds are ``"auto"``. ``"groups"`` counts groups of
+        any shape, and ``"merit"`` counts Gaussians. ``"hint"`` is for continuous data such as a scene: it takes
+        the thresholds from the data, and ends within a quarter of `n_clusters` unless limits are given.
 
     Attributes
     ----------
@@ -131,6 +164,7 @@ class ISODATA(Reshaping):
         max_std: float | str = "auto",
         min_distance: float | str = "auto",
         max_merges: int = 2,
+        criterion: str = "groups",
         init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 300,
@@ -152,6 +186,7 @@ class ISODATA(Reshaping):
         self.max_std = max_std
         self.min_distance = min_distance
         self.max_merges = max_merges
+        self.criterion = criterion
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -167,10 +202,8 @@ class ISODATA(Reshaping):
         self.verbose = verbose
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
-        rule = self._rule(rows)
-        if self._thresholds():
-            return isodata(rows, start, rule, stopping)
-        return search(rows, start, rule, stopping.max_iter - 1, rng).converge(rows, rule, stopping)
+        rule, path = self._plan(rows, start, stopping, rng)
+        return isodata(rows, start, rule, stopping) if path is None else path.converge(rows, rule, stopping)
 
 
 class FuzzyISODATA(Reshaping, FuzzyEstimator):
@@ -206,6 +239,7 @@ class FuzzyISODATA(Reshaping, FuzzyEstimator):
         max_std: float | str = "auto",
         min_distance: float | str = "auto",
         max_merges: int = 2,
+        criterion: str = "groups",
         init: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int = 1000,
@@ -229,6 +263,7 @@ class FuzzyISODATA(Reshaping, FuzzyEstimator):
         self.max_std = max_std
         self.min_distance = min_distance
         self.max_merges = max_merges
+        self.criterion = criterion
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -244,8 +279,7 @@ class FuzzyISODATA(Reshaping, FuzzyEstimator):
         self.verbose = verbose
 
     def _solve(self, rows: Rows, start: Array, stopping: Stopping, rng: np.random.Generator) -> Solution:
-        rule = self._rule(rows)
-        path = None if self._thresholds() else search(rows, start, rule, stopping.max_iter - 1, rng)
+        rule, path = self._plan(rows, start, stopping, rng)
 
         def run(m: float) -> Solution:
             fuzzy = Fuzziness(m, self.accelerate)

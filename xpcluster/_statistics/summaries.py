@@ -100,11 +100,6 @@ def _gather(
     )
 
 
-def between(rows: Rows, centers: Array) -> np.ndarray:
-    """The distances between centres, shape (k, k), on the host."""
-    return to_host(rows.engine.distances(centers).run(centers)[0]).astype(np.float64)
-
-
 class Moments(NamedTuple):
     mean: Array  # (d,) in the widest float
     variances: Array  # (d,)
