@@ -16,7 +16,7 @@ from .records import Solution, Stopping
 Numbering = Callable[[Array], tuple[Array, Array, np.ndarray | None]]
 
 _SMALL_WORK = 2**26  # of a pass that is always worth making
-_FULL_PRICE = 2**40  # that of one that would have to remove the whole objective
+_FULL_PRICE = 2**26  # the work on a row that only removing the whole objective would pay for
 _HOPELESS = 0.005  # a gain that no pass brings after the mini-batches
 _REFILLS = 8  # rounds, after which Lloyd's iteration fills the empty clusters one by one
 _CLOSE = 3e-5  # the relative difference within which two searches may disagree
@@ -44,7 +44,9 @@ def default_fit(
         stopping.report.advance(done / whole)
 
     centers = best_start(rows, k, rng, effort, starting)
-    price = 0.0 if work < _SMALL_WORK * effort else work / _FULL_PRICE / effort**2
+    # A pass costs more for each row, and among very many rows patience runs out too.
+    price = row_work * max(1, rows.shape[0] / 2**20) ** 0.5 / _FULL_PRICE / effort**2
+    price = 0.0 if work < _SMALL_WORK * effort else price
     if price > _HOPELESS and rows.remembers:
         reported, clusters = _label(rows, centers, number, report)
     else:

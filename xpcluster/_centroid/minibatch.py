@@ -5,6 +5,8 @@
 3. Follow mini-batches for a few epochs, and make on the way the moves that are expected to pay.
 4. Sweep the rows once more by Hartigan's rule.
 
+With few rows, or few features and centres, the last two steps are left to the iteration that follows.
+
 Budgets count multiply-adds and not time, so results repeat.
 """
 
@@ -27,6 +29,7 @@ _ROWS_A_CENTER = 2048  # fitting on so many costs about 0.1% of the objective
 _STEP_WORK = 2**20  # what the Python of a step is worth
 _FREE_WORK = 2**27  # what nobody would notice
 _TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
+_NARROW = 2**13  # the work on a row below which Lloyd's iteration, which skips most rows, beats epochs
 _PATIENCE = 6  # trials that may fail in a row
 
 
@@ -51,10 +54,10 @@ def best_start(
     report: Callable[[float, float], None] = lambda done, planned: None,
 ) -> Array:
     """k centres, at a cost in proportion to `effort`. `report` hears of the work done and planned."""
-    size = math.ceil(_ROWS_A_CENTER * max(effort, 0.01) * k)
-    if 2 * size <= most_rows(rows):
-        rows = coreset(rows, size, rng)
-    plan, visits = _plan(rows, k, min(rows.n_present, 2 * size), effort), 0
+    plan, visits = _plan(rows, k, effort), 0
+    if plan.epochs and plan.n_rows < rows.n_present and plan.n_rows <= most_rows(rows):
+        rows = coreset(rows, plan.n_rows, rng)
+        plan = plan._replace(n_rows=rows.n_present)
 
     def count(more: int) -> None:
         nonlocal visits
@@ -67,7 +70,7 @@ def best_start(
         state = try_moves(state, plan.n_trial_steps, math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE)))
         count(plan.n_trial_steps * plan.n_trial_rows)
     if plan.epochs:
-        if few is not rows:
+        if few.n_present < rows.n_present:
             state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
         # A batch must repay the Python of its step, and the work on k dense centres.
         least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length, k / 2)
@@ -77,20 +80,24 @@ def best_start(
     return state.centers
 
 
-def _plan(rows: Rows, k: int, n: int, effort: float) -> Plan:
+def _plan(rows: Rows, k: int, effort: float) -> Plan:
+    n = math.ceil(_ROWS_A_CENTER * effort * k)
+    if 4 * most_rows(rows) > n:  # a smaller coreset is better than a uniform sample, which is not held whole
+        n = min(n, most_rows(rows))
+    n = rows.n_present if rows.n_present <= 2 * n else n
     row_work = (rows.row_length + 4) * (centers_met(k) + 16)
     # Large clusters gain from more epochs, and small ones from Hartigan's rule.
     epochs = max(1.0, effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
-    sweeps = effort if n == rows.n_present else 0.0
-    n_trial_rows = max(32 * k, 2048)
+
+    n_trial_rows = max(32 * k, 2048, min(n // 5, 128 * k))
     n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
     budget = _FREE_WORK * effort + _TRIAL_SHARE * epochs * n * row_work
     n_trial_steps = int(budget / (n_trial_rows * row_work + _STEP_WORK))
     if n_trial_steps < 24 or n_trial_rows > most_rows(rows):
         n_trial_steps = 0
-    elif n_trial_rows == n and n * row_work < 32 * _STEP_WORK:  # the trials do it all
-        epochs = sweeps = 0.0
-    return Plan(n, row_work, epochs, sweeps, n_trial_rows, n_trial_steps)
+    elif (rows.row_length + 4) * (k + 16) < _NARROW or (n_trial_rows == n and n * row_work < 32 * _STEP_WORK):
+        epochs = 0.0
+    return Plan(n, row_work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps)
 
 
 def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> RunningMeans:
