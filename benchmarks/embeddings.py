@@ -1,4 +1,4 @@
-"""The default fit on embeddings and image patches against e-means, and the quick one against the quickest peers."""
+"""The default fit on real vectors against e-means, and the quick one against the quickest peers."""
 
 import time
 import tracemalloc

@@ -113,7 +113,7 @@ def isodata(
 
 
 def rule_near_hint(rows: Rows, centers: Array, rule: Rule) -> Rule:
-    """`rule` with thresholds in proportion to the usual deviation of these clusters along their widest feature.
+    """`rule` with thresholds in proportion to these clusters' usual deviation along their widest feature.
 
     That deviation hardly depends on the start, and few clusters of a good k-means solution cross them.
     """

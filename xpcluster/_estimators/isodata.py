@@ -134,8 +134,8 @@ class ISODATA(Reshaping):
         The most pairs to merge in one iteration.
     criterion : {"groups", "merit", "hint"}, default="groups"
         What settles the number of clusters if both thresholds are ``"auto"``. ``"groups"`` counts groups of
-        any shape, and ``"merit"`` counts Gaussians. ``"hint"`` is for continuous data such as a scene: it takes
-        the thresholds from the data, and ends within a quarter of `n_clusters` unless limits are given.
+        any shape, and ``"merit"`` counts Gaussians. ``"hint"`` is for continuous data such as a scene: it
+        takes the thresholds from the data, and ends within a quarter of `n_clusters` unless limits are given.
 
     Attributes
     ----------

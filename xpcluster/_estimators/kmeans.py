@@ -44,7 +44,7 @@ class KMeans(IncrementalEstimator):
     metric : {"euclidean", "cosine", "correlation", "cityblock"}, default="euclidean"
         ``"cosine"`` clusters unit rows around unit centres; ``"correlation"`` centres each row first.
         ``"cityblock"``, or ``"manhattan"``, is k-medians: it sums absolute differences about medians.
-    scale : {None, "standard", "minmax", "whiten"}, default=None
+    scale : {None, "standard", "minmax", "whiten", "log", "rows"}, default=None
         Scale the features first. Centres are still reported in the data's units.
     max_samples : int, optional
         Fit on at most this many rows, then label and score all of them.
@@ -68,7 +68,7 @@ class KMeans(IncrementalEstimator):
     cluster_centers_ : array of shape (n_clusters, n_features)
     labels_ : int32 array of shape (n_samples,)
     cluster_weights_ : NumPy array of shape (n_clusters,)
-        The weight of the rows that each centre stands for; an estimate under `max_samples`.
+        The weight of the rows that each centre stands for.
     inertia_ : float
         The objective of `cluster_centers_` over all rows, after `scale` and `metric`.
     objective_history_ : list of float
