@@ -146,3 +146,13 @@ def test_errors_name_the_cause(image, options, message):
 def test_a_fitted_estimator_needs_its_channels():
     with pytest.raises(ValueError, match="Check channel_axis"):
         segment(xc.KMeans(3).fit(IMAGE[0]), IMAGE, channel_axis=0)
+
+
+def test_a_patch_of_noise_stays_noise_and_a_speck_goes():
+    image = np.array(IMAGE)
+    image[5:10, 3:8] = image[15, 25] = 50
+    model = fuzzy(noise=3.0).fit(IMAGE.reshape(-1, 2))
+    labels, shares, _ = segment(model, image, smooth=1, memberships=True)
+    assert np.all(labels[6:9, 4:7] == -1)
+    assert shares[6:9, 4:7].max() < 0.01
+    assert labels[15, 25] == 2

@@ -270,3 +270,12 @@ def test_with_no_k_a_scene_gets_five_to_ten_classes(command, method):
 def test_with_no_k_a_picture_of_three_colours_gets_three(command):
     write(cube=np.moveaxis(COVERS[FIELDS], -1, 0))
     assert sorted(command("fit scene.tif")["sizes"]) == sorted(np.bincount(FIELDS.ravel()))
+
+
+def test_noise_is_counted_apart_from_nodata(command):
+    cube = np.array(CUBE)
+    cube[:, 60, 60:65] = np.random.default_rng(0).integers(6000, 9000, (3, 5))
+    write(cube=cube)
+    summary = command("fit scene.tif -k 3 --method fcm --noise -o classes.tif")
+    assert not classes()[60, 60:65].any()
+    assert (summary["omitted"], summary["noise"]) == (HOLE.sum(), np.sum(classes()[~HOLE] == 0))

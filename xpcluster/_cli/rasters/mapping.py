@@ -76,6 +76,7 @@ class Mapmaker:
     ) -> None:
         self.scene, self.k, self.reading, self.request = scene, k, reading, request
         self.thumbnails = thumbnails
+        self.valid: list[int] = []  # how many pixels of each window have data
         self.areas: PixelAreas | None = scene.grid.pixel_areas() if request.moments else None
 
     def make(self, classifier: Any, fuzzy: bool, stack: ExitStack) -> tuple[ScratchMap, Totals]:
@@ -119,6 +120,7 @@ class Mapmaker:
             else:
                 labels, shares = np.full(shape, -1, np.int32), np.full((*shape, self.k * soft), np.nan)
             cube, valid, labels = (each[tile.inner] for each in (cube, valid, labels))
+            self.valid.append(int(np.count_nonzero(valid)))
             classes.write(window, np.add(labels, 1, dtype=classes.dtype, casting="unsafe"))
             for thumbnail in self.thumbnails:
                 thumbnail.take_pixels(window, cube, valid)

@@ -141,6 +141,9 @@ class RasterSource(Source):
         with gdal.settings(), ExitStack() as stack:
             mapmaker = Mapmaker(scene, k, self.reading, request, [self.picture, swatches, probes])
             classes, self.totals = mapmaker.make(classifier, fuzzy, stack)
+            if getattr(classifier, "noise", None) is not None:
+                self.facts["noise"] = sum(mapmaker.valid) - int(self.totals.profile.sizes.sum())
+                self.totals.profile.omitted -= self.facts["noise"]
             self.palette = self._recall("colors", (k, 3))
             if self.palette is None:
                 self.palette = colors.class_colors(self._in_color(swatches), swatches.labels, k)
