@@ -28,7 +28,7 @@ def offsets_and_mass(sums: Sums) -> tuple[Array, Array]:
     return sums.offsets[0, ...], sums.offsets[1, ...]
 
 
-def _or_zero(x: Array) -> Array:
+def or_zero(x: Array) -> Array:
     xp = namespace(x)
     return xp.where(xp.isfinite(x), x, 0.0)
 
@@ -50,7 +50,7 @@ class PartialDistances(TableDistances):
         self.width = TEMPORARIES * sum(centers.shape)
 
     def measure(self, x: Array) -> Array:
-        return differences(x, self.centers, lambda each: _or_zero(each) ** 2) * (x.shape[1] / _count(x))
+        return differences(x, self.centers, lambda each: or_zero(each) ** 2) * (x.shape[1] / _count(x))
 
 
 def prepare(base: Engine, x: Array, space: Space, omitted: Array | None) -> Array:
@@ -62,7 +62,7 @@ def prepare(base: Engine, x: Array, space: Space, omitted: Array | None) -> Arra
     xp, count = namespace(x), _count(x)[:, None]
     present = xp.isfinite(x)
     if space.centers_rows:
-        x = _or_zero(x) - _or_zero(xp.max(xp.where(present, x, -xp.inf), axis=1, keepdims=True))
+        x = or_zero(x) - or_zero(xp.max(xp.where(present, x, -xp.inf), axis=1, keepdims=True))
         x = x - row_sums(xp.where(present, x, 0.0))[:, None] / count  # a constant row is exactly zero
     normalized = Space(widest, metric=space.metric, standard_rows=space.standard_rows)
     x = base.prepare(xp.where(present, x, 0.0), normalized, None)
@@ -77,7 +77,7 @@ def flaws(x: Array) -> tuple[Array, ...]:
 
 
 def _magnitudes(base: Engine, x: Array, tiny: float) -> Array:
-    return base.magnitudes(_or_zero(x), tiny)
+    return base.magnitudes(or_zero(x), tiny)
 
 
 def _extent(base: Engine, tile: Tile) -> tuple[Array, Array]:
@@ -106,7 +106,7 @@ def hard_step(centers: Array, step: Step) -> HardStep:
             x, squared = widen(tile.x), widen(squared)[:, None]
             ones = xp.ones_like(squared)
             changed = ones if last is None else widen(found[-1] != last.labels[tile.span])[:, None]
-            offsets = _or_zero(x - widen(xp.take(centers, labels, axis=0)))
+            offsets = or_zero(x - widen(xp.take(centers, labels, axis=0)))
             terms = xp.concat([ones, squared, changed, offsets, _has(x)], axis=1)
             sums = segment_sums(terms if tile.weight is None else terms * tile.weight[:, None], found[-1], k)
             moved = xp.sum(sums[:, 2])
@@ -129,10 +129,10 @@ def fuzzy_step(centers: Array, rule: MembershipRule, step: Step) -> Callable[[Bl
         labels = xp.argmin(table, axis=0)
         own = xp.where(one_hot(labels, centers.shape[0]), shares, 0.0)
         others, has = shares - own, _has(x)
-        offsets = others @ _or_zero(x) - (others @ has) * wide
-        offsets = offsets + own @ _or_zero(x - xp.take(wide, labels, axis=0))
+        offsets = others @ or_zero(x) - (others @ has) * wide
+        offsets = offsets + own @ or_zero(x - xp.take(wide, labels, axis=0))
         if step.by_feature:
-            along = (_or_zero(x[:, f] - wide[:, f, None]) for f in range(x.shape[1]))
+            along = (or_zero(x[:, f] - wide[:, f, None]) for f in range(x.shape[1]))
             squares = xp.stack([xp.sum(shares * each * each, axis=1) for each in along], axis=1)
         else:
             squares = xp.sum(shares * widen(table), axis=1, keepdims=True)

@@ -18,63 +18,88 @@ from .jit import frozen, or_empty
 
 
 class _Part(NamedTuple):
-    """Some rows of a tile or a block."""
+    """The rows of a tile that lack a value."""
 
-    at: np.ndarray  # their positions in it
+    at: np.ndarray  # their positions
     x: np.ndarray
     weight: np.ndarray | None
 
 
-def _split(x: np.ndarray, weight: np.ndarray | None = None, start: int = 0) -> tuple[_Part, _Part]:
+def _incomplete(x: np.ndarray) -> np.ndarray:
+    """The numbers of the rows that lack a value."""
+    found = np.empty(len(x), np.intp)
+    return found[: kernels.find_incomplete(x, found)].copy()
+
+
+def _split(x: np.ndarray, incomplete: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The complete rows, and the others."""
-    (n, d), order = x.shape, np.empty(len(x), np.intp)
-    buffers = np.empty((2, x.size + LANES), x.dtype)
-    count = kernels.split(frozen(x), *buffers, order)
-    complete, others = (
-        _Part(at + start, frozen(flat[: len(at) * d].reshape(-1, d)), None if weight is None else weight[at])
-        for at, flat in zip((order[:count], order[::-1][: n - count]), buffers, strict=True)
-    )
-    return complete, others
+    if not len(incomplete):
+        return x, x[:0]
+    d = x.shape[1]
+    size = len(incomplete) * d
+    complete, others = np.empty(x.size - size + LANES, x.dtype), np.empty(size + LANES, x.dtype)
+    kernels.split(x, incomplete, complete, others)
+    return complete[:-LANES].reshape(-1, d), frozen(others[:size].reshape(-1, d))
+
+
+def _all_but(positions: np.ndarray, size: int) -> np.ndarray:
+    mask = np.ones(size, bool)
+    mask[positions] = False
+    return mask
+
+
+class _State(NamedTuple):
+    """What a block remembers between hard steps."""
+
+    complete: Assignment | None
+    incomplete: dict[tuple[int, int], np.ndarray]  # `_incomplete` of each tile, by its span
 
 
 class _CompleteRows:
     """A block's complete rows, as a block. The first sweep gives the others to `visit` on its way."""
 
-    def __init__(self, block: Block, d: int, visit: Callable[[_Part], None]) -> None:
+    def __init__(
+        self, block: Block, d: int, visit: Callable[[_Part], None], known: dict[tuple[int, int], np.ndarray]
+    ) -> None:
         self.start = block.start
         self.size = block.size  # at most
-        self.positions: list[np.ndarray] = []  # of each tile's complete rows
         self._block = block
         self._d = d
-        self._visit = visit
+        self._known = known
+        self._visit: Callable[[_Part], None] | None = visit
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
-        first_sweep, done = not self.positions, 0
-        for tile in self._block.tiles(width + 2 * self._d):
-            complete, others = _split(tile.x, tile.weight, tile.span.start)
-            if first_sweep:
-                self.positions.append(complete.at)
-                self._visit(others)
-            if count := len(complete.at):
-                yield Tile(slice(done, done + count), complete.x, complete.weight)
-                done += count
+        visit, self._visit, done = self._visit, None, 0
+        for span, x, weight in self._block.tiles(max(width, self._d)):
+            x, key = frozen(x), (span.start, span.stop)
+            if key not in self._known:
+                self._known[key] = _incomplete(x)
+            incomplete = self._known[key]
+            complete, others = _split(x, incomplete)
+            if visit and len(others):
+                visit(_Part(incomplete + span.start, others, None if weight is None else weight[incomplete]))
+            if len(complete):
+                weight = None if weight is None else weight[_all_but(incomplete, len(x))]
+                yield Tile(slice(done, done + len(complete)), complete, weight)
+                done += len(complete)
 
 
 def _merged(
     for_complete: Mapper, for_others: Callable[[np.ndarray], tuple[np.ndarray, ...]], d: int
 ) -> Mapper:
     def run(x: np.ndarray) -> tuple[np.ndarray, ...]:
-        complete, others = _split(x)
-        if not len(complete.at):
-            return for_others(frozen(x))
-        results = []
-        for first, second in zip(for_complete.run(complete.x), for_others(others.x), strict=True):
+        incomplete = _incomplete(x := frozen(x))
+        if len(incomplete) == len(x):
+            return for_others(x)
+        complete, others = _split(x, incomplete)
+        results, whole = [], _all_but(incomplete, len(x))
+        for first, second in zip(for_complete.run(complete), for_others(others), strict=True):
             results.append(result := np.empty((len(x), *first.shape[1:]), first.dtype))
-            result[complete.at] = first
-            result[others.at] = second
+            result[whole] = first
+            result[incomplete] = second
         return tuple(results)
 
-    return Mapper(run, 2 * (for_complete.width + d))
+    return Mapper(run, 2 * for_complete.width + d)
 
 
 def _table(x: np.ndarray, centers: np.ndarray, m: float = 0.0, noise: float = np.inf) -> np.ndarray:
@@ -97,9 +122,21 @@ class FusedDistances(portable.PartialDistances):
 def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         rows = COMPLETE.prepare(x, space, omitted)
-    if space.normalizes and len(spoilt := _split(rows)[1].at):
+    if space.normalizes and len(spoilt := _incomplete(frozen(rows))):
         rows[spoilt] = portable.prepare(COMPLETE, x[spoilt], space, None)
     return rows
+
+
+def magnitudes(x: np.ndarray, tiny: float) -> np.ndarray:
+    complete, others = _split(x := frozen(x), _incomplete(x))
+    found = np.stack([COMPLETE.magnitudes(each, tiny) for each in (complete, portable.or_zero(others))])
+    return np.array([found[:, 0].max(), *found[:, 1:].sum(axis=0)])
+
+
+def flaws(x: np.ndarray) -> tuple[np.ndarray, ...]:
+    incomplete, empty = _incomplete(frozen(x)), np.zeros(len(x), bool)
+    (empty[incomplete],) = portable.flaws(x.take(incomplete, axis=0))
+    return (empty,)
 
 
 def labels(centers: np.ndarray) -> Mapper:
@@ -134,7 +171,7 @@ def hard_step(centers: np.ndarray, step: Step) -> HardStep:
     (k, d), for_complete = centers.shape, COMPLETE.hard_step(centers, Step())
 
     def run(block: Block, last: Assignment | None) -> Assignment:
-        sums, found = _blank_sums(k, d, 1), np.empty(block.size, np.int32)
+        sums, found = _blank_sums(k, d, 1), np.full(block.size, -1, np.int32)
 
         def assign(part: _Part) -> None:
             labels, squared = _search(part.x, centers)
@@ -146,11 +183,11 @@ def hard_step(centers: np.ndarray, step: Step) -> HardStep:
                 np.count_nonzero(changed) if part.weight is None else part.weight[changed].sum()
             )
 
-        complete = _CompleteRows(block, d, assign)
-        made = for_complete(complete, last.state if last and isinstance(last.state, Assignment) else None)
-        positions = np.concatenate(complete.positions)
-        found[positions] = made.labels[: len(positions)]
-        return Assignment(_plus_complete(sums, made.sums), found, made)
+        state = last.state if last and isinstance(last.state, _State) else _State(None, {})
+        made = for_complete(_CompleteRows(block, d, assign, state.incomplete), state.complete)
+        whole = found < 0
+        found[whole] = made.labels[: np.count_nonzero(whole)]
+        return Assignment(_plus_complete(sums, made.sums), found, state._replace(complete=made))
 
     return run
 
@@ -171,13 +208,15 @@ def fuzzy_step(centers: np.ndarray, rule: MembershipRule, step: Step) -> Callabl
                 part.x, or_empty(part.weight), centers, float(rule.m), rule.noise, *totals
             )
 
-        return _plus_complete(sums, for_complete(_CompleteRows(block, d, share)))
+        return _plus_complete(sums, for_complete(_CompleteRows(block, d, share, {})))
 
     return run
 
 
 ENGINE = portable.engine_beside(COMPLETE, FusedDistances)._replace(
     prepare=prepare,
+    magnitudes=magnitudes,
+    flaws=flaws,
     labels=labels,
     nearest=nearest,
     distances=distances,

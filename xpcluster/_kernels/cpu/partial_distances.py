@@ -9,6 +9,7 @@ from .lanes import (
     fill,
     load,
     load_first,
+    lowest_bit,
     maximum,
     multiply_add,
     peek,
@@ -27,24 +28,44 @@ def _is_finite(values: Vector) -> Vector:
 
 
 @kernel
-def split(x: np.ndarray, complete: np.ndarray, incomplete: np.ndarray, order: np.ndarray) -> int:
-    """Copy each row to one of two flat arrays, which have a vector to spare, and count the complete ones.
-
-    `order` gets the numbers of the complete rows from its start, and of the others from its end back.
-    """
-    (n, d), w = x.shape, width(x)
-    count = 0
-    for i in range(n):
-        found = -1
-        for f in range(0, d, w):
-            values = load_first(x, i * d + f, d - f)
-            store(complete, count * d + f, values)
-            store(incomplete, (i - count) * d + f, values)
-            found &= bits(_is_finite(values))
-        whole = found == (1 << w) - 1
-        order[np.uint64(count if whole else n - 1 - (i - count))] = i
-        count += whole
+def find_incomplete(x: np.ndarray, found: np.ndarray) -> int:
+    """Write the numbers of the rows that lack a value, in order, and count them."""
+    d, w = x.shape[1], width(x)
+    count = end = 0  # `end` is that of the last row found
+    for at in range(0, x.size, w):
+        values = load(x, at) if at + w <= x.size else load_first(x, at, x.size - at)
+        missing = bits(_is_finite(values)) ^ ((1 << w) - 1)
+        while missing:
+            position = at + lowest_bit(missing)
+            missing &= missing - 1
+            if position >= end:
+                row = position // d
+                end = (row + 1) * d
+                found[count] = row
+                count += 1
     return count
+
+
+@kernel
+def split(x: np.ndarray, incomplete: np.ndarray, complete: np.ndarray, others: np.ndarray) -> None:
+    """Copy the rows numbered in `incomplete` to `others`, and the rest to `complete`.
+
+    Both are flat, with a vector to spare.
+    """
+    n, d = x.shape
+    first = 0
+    for count in range(len(incomplete) + 1):
+        row = incomplete[count] if count < len(incomplete) else n
+        _copy(x, first * d, (row - first) * d, complete, (first - count) * d)
+        _copy(x, row * d, d if row < n else 0, others, count * d)
+        first = row + 1
+
+
+@inline
+def _copy(x: np.ndarray, start: int, count: int, out: np.ndarray, to: int) -> None:
+    for at in range(0, count, width(x)):
+        left = x.size - start - at
+        store(out, to + at, load(x, start + at) if left >= width(x) else load_first(x, start + at, left))
 
 
 @inline
