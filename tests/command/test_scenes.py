@@ -279,3 +279,9 @@ def test_noise_is_counted_apart_from_nodata(command):
     summary = command("fit scene.tif -k 3 --method fcm --noise -o classes.tif")
     assert not classes()[60, 60:65].any()
     assert (summary["omitted"], summary["noise"]) == (HOLE.sum(), np.sum(classes()[~HOLE] == 0))
+
+
+def test_isodata_stays_near_its_hint_whatever_the_seed(command, data):
+    line = f"fit '{data}/RGB.byte.tif' --method isodata -k 8 --max-samples 20000 --seed"
+    counts = [command(f"{line} {seed}")["n_clusters"] for seed in range(5)]
+    assert 6 <= min(counts) <= max(counts) <= min(min(counts) + 1, 10)

@@ -114,7 +114,7 @@ class RasterSource(Source):
         """Five to ten classes, as in ENVI; or one for each colour, if there are no more than ten."""
         for rows in (self.X[thinned(len(self.X), 1000)], self.X):
             if (count := len(np.unique(rows, axis=0))) > 10:
-                return {"k": range(5, 11)}
+                return {"k": range(5, 11), "criterion": "hint"}  # a scene has no true number of groups
         return {"k": count}
 
     def check_output(self, path: Path, k: int) -> None:
