@@ -62,6 +62,12 @@ def test_rows_that_all_lie_on_centres_are_no_noise():
     assert (model.labels_.tolist(), model.noise_) == ([0, 0, 1, 1], np.inf)
 
 
+def test_a_distance_too_large_to_square_is_no_noise():
+    X, _ = groups(spread=1, dtype=np.float32)
+    far, plain = (xc.FuzzyCMeans(4, noise=each, random_state=0).fit(X) for each in (1e30, None))
+    assert far.objective_ == plain.objective_
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_the_distance_is_in_the_units_of_transform(unit, tmp_path):
     X = np.r_[groups(100)[0], [[500.0] * 3]] * unit

@@ -42,14 +42,11 @@ class FuzzyMeans(SoftModel):
         """A row that is nearer to the noise cluster than to any centre gets -1."""
         if self.noise == math.inf:
             return super().labels(rows)
-        search, limit = (
-            rows.engine.nearest(self.centers),
-            min(self.noise, float(np.finfo(rows.space.dtype).max)),
-        )
+        search = rows.engine.nearest(self.centers)
 
         def label(x: Array) -> tuple[Array, ...]:
             nearest, squared = search.run(x)
-            return (namespace(nearest).where(squared > limit, -1, nearest),)
+            return (namespace(nearest).where(squared > self.noise, -1, nearest),)
 
         return rows.mark_omitted(rows.map(Mapper(label, search.width), rows.empty("int32"))[0], -1)
 

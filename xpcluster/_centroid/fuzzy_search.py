@@ -24,13 +24,13 @@ from .seeding import greedy_seeds
 _SMALL = 2**20  # multiply-adds of a pass that takes no longer than its Python
 _CANDIDATES = 6  # places for a moved centre, of which the best is tried
 _TRIAL_STEPS = 30
+_NOISE_ROUNDS = 8
 _LEAST_GAIN = 5e-4  # of the objective
 
 
 def first_centers(rows: Rows, k: int, rng: np.random.Generator, trim: bool) -> Array:
     """Where the search begins. With `trim`, rows that are far from all of a few random rows do not count."""
-    if trim and rows.n_present >= 8 * k:
-        rows = probing_sample(rows, k, rng)
+    if trim and (rows := probing_sample(rows, k, rng)).n_present >= 8 * k:
         pivots = rows.take(random_indices(rows, min(4 * k, rows.n_present // 4), rng))
         near = ClosestDistances(rows, pivots).values <= noise_level(rows, pivots)
         rows = rows.but(weight=widen(near) * (1 if rows.weight is None else rows.weight))
@@ -73,21 +73,27 @@ class FuzzySearch:
 
     def _search(self, m: float) -> tuple[Solution, bool]:
         if m not in self._found:
-            noise = noise_level(self._sample, self._start) if self._noise is None else self._noise
-            model = FuzzyMeans(self._start, m, noise)
-            for _ in range(8):
-                best, distinct = probe(self._sample, model)
-                if self._exploring:
-                    best, distinct = self._improve(best, distinct)
-                if self._noise is not None or not distinct:
-                    break
-                # Better centres bring the rows nearer, which shows more outliers.
-                model = FuzzyMeans(best.model.centers, m, noise_level(self._sample, best.model.centers))
-                if math.isclose(model.noise, noise, rel_tol=0.04):
-                    break
-                noise = model.noise
-            self._found[m] = best, distinct
+            found = (
+                self._with_own_noise(m) if self._noise is None else self._from(self._start, m, self._noise)
+            )
+            self._found[m] = found
         return self._found[m]
+
+    def _with_own_noise(self, m: float) -> tuple[Solution, bool]:
+        """Better centres bring the rows nearer, which shows more outliers; so the two are found in turn."""
+        centers, noise = self._start, noise_level(self._sample, self._start)
+        for _ in range(_NOISE_ROUNDS):
+            best, distinct = self._from(centers, m, noise)
+            centers, before = best.model.centers, noise
+            if not distinct or math.isclose(
+                noise := noise_level(self._sample, centers), before, rel_tol=0.04
+            ):
+                break
+        return best, distinct
+
+    def _from(self, centers: Array, m: float, noise: float) -> tuple[Solution, bool]:
+        found = probe(self._sample, FuzzyMeans(centers, m, noise))
+        return self._improve(*found) if self._exploring else found
 
     def _improve(self, best: Solution, distinct: bool) -> tuple[Solution, bool]:
         """Move a centre that would be little missed to where the error is, for as long as that pays."""
@@ -98,8 +104,8 @@ class FuzzySearch:
         steps = 8 * self._rows.n_present // sample.n_present + 2**28 // (_work(sample, k) + _SMALL)
         failures = 0
         while steps > 0 and failures < _patience(best.clusters, model.noise, distinct):
-            trial = replace(model, centers=self._move(best.clusters, model.noise, failures))
-            trial, taken = _race(sample, trial, best.clusters.objective * (1 - _LEAST_GAIN))
+            moved = replace(model, centers=self._move(best.clusters, model.noise, failures))
+            trial, taken = _race(sample, moved, best.clusters.objective * (1 - _LEAST_GAIN))
             steps -= taken + 2
             failures += 1
             if trial is not None:

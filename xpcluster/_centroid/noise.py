@@ -26,8 +26,9 @@ def noise_level(rows: Rows, centers: Array) -> float:
     if not counted.any():
         return math.inf
     distances, weight = np.sqrt(squared[counted]), weight[counted]
-    limit, count = _median(distances, weight), 0
-    while count < (count := np.count_nonzero(within := distances <= limit)):
+    limit, within = _median(distances, weight), np.zeros(len(distances), bool)
+    while np.count_nonzero(distances <= limit) > np.count_nonzero(within):
+        within = distances <= limit
         median = _median(distances[within], weight[within])
         deviation = _MAD_TO_DEVIATION * _median(np.abs(distances[within] - median), weight[within])
         limit = max(limit, median + _DEVIATIONS * max(deviation, _LEAST_DEVIATION * median))

@@ -141,6 +141,6 @@ class FuzzyCMeans(FuzzyEstimator, IncrementalEstimator):
 
 
 def _squared(distance: float | None, rows: Rows) -> float:
-    """The noise cluster's distance as a model has it."""
+    """The noise cluster's distance as a model has it. One too large to square would take no share."""
     working = math.inf if distance is None else float(distance) / rows.space.length
-    return working * working
+    return working * working if working < math.sqrt(np.finfo(rows.space.dtype).max) else math.inf

@@ -20,7 +20,7 @@ def memberships_under(rule: MembershipRule, table: Array) -> tuple[Array, Array]
     xp = namespace(table)
     if not rule.has_noise:
         return memberships_of(table, rule.m), xp.zeros_like(table[0, :])
-    noise = xp.full_like(table[:1, :], min(rule.noise, float(xp.finfo(table.dtype).max)))
+    noise = xp.full_like(table[:1, :], rule.noise)
     memberships = memberships_of(xp.concat([noise, table]), rule.m)
     return memberships[1:, :], memberships[0, :]
 
