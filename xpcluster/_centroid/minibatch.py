@@ -30,7 +30,6 @@ _STEP_WORK = 2**20  # what the Python of a step is worth
 _FREE_WORK = 2**27  # what nobody would notice
 _TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
 _NARROW = 2**13  # the work on a row below which Lloyd's iteration, which skips most rows, beats epochs
-_TR = 128
 _PATIENCE = 6  # trials that may fail in a row
 
 
@@ -91,9 +90,9 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     epochs = max(1.0, effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
 
     narrow = (rows.row_length + 4) * (k + 16) < _NARROW
-    n_trial_rows = max(32 * k, 2048, min(n // 5, _TR * k) * narrow)
+    n_trial_rows = max(32 * k, 2048, min(rows.n_present // 5, 192 * k) * narrow)
     n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
-    budget = _FREE_WORK * effort + _TRIAL_SHARE * epochs * n * row_work
+    budget = _FREE_WORK * effort + (2 * rows.n_present if narrow else _TRIAL_SHARE * epochs * n) * row_work
     n_trial_steps = int(budget / (n_trial_rows * row_work + _STEP_WORK))
     if n_trial_steps < 24 or n_trial_rows > most_rows(rows):
         n_trial_steps = 0

@@ -8,7 +8,7 @@ from .._rows.batches import Batch
 from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
-_MOST_STEPS = 8  # that a trial gets to settle
+_MOST_STEPS = 6  # that a trial gets to settle
 
 
 def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:

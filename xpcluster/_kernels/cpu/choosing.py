@@ -38,7 +38,7 @@ def choose(
     join, _, own = pricing or _UNPRICED
     tables = [frozen(x), centers, *(index[:1] if index else ())]
     coded = None
-    if codes.SUPPORTED and 32 <= d <= codes.MOST_FEATURES and k >= 32 and n * k * d >= 2**22 and tolerance:
+    if codes.SUPPORTED and 48 <= d <= codes.MOST_FEATURES and k >= 32 and n * k * d >= 2**22 and tolerance:
         coded_tables = _encode(tables, run)
         if np.mean(np.square(coded_tables[0][:, codes.ERROR], dtype=float)) <= tolerance:
             tables, coded = coded_tables, True
