@@ -46,6 +46,7 @@ def test_fit_finds_k_and_sums_up(command):
             xc.GaussianMixture(4, covariance_type="diag", init_params="random"),
         ),
         ("--method gath-geva --m 2", xc.GathGeva(4, m=2)),
+        ("--method isodata --criterion hint", xc.ISODATA(4, criterion="hint")),
         ("--method fuzzy-isodata --max-samples 50", xc.FuzzyISODATA(4, max_samples=50)),
         (
             "--method gk --max-condition 9 --init maximin",

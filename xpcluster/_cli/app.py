@@ -72,7 +72,7 @@ def fit(
     ] = None,
     criterion: Annotated[
         str | None,
-        Option(metavar="NAME", help="What chooses k: groups, merit, gap, silhouette, bic, aic or another."),
+        Option(metavar="NAME", help="What chooses k, such as groups, merit, gap or bic; for ISODATA, hint."),
     ] = None,
     m: o.M = None,
     accelerate: Annotated[

@@ -63,7 +63,9 @@ def fit(
     rows, width = source.X.shape
     job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
     weight = None if outliers is None else ~outliers
-    model, selection = recipe.fit(source.X, weight)
+    model, selection = recipe.for_sample(source).fit(source.X, weight)
+    if "min_size" in parameters:  # as it was given, for a map's tags and for --save
+        model.min_size = parameters["min_size"]
     noisy = steps.find_noise(model, source.X, model.labels_)
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
     if source.unit == "row":

@@ -63,6 +63,13 @@ class Recipe(NamedTuple):
         k = self.k or (None if limited else defaults.get("k"))
         return self._replace(k=k, parameters=own | given | settled)
 
+    def for_sample(self, source: Source) -> "Recipe":
+        """The recipe with its least size counted in rows of the source's sample."""
+        if not source.sampled or "min_size" not in self.parameters:
+            return self
+        size = self.parameters["min_size"] * len(source.X) / source.population
+        return self._replace(parameters=self.parameters | {"min_size": size})
+
     def estimator(self) -> Any:
         """A new estimator, whose parameters have been checked."""
         method, k, parameters, criterion = self
@@ -72,10 +79,10 @@ class Recipe(NamedTuple):
                 raise ValueError(f"{option(name)} does not apply to {method}. It needs --method {others}.")
         if "nan_policy" in parameters and "partial" not in estimator_type(method)._nan_policies:
             raise ValueError(f"--keep-incomplete needs --method kmeans or fcm; got {method}.")
-        if criterion and not self.selects:
-            raise ValueError(
-                "--criterion chooses k. It needs -k auto or a range, and a method other than ISODATA."
-            )
+        if criterion and takes(method, "criterion"):
+            parameters = parameters | {"criterion": criterion}
+        elif criterion and not self.selects:
+            raise ValueError("--criterion chooses k, so it needs -k auto or a range.")
         if not isinstance(k, int):
             if not self.selects:
                 limits = {"min_clusters": k[0], "max_clusters": k[-1]} if k else {"min_clusters": 1}

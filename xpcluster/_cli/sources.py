@@ -105,6 +105,7 @@ class Source:
     named = False  # whether the names come from the file
     has_features = True  # whether each column means something, as those of an embedding do not
     sampled = False  # whether X is only a sample
+    population = 0  # how many rows such a sample stands for
     classes: np.ndarray | None = None  # each row's position in `class_names`, or -1
     class_names: Sequence[str] = ()
     palette: np.ndarray | None = None  # (k, 3), if the clusters have colours of their own; set by `deliver`
