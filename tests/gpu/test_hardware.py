@@ -37,6 +37,18 @@ def test_two_runs_give_the_same_bits_and_right_labels(cupy, rows, Estimator, d, 
     assert_nearest(X[::step], centers, labels[::step])
 
 
+@pytest.mark.parametrize(("d", "k"), [(6, 50), (96, 2000)])
+def test_the_default_fit_repeats_and_is_as_good_as_the_cpus(cupy, rows, d, k):
+    n = rows(200_000)
+    X, k = groups(n, d, 9, spread=0.5, dtype="f4")[0], min(k, n // 30)
+    first, second, on_cpu = (
+        xc.KMeans(k, random_state=0, device=each).fit(X) for each in ("cuda", "cuda", "cpu")
+    )
+    assert first.engine_ == "triton"
+    assert first.cluster_centers_.tobytes() == second.cluster_centers_.tobytes()
+    assert first.inertia_ < 1.01 * on_cpu.inertia_
+
+
 @pytest.mark.parametrize(("d", "k"), [(8, 32), (64, 500), (320, 1100)])
 def test_a_long_fit_keeps_every_label_and_sum_right(cupy, rows, d, k):
     n = rows(200_000)

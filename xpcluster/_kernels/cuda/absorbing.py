@@ -47,7 +47,7 @@ def absorb(x: Array, weight: Array | None, choice: Choice, moving: Moving, run: 
     table = cupy.empty(6 * k)
     table[: 2 * k] = cupy.asarray(np.concatenate([moving.mass, moving.spread if turning else moving.mass]))
     means = cupy.empty(moving.means.shape, dtype)
-    axes = packed(moving.axes.astype(dtype, copy=False)) if turning else means
+    axes = means if moving.axes is None else packed(moving.axes.astype(dtype, copy=False))
     turned = cupy.empty(means.shape, dtype) if turning else means
     update = Update(means, axes, turned, turning, table)
     launch(add_members, (k,), pairs, members, update, BN=16, BD=16 if pairs.d < WIDE else 64)
