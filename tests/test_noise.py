@@ -65,7 +65,7 @@ def test_rows_that_all_lie_on_centres_are_no_noise():
 def test_a_distance_too_large_to_square_is_no_noise():
     X, _ = groups(spread=1, dtype=np.float32)
     far, plain = (xc.FuzzyCMeans(4, noise=each, random_state=0).fit(X) for each in (1e30, None))
-    assert far.objective_ == plain.objective_
+    assert (far.noise_, far.objective_) == (np.inf, pytest.approx(plain.objective_))
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
