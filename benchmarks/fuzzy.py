@@ -54,7 +54,7 @@ def one_iteration(n, d, dtype, k, m):
     rows = open_rows(X, None, "auto").but(n_clusters=k, pass_cost=xc.FuzzyCMeans._pass_cost)
     model = FuzzyMeans(xc.KMeans(k, max_iter=1, random_state=0).fit(X).cluster_centers_, m)
     peer = peers.fuzzy_c_means(X, k, m, 1)
-    own = seconds(lambda: [model.step(rows) for _ in range(3)]) / 3
+    own = seconds(lambda: [model.step(rows) for _ in range(STEPS)]) / STEPS
     theirs = seconds(lambda: (peer._update_centers(X), peer._update_u(X)))
     return f"{1e3 * own:.2f} {theirs / own:6.1f}"
 

@@ -39,8 +39,8 @@ class Anderson:
         if not self._extrapolated:
             return None
         changes = (xp.stack(list(self._steps)[:-1]) - step) / size
-        # Products by broadcasting: a threaded BLAS would round them by its thread count.
-        gram = xp.sum(changes[:, None, :] * changes, axis=2)
+        # Products by hand: a threaded BLAS would round them by its thread count.
+        gram = xp.stack([xp.sum(changes * changes[i, :], axis=1) for i in range(changes.shape[0])])
         eye = xp.eye(changes.shape[0], dtype=gram.dtype, device=device(gram))
         ridge = eye * (gram * 100 * float(xp.finfo(target.dtype).eps) + 1e-12)
         mix = xp.linalg.solve(gram + ridge, xp.sum(changes * (step / size), axis=1, keepdims=True))
