@@ -285,3 +285,10 @@ def test_isodata_stays_near_its_hint_whatever_the_seed(command, data):
     line = f"fit '{data}/RGB.byte.tif' --method isodata -k 8 --max-samples 20000 --seed"
     counts = [command(f"{line} {seed}")["n_clusters"] for seed in range(5)]
     assert 6 <= min(counts) <= max(counts) <= min(min(counts) + 1, 10)
+
+
+def test_min_size_counts_pixels_of_the_scene_and_not_of_the_sample(command):
+    write(cube=np.moveaxis(COVERS[FIELDS] + 10 * NOISE, -1, 0))
+    least = np.bincount(FIELDS.ravel()).min()
+    line = "fit scene.tif --method isodata -k 3 --max-std 50 --max-samples 1000 --min-size"
+    assert [command(f"{line} {share * least}")["n_clusters"] for share in (0.7, 1.3)] == [3, 2]
