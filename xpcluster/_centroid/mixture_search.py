@@ -31,18 +31,26 @@ def best_mixture(rows: Rows, centers: Array, family: Family, rng: np.random.Gene
     if k == 1:
         return Mixture.about(rows, centers, family)
     sample = sample_for_shapes(rows, k, family, rng)
-    start = Mixture.about(sample, centers, family)
-    plain = expectation_maximization(sample, start, _SETTLE, accelerate=False, resumed=True)
-    first = plain.model
-    assert isinstance(first, Mixture)
+    first, parted = soften(sample, centers, family)
     count, n_tournaments = _plan(rows, sample, k, family)
-    if plain.converged or count < 2:  # clusters that hardly overlap are those of k-means
+    if parted or count < 2:
         return first
     best = _tournament(sample, _join(first, _from_kmeans(sample, first, count - 1, rng)))
     for _ in range(n_tournaments - 1):
         best = _tournament(sample, _join(best, _moved(sample, best, count - 1, rng)))
     # The winner may only have fitted the sample's noise.
     return best if sample.n_present == rows.n_present else _tournament(rows, _join(first, best))
+
+
+def soften(rows: Rows, centers: Array, family: Family) -> tuple[Mixture, bool]:
+    """The mixture a few steps from these centres of k-means, and whether its clusters are well parted.
+
+    They are if the steps find nothing more to gain. Then no other start is worth a search.
+    """
+    start = Mixture.about(rows, centers, family)
+    solution = expectation_maximization(rows, start, _SETTLE, accelerate=False, resumed=True)
+    assert isinstance(solution.model, Mixture)
+    return solution.model, solution.converged
 
 
 def sample_for_shapes(rows: Rows, k: int, family: Family, rng: np.random.Generator) -> Rows:

@@ -14,11 +14,14 @@ from .._rows.rows import Rows
 from .._scores.groups import describe
 from .._statistics import results
 from .._statistics.sampling import coreset
-from .._xp import Array, like, put_rows, take_rows, to_host
+from .._xp import Array, like, put_rows, spans, take_rows, to_host
+from .covariances import Family
 from .ellipsoids import Ellipsoids
 from .fuzzifier import search_m
+from .gaussians import fitting_gaussians
 from .gustafson_kessel import AdaptiveEllipsoids
 from .lloyd import lloyd
+from .mixture_search import soften
 from .model import Model
 from .records import Solution, Stopping
 from .seeding import kmeans_plus_plus, seeding_size
@@ -50,21 +53,30 @@ def best_ellipsoids(
     sample = rows
     if explore or len(ms) > 1:
         sample = coreset(rows, max(seeding_size(rows, k), 8 * k * frame.rank), rng)
-        starts += _joined_starts(sample, frame, k, rng) if explore and k > 1 else []
+    if explore and k > 1 and not _well_parted(sample, centers):
+        starts = [*_joined_starts(sample, frame, k, rng), *starts]
 
-    def at(m: float) -> Iterator[AdaptiveEllipsoids]:
-        return (AdaptiveEllipsoids.of(each, m, frame, shapes) for each, shapes in starts)
+    def model(m: float, start: int) -> AdaptiveEllipsoids:
+        return AdaptiveEllipsoids.of(starts[start][0], m, frame, starts[start][1])
 
     @cache
-    def best_probe(m: float) -> Solution:
-        probes = (_run(sample, start, _PROBE, accelerate=True) for start in at(m))
-        return min(probes, key=lambda probe: (probe.collapsed, probe.clusters.objective))
+    def probe(m: float, start: int) -> Solution:
+        return _run(sample, model(m, start), _PROBE, accelerate=True)
 
     def solve(m: float) -> Solution:
-        probed = explore and (len(starts) > 1 or m != ms[-1])
-        return _run(rows, best_probe(m).model if probed else next(at(m)), stopping, accelerate)
+        rule = stopping._replace(on_collapse=m != ms[-1])
+        if not explore or (len(starts) == 1 and m == ms[-1]):
+            return _run(rows, model(m, 0), rule, accelerate)
+        probes = (probe(m, start) for start in range(len(starts)))
+        best = min(probes, key=lambda each: (each.collapsed, each.clusters.objective))
+        return _run(rows, best.model, rule, accelerate)
 
-    return search_m(rows, ms, lambda m: best_probe(m).is_distinct(sample), solve)
+    return search_m(rows, ms, lambda m: probe(m, 0).is_distinct(sample), solve)
+
+
+def _well_parted(rows: Rows, centers: Array) -> bool:
+    with fitting_gaussians():
+        return soften(rows, centers, Family(rows, centers, "full", None))[1]
 
 
 def _run(rows: Rows, start: Model, stopping: Stopping, accelerate: bool) -> Solution:
@@ -112,23 +124,25 @@ def _join(frame: Frame, mass: np.ndarray, means: Array, covariances: Array, k: i
         logs = xp.linalg.slogdet(covariances + ridge[:, None, None] * eye).logabsdet
         return to_host(xp.exp(logs / r)).astype(np.float64)
 
-    def unions(i: int, others: np.ndarray) -> tuple[Array, Array]:
-        pull = like(mass[others] / (mass[others] + mass[i] + 1e-300), means)[:, None]
-        offsets = take_rows(means, others) - means[i, :]
+    def unions(these: np.ndarray, others: np.ndarray) -> tuple[Array, Array]:
+        pull = like(mass[others] / (mass[others] + mass[these] + 1e-300), means)[:, None]
+        origins = take_rows(means, these)
+        offsets = take_rows(means, others) - origins
         between, share = frame.transform(offsets), pull[:, :, None]
-        own = covariances[i, ...] + share * between[:, :, None] * between[:, None, :]
-        return means[i, :] + pull * offsets, (1 - share) * own + share * take_rows(covariances, others)
+        own = take_rows(covariances, these) + share * between[:, :, None] * between[:, None, :]
+        return origins + pull * offsets, (1 - share) * own + share * take_rows(covariances, others)
 
-    def price(i: int, others: np.ndarray) -> None:
-        joined = (mass[others] + mass[i]) * volumes(unions(i, others)[1])
-        costs[i, others] = costs[others, i] = joined - parts[others] - parts[i]
+    def price(these: np.ndarray, others: np.ndarray) -> None:
+        joined = (mass[others] + mass[these]) * volumes(unions(these, others)[1])
+        costs[these, others] = costs[others, these] = joined - parts[others] - parts[these]
 
     costs, parts, alive = np.full((count, count), np.inf), mass * volumes(covariances), np.arange(count)
-    for i in range(1, count):
-        price(i, alive[:i])
+    pairs = np.stack(np.tril_indices(count, -1))
+    for span in spans(0, pairs.shape[1], max(count, 2**17 // r**2)):
+        price(*pairs[:, span])
     while len(alive) > k:
         i, j = divmod(int(costs.argmin()), count)
-        mean, covariance = unions(i, np.array([j]))
+        mean, covariance = unions(np.array([i]), np.array([j]))
         means, covariances = (
             put_rows(means, slice(i, i + 1), mean),
             put_rows(covariances, slice(i, i + 1), covariance),
@@ -136,5 +150,5 @@ def _join(frame: Frame, mass: np.ndarray, means: Array, covariances: Array, k: i
         mass[i], parts[i] = mass[i] + mass[j], parts[i] + parts[j] + costs[i, j]
         costs[j, :] = costs[:, j] = np.inf
         alive = alive[alive != j]
-        price(i, alive[alive != i])
+        price(np.array([i]), alive[alive != i])
     return take_rows(means, alive), take_rows(covariances, alive)
