@@ -24,6 +24,7 @@ RANDOM_START = "a random start differs between weighted and repeated rows; test_
     [
         xc.KMeans(3),
         xc.FuzzyCMeans(3),
+        xc.FuzzyCMeans(3, noise="auto", nan_policy="partial"),
         xc.ISODATA(3),
         xc.FuzzyISODATA(3),
         xc.GaussianMixture(3),

@@ -130,10 +130,18 @@ def test_the_default_start_finds_species_and_not_a_repeated_petal_width(seed):
     assert matched_accuracy(species, xc.GaussianMixture(3, random_state=seed).fit(X).labels_) == 145 / 150
 
 
-@pytest.mark.parametrize(("k", "n"), [(2, 600), (2, 9000)])
+@pytest.mark.parametrize(("k", "n"), [(2, 600), (3, 900), (3, 9000)])
 def test_the_default_start_finds_parallel_groups(k, n):
     X, truth = rails(k, n)
     assert matched_accuracy(truth, xc.GaussianMixture(k, random_state=0).fit(X).labels_) > 0.99
+
+
+@pytest.mark.parametrize("Estimator", [xc.GaussianMixture, xc.GustafsonKessel])
+def test_halves_of_long_even_groups_are_not_taken_for_well_parted(Estimator):
+    rng, truth = np.random.default_rng(0), np.arange(600) % 2
+    along = rng.uniform(0, 100, 600)
+    X = np.c_[along, along / 2 + 3 * truth + rng.normal(0, 0.3, 600)]
+    assert_same_partition(Estimator(2, random_state=0).fit(X).labels_, truth)
 
 
 @pytest.mark.parametrize("kind", ["full", "tied", "diag"])

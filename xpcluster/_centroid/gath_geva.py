@@ -11,7 +11,7 @@ from .._statistics.summaries import Clusters
 from .fuzzifier import search_m
 from .gaussians import Mixture, MixtureTest, expectation_maximization
 from .mixture_search import sample_for_shapes
-from .model import Update
+from .model import Model, Update
 from .records import Solution, Stopping
 from .soft_loop import iterate_soft
 
@@ -70,6 +70,7 @@ def gath_geva(
     return search_m(rows, ms, promising, lambda m: _run(rows, start, m, stopping, accelerate))
 
 
-def _run(rows: Rows, start: Mixture, m: float, stopping: Stopping, accelerate: bool) -> Solution:
+def _run(rows: Rows, start: Model, m: float, stopping: Stopping, accelerate: bool) -> Solution:
+    assert isinstance(start, Mixture)
     model = FuzzyMixture(start.centers, m, start.factors, start.weights, start.family, start.roots)
     return iterate_soft(rows, model, stopping, accelerate, _FixedPointTest)

@@ -6,6 +6,8 @@ ones are the winner with one component removed and another split (after Ueda et 
 multiply-adds and not time, so results repeat.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._rows.rows import Rows
@@ -16,10 +18,12 @@ from .gaussians import NARROW, Gaussians, Mixture, expectation_maximization
 from .records import Stopping
 
 _SETTLE = Stopping(max_iter=3, tol=1e-3, stop_on="objective")
+_PARTED = 0.96  # a partition coefficient; one long group that is cut in two has about 0.93
 _ROUND = 4  # steps
 _PASSES = 64  # over all the rows, whose work a search may take
 _FREE_WORK = 2**24  # what nobody would notice
 _PYTHON_WORK = 2**25  # what the Python of a tournament is worth
+_MOST_RIVALS = 16
 _MOST_TOURNAMENTS = 5
 _MOST_VALUES = 2**19  # in the covariances of all rivals
 _PARTS = ("centers", "factors", "weights", "roots")
@@ -45,12 +49,16 @@ def best_mixture(rows: Rows, centers: Array, family: Family, rng: np.random.Gene
 def soften(rows: Rows, centers: Array, family: Family) -> tuple[Mixture, bool]:
     """The mixture a few steps from these centres of k-means, and whether its clusters are well parted.
 
-    They are if the steps find nothing more to gain. Then no other start is worth a search.
+    They are if the steps find nothing more to gain and few rows are shared. Then no search is worth while.
     """
     start = Mixture.about(rows, centers, family)
     solution = expectation_maximization(rows, start, _SETTLE, accelerate=False, resumed=True)
-    assert isinstance(solution.model, Mixture)
-    return solution.model, solution.converged
+    model = solution.model
+    assert isinstance(model, Mixture)
+    if not solution.converged:
+        return model, False
+    squared_posteriors = to_host(replace(model, m=2.0).moments(rows).sums.mass).sum()
+    return model, bool(squared_posteriors > _PARTED * rows.mass)
 
 
 def sample_for_shapes(rows: Rows, k: int, family: Family, rng: np.random.Generator) -> Rows:
@@ -65,7 +73,7 @@ def _plan(rows: Rows, sample: Rows, k: int, family: Family) -> tuple[int, int]:
     # As they halve, each rival takes part in two rounds on average.
     rival_work = 2 * _ROUND * (sample.n_present * row_work + k * (4 * height**2 * d + 2**13))
     budget = _FREE_WORK + _PASSES * rows.n_present * row_work
-    count = min(16, 4 * k, budget // rival_work, _MOST_VALUES // (k * height * d))
+    count = min(_MOST_RIVALS, budget // rival_work, _MOST_VALUES // (k * height * d))
     return count, min(_MOST_TOURNAMENTS, budget // (count * rival_work + _PYTHON_WORK))
 
 
@@ -100,19 +108,25 @@ def _degenerate(rivals: Mixture, n_rows: int) -> np.ndarray:
 
 
 def _from_kmeans(rows: Rows, model: Mixture, count: int, rng: np.random.Generator) -> Mixture:
-    """Mixtures from a few steps of k-means: on the rows standardised, as they are, and whitened."""
+    """Mixtures from a few steps of k-means: on the rows standardised, as they are, and whitened.
+
+    Most of the whitened ones stretch their axes at random, which lets k-means part long parallel groups.
+    """
     xp, family, k = rows.xp, model.family, model.centers.shape[0]
     drawn = rows.take(rows.present(np.sort(rng.integers(rows.n_present, size=count * k))))
     centers = take_rows(drawn, rng.permutation(count * k))
     whole = Mixture.about(rows, xp.mean(model.centers, axis=0, keepdims=True), family).roots[0, ...]
     variances = xp.sum(whole * whole, axis=0)
     shapes = [family.identity * xp.sqrt(variances), family.identity * xp.sqrt(xp.mean(variances)), whole]
-    narrow, which = xp.stack(shapes) * NARROW, np.repeat(np.arange(count) % len(shapes), k)
-    factors = take_rows(invert(narrow), which)
+    kinds = np.arange(count) % 6
+    stretch = np.exp(2 * rng.standard_normal((count, 1, centers.shape[1])) * (kinds > 2)[:, None, None])
+    factors = take_rows(invert(xp.stack(shapes) * NARROW), np.minimum(kinds, 2)) * like(stretch, whole)
+    each = np.repeat(np.arange(count), k)
+    factors, roots = take_rows(factors, each), take_rows(invert(factors), each)
     even = like(np.full((count, k), 1 / k), factors)
     for _ in range(3):
         centers = Gaussians(centers, 1.0, factors, even).moments(rows).means
-    return Mixture(centers, 1.0, factors, even, family, take_rows(narrow, which)).refit(rows)[0]
+    return Mixture(centers, 1.0, factors, even, family, roots).refit(rows)[0]
 
 
 def _moved(rows: Rows, model: Mixture, count: int, rng: np.random.Generator) -> Mixture:

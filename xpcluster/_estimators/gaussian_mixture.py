@@ -239,7 +239,7 @@ class GaussianMixture(DensityEstimator):
         self.n_components = count
 
     @property
-    def init(self) -> Any:  # type: ignore[override]
+    def init(self) -> Any:
         if self._resumes():
             return self.cluster_centers_
         return self.init_params if self.means_init is None else self.means_init
@@ -325,7 +325,8 @@ class GaussianMixture(DensityEstimator):
         return super()._as_reported(tables[(*part, ...)])
 
     def _n_parameters(self) -> int:
-        return self._count_parameters(*self.cluster_centers_.shape, self._covariance_type)
+        k, d = self.cluster_centers_.shape
+        return self._count_parameters(k, d, self._covariance_type)
 
     def _count_parameters(self, k: int, d: int, covariance_type: str | None = None) -> int:
         triangle = d * (d + 1) // 2
