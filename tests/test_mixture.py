@@ -205,6 +205,7 @@ def test_a_warm_start_goes_on_from_the_last_fit(scale):
 def test_samples_follow_the_model(backend, kind, scale):
     model = xc.GaussianMixture(3, covariance_type=kind, init_params="kmeans", scale=scale, random_state=0)
     X, labels = map(to_host, backend.fit(model, tilted(spread=9)[0] * [1, 2, 3]).sample(30_000))
+    assert model.sample()[0].shape == (1, 3)
     assert_close(np.bincount(labels) / len(X), model.weights_, atol=0.01)
     covariance = to_host(model.covariances_)[... if kind == "tied" else 2]
     whitened = (X[labels == 2] - to_host(model.means_)[2]) @ np.linalg.cholesky(

@@ -100,6 +100,11 @@ def multiply(tables: Array, other: Array) -> Array:
     return tables.mT * other if tables.shape[1] == 1 else tables @ other
 
 
+def color(deviates: Array, roots: Array) -> Array:
+    """Vectors of unit covariance, shape (..., n, d), given the covariances that have these roots."""
+    return deviates * roots if roots.shape[-2] == 1 else deviates @ roots
+
+
 def invert(triangles: Array) -> Array:
     """The factors of `Norms` from roots, or the reverse."""
     if triangles.shape[1] == 1:

@@ -13,7 +13,7 @@ import numpy as np
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array, like, take_rows, to_host, widen
-from .covariances import Family, invert
+from .covariances import Family, color, invert
 from .gaussians import NARROW, Gaussians, Mixture, expectation_maximization
 from .records import Stopping
 
@@ -146,8 +146,7 @@ def _moved(rows: Rows, model: Mixture, count: int, rng: np.random.Generator) -> 
     directions = rng.standard_normal((count, 1, d))
     directions *= 0.7 / np.linalg.norm(directions, axis=2, keepdims=True)  # in the component's deviations
     steps = like((signs[:, :, None] * directions).reshape(-1, 1, d), roots)
-    steps = steps * roots if roots.shape[1] == 1 else steps @ roots
-    centers = rows.as_centers(widen(centers) + steps[:, 0, :])
+    centers = rows.as_centers(widen(centers) + color(steps, roots)[:, 0, :])
     shares = like(shares / shares.sum(axis=1, keepdims=True), roots)
     return Mixture(centers, 1.0, factors, shares, model.family, roots)
 

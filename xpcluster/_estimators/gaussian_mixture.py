@@ -13,6 +13,7 @@ from .._centroid.covariances import (
     DIAGONAL_TYPES,
     TYPES,
     Family,
+    color,
     from_data_units,
     invert,
     multiply,
@@ -195,8 +196,8 @@ class GaussianMixture(DensityEstimator):
             roots, means = invert(factors), widen(self.cluster_centers_)
             space = replace(self._space, dtype="float64" if xp.finfo(means.dtype).bits == 64 else "float32")
             means = space.for_centers().transform(means)
-            draws = (like(rng.standard_normal((1, count, means.shape[1])), roots) for count in counts)
-            parts = [multiply(each, roots[j, ...])[0, ...] + means[j, :] for j, each in enumerate(draws)]
+            draws = (like(rng.standard_normal((count, means.shape[1])), roots) for count in counts)
+            parts = [color(each, roots[j, ...]) + means[j, :] for j, each in enumerate(draws)]
             return space.inverse_transform(xp.concat(parts)), like(labels, factors)
 
     # scikit-learn's names for the fitted attributes
