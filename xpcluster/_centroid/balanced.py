@@ -1,0 +1,222 @@
+"""K-means within size limits (Bradley, Bennett and Demiriz 2000).
+
+For fixed centres, the best labels give each row to its least ``d^2 - offset``, for some offsets of the
+centres. Mini-batches learn centres and offsets together. Each full step then solves for exact sizes among
+every row's cheapest few centres and the one that it had, so the objective never rises.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.array_api.distances import squared_to
+from .._kernels.contract import Mapper
+from .._kernels.minibatch_contract import Choice, Moving
+from .._rows.batches import Batches, BatchPasses, most_rows
+from .._rows.host import transport
+from .._rows.rows import Rows
+from .._statistics.summaries import Clusters
+from .._xp import Array, like, namespace, spans, squared_norms, to_host, widen
+from .model import Model, Update
+
+_CANDIDATES = 4, 64  # the fewest and the most that a row gets
+_FREE_TABLE = 2**18  # entries; up to so many, rows get more than the fewest
+_EPOCHS = 10.0
+_ROWS_A_CENTER = 2048  # that the epochs sweep, at most
+_BATCH = 8  # rows for each centre
+_RATE = 0.5
+_MEMORY = 0.5
+_POWER = 4
+
+
+class Limits(NamedTuple):
+    """Of the number of present rows in a cluster."""
+
+    least: int
+    most: int
+
+
+class Lifted:
+    """Centres with one more coordinate, such that the nearest is the one of least ``d^2 - offset``."""
+
+    def __init__(self, rows: Rows, centers: Array, offsets: np.ndarray, usual: float | None = None) -> None:
+        """`usual` is a squared distance that must stay visible beside the offsets."""
+        self.squared_heights = offsets.max() - offsets
+        if usual is None:
+            usual = float(np.median(to_host(rows.engine.spacing(centers))))
+        if self.squared_heights.max() > 64 * usual:
+            centers = widen(centers)
+        heights = like(np.sqrt(self.squared_heights)[:, None], centers, centers.dtype)
+        self.centers = rows.xp.concat([centers, heights], axis=1)
+
+    def lift(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.concat([x, xp.zeros_like(x[:, :1], dtype=self.centers.dtype)], axis=1)
+
+    def mapper(self, search: Mapper) -> Mapper:
+        """A search of these centres, for rows as they are."""
+        return Mapper(lambda x: search.run(self.lift(x)), search.width + 2 * self.centers.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Offset(Model):
+    """Each row goes to the centre of least ``d^2 - offset``, whatever the other rows do."""
+
+    offsets: np.ndarray  # (k,)
+
+    def _search(self, rows: Rows) -> Mapper:
+        lifted = Lifted(rows, self.centers, self.offsets)
+        return lifted.mapper(rows.engine.labels(lifted.centers))
+
+    def labels(self, rows: Rows) -> Array:
+        return rows.mark_omitted(rows.map(self._search(rows), rows.empty("int32"))[0], -1)
+
+    def evaluate(self, rows: Rows) -> tuple[Array, float]:
+        search = self._search(rows)
+
+        def run(x: Array) -> tuple[Array, ...]:
+            (labels,) = search.run(x)
+            return labels, squared_to(x, self.centers, labels)
+
+        labels, squared = rows.map(
+            Mapper(run, search.width), rows.empty("int32"), rows.empty(rows.space.dtype)
+        )
+        terms = widen(squared) if rows.weight is None else squared * rows.weight
+        return rows.mark_omitted(labels, -1), float(to_host(namespace(terms).sum(terms)))
+
+
+@dataclass(frozen=True, eq=False)
+class Balanced(Offset):
+    """The rows are labelled together, so that sizes keep the limits. Labels are found on the host."""
+
+    limits: Limits
+    last: np.ndarray | None = None  # labels of the present rows that keep the limits
+
+    def step(self, rows: Rows) -> Update:
+        present = to_host(rows.present(np.arange(rows.n_present)))
+        nearest, candidates, costs = self._candidates(rows, present)
+        labels, offsets = transport(candidates, costs, self.offsets, self.limits)
+        if self.last is None and not np.array_equal(
+            forced := _forced(labels, len(offsets), self.limits), labels
+        ):
+            return replace(self, last=forced).step(rows)
+        nearest[present] = labels
+        squared = np.sum(costs, axis=1, where=candidates == labels[:, None])
+        clusters = _summed(rows, self.centers, present, labels, squared)
+        changed = present if self.last is None else present[labels != self.last]
+        moved = len(changed) if rows.weight is None else to_host(rows.weight)[changed].sum()
+        clusters = clusters._replace(moved=float(moved), labels=(rows.beside(nearest),))
+        model = replace(self, offsets=_untied(offsets, candidates, costs, labels, squared), last=labels)
+        return Update(model, clusters, Balanced(clusters.means, offsets, self.limits, labels))
+
+    def _candidates(self, rows: Rows, present: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Every row's cheapest centre; and for the present ones, candidates and their squared distances."""
+        k, (fewest, most) = len(self.offsets), _CANDIDATES
+        count = min(k, most, max(fewest, _FREE_TABLE // len(present)))
+        lifted = Lifted(rows, self.centers, self.offsets)
+        search = lifted.mapper(rows.engine.nearest_few(lifted.centers, count))
+        dtype = rows.space.dtype if lifted.centers.dtype == self.centers.dtype else "float64"
+        found, squared = map(to_host, rows.map(search, rows.empty("int32", count), rows.empty(dtype, count)))
+        candidates, costs = (
+            np.full((len(present), count + 1), -1, np.int32),
+            np.zeros((len(present), count + 1)),
+        )
+        candidates[:, :-1] = found[present]
+        costs[:, :-1] = np.maximum(squared[present] - lifted.squared_heights[candidates[:, :-1]], 0)
+        if self.last is not None:
+            far = np.flatnonzero(np.all(candidates != self.last[:, None], axis=1))
+            candidates[far, -1] = self.last[far]
+            for span in spans(0, len(far), most_rows(rows) // 4 + 1):
+                x, own = rows.take(present[far[span]]), like(self.last[far[span]], self.centers)
+                costs[far[span], -1] = to_host(squared_to(x, self.centers, own))
+        return found[:, 0].copy(), candidates, costs
+
+
+def _forced(labels: np.ndarray, k: int, limits: Limits) -> np.ndarray:
+    """Labels that keep the limits, with as few changes as that takes, at whatever cost."""
+    sizes = np.bincount(labels, minlength=k)
+    wanted = np.clip(sizes, *limits)
+    lacking = len(labels) - wanted.sum()
+    room = limits.most - wanted if lacking > 0 else wanted - limits.least
+    wanted += np.sign(lacking) * np.diff(np.minimum(np.cumsum(room), abs(lacking)), prepend=0)
+    if np.array_equal(wanted, sizes):
+        return labels
+    order, forced = np.argsort(labels, kind="stable"), labels.copy()
+    ranks = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    forced[order[ranks >= np.repeat(wanted, sizes)]] = np.repeat(np.arange(k), np.maximum(wanted - sizes, 0))
+    return forced
+
+
+def _summed(
+    rows: Rows, centers: Array, present: np.ndarray, labels: np.ndarray, squared: np.ndarray
+) -> Clusters:
+    """The clusters that these labels of the present rows make."""
+    passes, k, none = BatchPasses(rows), centers.shape[0], np.empty(0)
+    moving, scatter = Moving(rows.xp.asarray(centers, copy=True), np.zeros(k)), np.zeros(k)
+    for span in spans(0, len(present), most_rows(rows) // 2 + 1):
+        own, costs = (like(each[span], centers) for each in (labels, squared))
+        moving, tally = passes.absorb(passes.gather(present[span]), Choice(own, own, costs, costs), moving)
+        scatter += tally.scatter
+    means = rows.as_centers(moving.means)
+    shift = to_host(squared_norms(widen(means) - widen(centers)))
+    return Clusters(centers, means, moving.mass, scatter, shift, 0.0, none, none, None, float(scatter.sum()))
+
+
+def _untied(
+    offsets: np.ndarray, candidates: np.ndarray, costs: np.ndarray, labels: np.ndarray, squared: np.ndarray
+) -> np.ndarray:
+    """Offsets with the same labels, which put the rows that a flow leaves on a boundary a little inside."""
+    enough = 1e-3 * float(np.median(squared))
+    margins = costs - offsets[candidates] - (squared - offsets[labels])[:, None]
+    close, slots = np.nonzero((margins < 4 * enough) & (candidates >= 0) & (candidates != labels[:, None]))
+    owners, rivals, margins = labels[close], candidates[close, slots], margins[close, slots]
+    shifts = np.zeros(len(offsets))
+    for _ in range(32):
+        may_fall, may_rise = np.full((2, len(offsets)), enough)
+        now = margins + shifts[owners] - shifts[rivals]
+        np.minimum.at(may_fall, owners, now)
+        np.minimum.at(may_rise, rivals, now)
+        shifts = np.clip(shifts + 0.45 * (may_rise - may_fall) * (offsets != 0), -2 * enough, 2 * enough)
+    return offsets + shifts
+
+
+def anneal(rows: Rows, centers: Array, limits: Limits, effort: float, rng: np.random.Generator) -> Balanced:
+    """Mini-batch k-means with a falling rate, in which the offsets follow the sizes by dual ascent.
+
+    An offset is positive only to fill a cluster, and negative only to hold it back. Its step is a share of
+    the mean margin of the cluster's rows over their next choice, by which the size would about double.
+    """
+    k, offsets = centers.shape[0], np.zeros(centers.shape[0])
+    n = min(rows.n_present, math.ceil(_ROWS_A_CENTER * effort * k))
+    n_batches = min(n // max(_BATCH * k, 256), 64)
+    if n_batches < 2 or k == 1:
+        return Balanced(centers, offsets, limits)
+    batches = Batches(rows, n, rng)
+    size = min(n // n_batches, most_rows(rows))
+    n_steps, fair = math.ceil(_EPOCHS * effort * n / size), size / k
+    least, most = (limit * size / rows.n_present for limit in limits)
+    moving, seen = Moving(rows.xp.asarray(centers, copy=True), np.zeros(k)), 0.0
+    margins, usual = np.zeros(k), math.inf
+    for step in range(n_steps):
+        start, progress = step % (n // size) * size, step / n_steps
+        batch, lifted = batches[slice(start, start + size)], Lifted(rows, centers, offsets, usual)
+        choice = batches.choose(lifted.lift(batch.x), lifted.centers)
+        memory = size / 2 + _MEMORY * n * progress**_POWER
+        keep = memory / max(seen, memory)
+        mass, seen = keep * moving.mass, keep * seen + size
+        moving, tally = batches.absorb(batch, choice, moving._replace(mass=mass))
+        centers = rows.as_centers(moving.means)
+
+        met = tally.n_rows > 0
+        found = tally.margin / np.where(moving.mass > mass, moving.mass - mass, np.inf)
+        usual = float(np.median(found[met]))
+        margins = np.where(
+            met, margins + (found - margins) / min(step + 1, 4), np.maximum(1.2 * margins, usual)
+        )
+        steps = _RATE * size / seen * margins / np.maximum(fair, tally.n_rows)
+        offsets = np.clip(
+            0, offsets + steps * (least - tally.n_rows), offsets + steps * (most - tally.n_rows)
+        )
+    return Balanced(centers, offsets, limits)
