@@ -8,7 +8,7 @@ import xpcluster as xc
 
 SUITES = [
     *("lloyd", "defaults", "embeddings", "tradeoff", "quality", "fuzzy", "predict", "portable", "startup"),
-    *("sources", "choosing", "trees", "commands", "survey"),
+    *("sources", "choosing", "trees", "commands", "scenes", "survey"),
 ]
 
 if __name__ == "__main__":  # worker processes import this file too

@@ -9,7 +9,7 @@ import numpy as np
 import xpcluster as xc
 
 from . import peers
-from .datasets import FOLDER, held_out, patches
+from .datasets import FOLDER, held_out, overlapping
 from .harness import OURS, compare, installed, measure
 
 CASES = [
@@ -75,7 +75,7 @@ def main(only=None):
     jobs = {f"default {name} {k}": partial(against_e_means, name, k) for name, k in CASES}
     jobs |= {f"quick {name} {k}": partial(against_quick_peers, name, k) for name, k in QUICK_CASES}
     jobs["65536"] = lambda: many_centres(held_out("patches")[0], 65_536, peer_rows=32_768)
-    jobs["million"] = lambda: many_centres(patches(4, 1, 4_000_000), 1_000_000)
+    jobs["million"] = lambda: many_centres(overlapping(4_000_000, 16, 4096, apart=20), 1_000_000)
     for title, job in jobs.items():
         if not only or only in title:
             job()

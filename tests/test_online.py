@@ -92,3 +92,11 @@ def test_steps_below_the_rounding_of_float32_add_up():
     model = xc.KMeans(1).partial_fit(np.full((1, 1), 1000, np.float32), sample_weight=[1e5])
     feed(model, np.full((200, 1), 1001, np.float32), 1)  # each step is a sixth of float32's spacing
     assert model.cluster_centers_[0, 0] == pytest.approx(1000 + 200 / 100_200, abs=4e-5)
+
+
+def test_noise_rows_of_a_later_batch_get_no_cluster():
+    X = groups(600)[0]
+    X[-10:] *= 50
+    model = xc.FuzzyCMeans(4, noise="auto", random_state=0).partial_fit(X[:-10]).partial_fit(X)
+    assert np.array_equal(model.labels_, model.predict(X))
+    assert np.all(model.labels_[-10:] == -1)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._kernels.contract import Mapper
+from .._kernels.contract import Assignment, Block, HardStep, Mapper, Step
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters, assign
 from .._xp import Array, like, segment_sums, take_rows, to_host, widen
@@ -51,14 +51,31 @@ def default_fit(
         reported, clusters = _label(rows, centers, number, report)
     else:
         reported, centers, _ = number(centers)
+        rows = _watched(rows, report) if rows.remembers else rows
         clusters = assign(rows, centers)
-        report(rows.shape[0])
     converged = bool(clusters.mass.all() and clusters.gain <= price * clusters.objective)
     if converged or stopping.max_iter == 1:
         return Solution(Means(clusters.centers), clusters, [clusters.objective], converged, reported=reported)
     rest = stopping._replace(max_iter=stopping.max_iter - 1, least_gain=price)
     solution = lloyd(rows, next_centers(rows, clusters), rest)
     return solution._replace(history=[clusters.objective, *solution.history])
+
+
+def _watched(rows: Rows, report: Callable[[int], None]) -> Rows:
+    """These rows, which report each block of their first hard step."""
+
+    def hard_step(centers: Array, step: Step) -> HardStep:
+        run = rows.engine.hard_step(centers, step)
+
+        def watch(block: Block, last: Assignment | None) -> Assignment:
+            assignment = run(block, last)
+            if last is None:
+                report(block.size)
+            return assignment
+
+        return watch
+
+    return rows.but(engine=rows.engine._replace(hard_step=hard_step))
 
 
 def _label(

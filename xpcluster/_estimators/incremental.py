@@ -56,7 +56,12 @@ class IncrementalEstimator(CenterEstimator):
                 past = absorb(rows, past, usual, step)
                 reported, centers = self._report(rows, rows.as_centers(past.means), natural_dtype(reported))
             clusters = step(centers)
-            labels, objective = results.labels_of(rows, clusters), clusters.objective * rows.objective_unit
+            objective = clusters.objective * rows.objective_unit
+            labels = (
+                results.labels_of(rows, clusters)
+                if clusters.labels
+                else replace(model, centers=centers).labels(rows)
+            )
             self.cluster_centers_, self.labels_ = like(reported, table.home), table.like(labels)
             self.cluster_weights_, self.engine_ = past.mass * rows.weight_unit, rows.engine.name
             self.objective_history_, self.n_iter_, self.converged_ = [objective], 1, False

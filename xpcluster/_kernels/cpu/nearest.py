@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ..contract import Mapper
-from . import coded_screen, codes, exact
+from . import center_tree, coded_screen, codes, exact
 from .bounds import LANES, Bounds, record
 from .jit import frozen, kernel
 from .screen import MOST_FEATURES, Screen, make_screen, settle
@@ -28,6 +28,8 @@ class NearestSearch:
         self._least_screened = max(16 * LANES, 2**20 // centers.size) if centers.size < 2**21 else 2 * LANES
         self._codes_pay = codes.SUPPORTED and 96 <= d <= codes.MOST_FEATURES and k >= 512
         self._coded_gain = 2  # the tiles that the codes have mostly labelled, less the others
+        many = k >= center_tree.FEWEST_CENTERS and d <= center_tree.MOST_FEATURES
+        self._tree = center_tree.CenterTree(self.centers, self.slack) if many else None
         self._moved: tuple[np.ndarray, Screen] | None = None
 
     @cached_property
@@ -62,6 +64,9 @@ class NearestSearch:
         return found
 
     def labels(self, x: np.ndarray) -> np.ndarray:
+        return self._sweep(x) if self._tree is None else self._tree.labels(x, self._sweep)
+
+    def _sweep(self, x: np.ndarray) -> np.ndarray:
         if not self.screen_pays or len(x) < self._least_screened:
             return self.two_nearest(x)[0]
         x, bounds, todo = frozen(x), Bounds.blank(len(x)), _every_row(len(x))
@@ -77,7 +82,7 @@ class NearestSearch:
         return found[0].astype(np.int32), found[1], found[2]
 
     def nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        if not self.screen_pays:
+        if not self.screen_pays and self._tree is None:
             return self.two_nearest(x)[:2]
         labels, gaps = self.labels(x), np.empty(len(x), x.dtype)
         _own_distances(frozen(x), self.centers, labels, gaps)
