@@ -7,8 +7,9 @@ import warnings
 import xpcluster as xc
 
 SUITES = [
-    *("lloyd", "defaults", "embeddings", "tradeoff", "quality", "fuzzy", "predict", "portable", "startup"),
-    *("sources", "choosing", "trees", "commands", "scenes", "survey"),
+    *("lloyd", "defaults", "embeddings", "tradeoff", "quality", "fuzzy", "mixtures", "predict"),
+    *("portable", "startup"),
+    *("sources", "choosing", "trees", "codebooks", "commands", "scenes", "survey"),
 ]
 
 if __name__ == "__main__":  # worker processes import this file too

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from . import distance, hierarchy, metrics, plot  # noqa: F401
     from ._backends import show_backends as show_backends
     from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
+    from ._estimators.balanced import BalancedKMeans as BalancedKMeans
+    from ._estimators.batched import batched_kmeans as batched_kmeans
     from ._estimators.fuzzy_cmeans import FuzzyCMeans as FuzzyCMeans
     from ._estimators.gath_geva import GathGeva as GathGeva
     from ._estimators.gaussian_mixture import GaussianMixture as GaussianMixture
@@ -31,6 +33,8 @@ _HOMES = {
     "KMeans": "._estimators.kmeans",
     "show_backends": "._backends",
     "AgglomerativeClustering": "._estimators.agglomerative",
+    "BalancedKMeans": "._estimators.balanced",
+    "batched_kmeans": "._estimators.batched",
     "FuzzyISODATA": "._estimators.isodata",
     "GathGeva": "._estimators.gath_geva",
     "GaussianMixture": "._estimators.gaussian_mixture",

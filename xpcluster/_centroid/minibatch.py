@@ -22,6 +22,7 @@ from .._statistics.sampling import coreset
 from .._xp import Array
 from .epochs import anneal, hartigan
 from .moves import try_moves
+from .one_feature import optimal_centers
 from .probing import centers_met
 from .running_means import RunningMeans
 
@@ -54,6 +55,9 @@ def best_start(
     report: Callable[[float, float], None] = lambda done, planned: None,
 ) -> Array:
     """k centres, at a cost in proportion to `effort`. `report` hears of the work done and planned."""
+    if rows.shape[1] == 1 and rows.space.metric == "euclidean":
+        report(rows.n_present, rows.n_present)
+        return optimal_centers(rows, k)
     plan, visits = _plan(rows, k, effort), 0
     if plan.epochs and plan.n_rows < rows.n_present and plan.n_rows <= most_rows(rows):
         rows = coreset(rows, plan.n_rows, rng)

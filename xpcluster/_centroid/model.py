@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from .._kernels.array_api.nearest_few import first_of
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
 from .._statistics import results
 from .._statistics.summaries import Clusters
-from .._xp import Array
+from .._xp import Array, namespace
 
 
 class Update(NamedTuple):
@@ -35,6 +36,19 @@ class Model:
     def distances(self, rows: Rows) -> Mapper:
         """Each row's distance to every cluster."""
         return rows.engine.distances(self.centers)
+
+    def nearest_few(self, rows: Rows, count: int) -> Mapper:
+        """Each row's `count` nearest clusters by `distances`, nearest first; and those distances."""
+        if type(self).distances is not Model.distances:  # the engine's search knows only the metric's own
+            table = self.distances(rows)
+            return Mapper(lambda x: first_of(table.run(x)[0], count), 2 * table.width)
+        search = rows.engine.nearest_few(self.centers, count)
+
+        def run(x: Array) -> tuple[Array, ...]:
+            found, squared = search.run(x)
+            return found, namespace(squared).sqrt(squared)
+
+        return search if rows.space.metric == "cityblock" else Mapper(run, search.width)
 
     def labels(self, rows: Rows) -> Array:
         """Each row's cluster; -1 for an omitted row."""

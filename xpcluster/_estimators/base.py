@@ -1,6 +1,5 @@
 """What the centre-based estimators share in a fit: preparing rows, starts, restarts and numbering."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ from .._validation.features import feature_names
 from .._validation.incomplete import fill_with_means
 from .._validation.inputs import Table, read_centers
 from .._validation.metrics import canonical_name, read_metric_name
-from .._validation.parameters import check_choice, check_integer, check_number, make_generator
+from .._validation.parameters import check_choice, check_device, check_integer, check_number, make_generator
 from .._xp import Array, has_float64, like, on_device_of, take_rows
 from .fitted import CenterPredictor
 
@@ -139,9 +138,7 @@ class CenterEstimator(CenterPredictor):
         check_choice("scale", self.scale, validate.SCALES)
         check_integer("max_samples", self.max_samples, self.n_clusters, None)
         self._check_nan_policy()
-        check_choice("engine", self.engine, ("auto", "array-api"))
-        if not (isinstance(self.device, str) and re.fullmatch(r"cuda:\d+", self.device)):
-            check_choice("device", self.device, (None, "cpu", "cuda", "cuda:1", "auto"))
+        check_device(self.device, self.engine)
 
     # The steps of a fit
 

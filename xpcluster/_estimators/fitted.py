@@ -1,5 +1,6 @@
 """What fitted centres can do: open rows, then label, measure and score them."""
 
+import math
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
@@ -24,11 +25,12 @@ from .._validation.caller import warn
 from .._validation.features import check_features
 from .._validation.incomplete import check_comparable
 from .._validation.inputs import Table, check_out, read_source, read_weight
-from .._validation.parameters import check_choice
+from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
 
 T = TypeVar("T")
 Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and the name of a float dtype
+Results = Callable[[Rows, Any, str], tuple[Array, ...]]
 
 _FIT_PASSES = 10  # about how many a fit makes
 
@@ -62,12 +64,28 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """
         return self._apply(X, _labels, out)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any, *, out: Any = None) -> Array:
         """Each row's distance to every centre, shape (n_samples, n_clusters); NaN for an omitted row.
 
         Distances are measured after `scale`, and between unit vectors under ``cosine`` and ``correlation``.
+        `out` is as in `predict`.
         """
-        return self._apply(X, partial(_distances, self._distances_have_units))
+        return self._apply(X, partial(_distances, self._distances_have_units), out)
+
+    def nearest_centers(self, X: Any, n: int = 1, *, out: Any = None) -> tuple[Array, Array]:
+        """The distances to each row's n nearest centres, and their numbers. No n-by-k table is made.
+
+        Both have the shape (n_samples, n), nearest first and the lowest number first on a tie. Distances are
+        those of `transform`. An omitted row gets NaN and -1. `out` is a pair of arrays, each as in `predict`.
+        """
+        check_integer("n", n, 1)
+        if hasattr(self, "cluster_centers_") and n > (k := np.shape(self.cluster_centers_)[0]):
+            raise ValueError(f"n={n} is more than the number of centres, {k}.")
+        if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
+            raise TypeError("out must be a pair of arrays: one for the distances and one for the numbers.")
+        nearest = partial(_nearest, int(n), self._distances_have_units)
+        distances, indices = self._apply_several(X, nearest, out)
+        return distances, indices
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The objective of the fitted centres on X, negated so that higher is better."""
@@ -101,7 +119,11 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def _read_fitted(self, X: Any) -> Table:
         if not (hasattr(self, "cluster_centers_") and hasattr(self, "_space")):
-            advice = " Centres of your own go in as init." if hasattr(self, "cluster_centers_") else ""
+            advice = (
+                " Centres of your own go in through from_centers or init."
+                if hasattr(self, "cluster_centers_")
+                else ""
+            )
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.{advice}")
         layout = {name: axes for name, axes in self._fitted.items() if isinstance(axes, str)}
         check_axes(vars(self), layout | {"cluster_centers_": "kd"}, d=self.n_features_in_)
@@ -166,36 +188,42 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
         For a Dask array that is lazy, so `result` must not look at the estimator, which may change.
         """
+        return self._apply_several(X, partial(_alone, result), None if out is None else (out,))[0]
+
+    def _apply_several(self, X: Any, results: Results, outs: tuple[Any, ...] | None) -> tuple[Array, ...]:
         table = self._read_fitted(X)
-        if out is None and (isinstance(X, np.ndarray) or not is_dask_array(table.values)):
-            return self._result(result, table)
-        sample = self._result(result, Table(like(self.cluster_centers_[:1, :], table.home), None))
-        if out is not None:
-            check_out(out, table, sample)
-            for span, piece in table.pieces(sum(sample.shape)):
-                values = self._result(result, piece, span.start)
-                put_rows(out, span, values if type(out) is type(values) else to_host(values))
-            return out
+        if outs is None and (isinstance(X, np.ndarray) or not is_dask_array(table.values)):
+            return self._results(results, table)
+        samples = self._results(results, Table(like(self.cluster_centers_[:1, :], table.home), None))
+        if outs is not None:
+            for out, sample in zip(outs, samples, strict=True):
+                check_out(out, table, sample)
+            for span, piece in table.pieces(sum(sum(sample.shape) for sample in samples)):
+                for out, values in zip(outs, self._results(results, piece, span.start), strict=True):
+                    put_rows(out, span, values if type(out) is type(values) else to_host(values))
+            return outs
 
         from .._rows.chunked import map_chunks, whole_rows
 
-        frozen = copy(self)
+        frozen, chunks = copy(self), whole_rows(table.values, self.device)
         frozen.__dict__.pop("labels_", None)
-        if sample.dtype.kind == "f":
-            sample = sample.astype(max(str(sample.dtype), natural_dtype(table.values)))
-        return map_chunks(
-            partial(frozen._chunk_result, result), whole_rows(table.values, self.device), sample
-        )
 
-    def _result(self, result: Result, table: Table, first_row: int = 0) -> Array:
-        def job(rows: Rows, model: Model) -> Array:
+        def lazily(position: int, sample: Array) -> Array:
+            if sample.dtype.kind == "f":
+                sample = sample.astype(max(str(sample.dtype), natural_dtype(table.values)))
+            return map_chunks(partial(frozen._chunk_result, results, position), chunks, sample)
+
+        return tuple(lazily(*each) for each in enumerate(samples))
+
+    def _results(self, results: Results, table: Table, first_row: int = 0) -> tuple[Array, ...]:
+        def job(rows: Rows, model: Model) -> tuple[Array, ...]:
             dtype = min(rows.space.dtype, max(natural_dtype(self.cluster_centers_), rows.natural_dtype))
-            return like(result(rows, model, dtype), table.home)
+            return tuple(like(each, table.home) for each in results(rows, model, dtype))
 
         return self._on_new_rows(job, table, first_row=first_row)
 
-    def _chunk_result(self, result: Result, chunk: Array, first_row: int) -> Array:
-        return self._result(result, read_source(chunk), first_row)
+    def _chunk_result(self, results: Results, position: int, chunk: Array, first_row: int) -> Array:
+        return self._results(results, read_source(chunk), first_row)[position]
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy labels are left out, since they hold all of X."""
@@ -219,3 +247,20 @@ def _distances(have_units: bool, rows: Rows, model: Model, dtype: str) -> Array:
     length = rows.space.length if have_units else 1.0
     reported = table if length == 1 else Mapper(lambda x: (table.run(x)[0] * length,), table.width)
     return model.tabulate(rows, reported, dtype)
+
+
+def _nearest(count: int, have_units: bool, rows: Rows, model: Model, dtype: str) -> tuple[Array, Array]:
+    search, length = model.nearest_few(rows, count), rows.space.length if have_units else 1.0
+
+    def run(x: Array) -> tuple[Array, ...]:
+        indices, distances = search.run(x)
+        return distances * length, indices
+
+    distances, indices = rows.map(
+        Mapper(run, search.width), rows.empty(dtype, count), rows.empty("int32", count)
+    )
+    return rows.mark_omitted(distances, math.nan), rows.mark_omitted(indices, -1)
+
+
+def _alone(result: Result, rows: Rows, model: Model, dtype: str) -> tuple[Array]:
+    return (result(rows, model, dtype),)

@@ -10,7 +10,8 @@ from .._statistics import results
 from .._statistics.summaries import Clusters
 from .._validation.metrics import canonical_name
 from .._xp import Array, like, natural_dtype, widen
-from .base import CenterEstimator, open_fit
+from .base import open_fit
+from .given_centers import GivenCenters
 
 
 class Stream(NamedTuple):
@@ -21,7 +22,7 @@ class Stream(NamedTuple):
     usual: float  # the batch's objective for each unit of weight, in the working space
 
 
-class IncrementalEstimator(CenterEstimator):
+class IncrementalEstimator(GivenCenters):
     """An estimator whose centres are weighted means, so that they can take in more rows."""
 
     _stream: Stream
@@ -56,12 +57,9 @@ class IncrementalEstimator(CenterEstimator):
                 past = absorb(rows, past, usual, step)
                 reported, centers = self._report(rows, rows.as_centers(past.means), natural_dtype(reported))
             clusters = step(centers)
+            learnt = replace(model, centers=centers)
+            labels = results.labels_of(rows, clusters) if clusters.labels else learnt.labels(rows)
             objective = clusters.objective * rows.objective_unit
-            labels = (
-                results.labels_of(rows, clusters)
-                if clusters.labels
-                else replace(model, centers=centers).labels(rows)
-            )
             self.cluster_centers_, self.labels_ = like(reported, table.home), table.like(labels)
             self.cluster_weights_, self.engine_ = past.mass * rows.weight_unit, rows.engine.name
             self.objective_history_, self.n_iter_, self.converged_ = [objective], 1, False

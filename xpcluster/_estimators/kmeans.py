@@ -1,7 +1,6 @@
 """The k-means estimator."""
 
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from .._centroid.lloyd import lloyd
 from .._centroid.minibatch import best_start
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
-from .._validation.parameters import ParameterError, check_choice, check_number
+from .._validation.parameters import check_choice, check_effort, check_number
 from .._xp import Array
 from .incremental import IncrementalEstimator
 
@@ -136,8 +135,7 @@ class KMeans(IncrementalEstimator):
 
     def _check_parameters(self) -> None:
         check_number("tol", self.tol, 0, "auto")
-        if not (isinstance(self.effort, Real) and 0.1 <= float(self.effort) <= 100):
-            raise ParameterError("effort", f"must be a number from 0.1 to 100; got {self.effort!r}.")
+        check_effort(self.effort)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         check_choice("copy_x", self.copy_x, (True, False))
         super()._check_parameters()

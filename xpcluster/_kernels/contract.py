@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from .._xp import Array, merge_pairwise
+from .batched_contract import BatchedPasses
 from .membership_rule import MembershipRule
 from .minibatch_contract import Choice, Index, Moving, Pricing, Run, Tally
 from .space import Space
@@ -118,6 +119,7 @@ class Engine(NamedTuple):
     extent: Callable[[Tile], tuple[Array, Array]]
     labels: Callable[[Array], Mapper]
     nearest: Callable[[Array], Mapper]
+    nearest_few: Callable[[Array, int], Mapper]
     spacing: Callable[[Array], Array]
     distances: Callable[[Array], Mapper]
     memberships: Callable[[Array, MembershipRule], Mapper]
@@ -135,6 +137,8 @@ class Engine(NamedTuple):
     elliptic_labels: Callable[[Norms], Mapper]
     elliptic_losses: Callable[[Norms], Mapper]
     elliptic_step: Callable[[Norms], Callable[[Block], Products]]
+    # On many problems at once
+    batched: BatchedPasses
     # With the labels given
     group_temporaries: int
     group_sums: Callable[[Tile, Array, Array], Array]

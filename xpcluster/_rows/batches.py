@@ -51,6 +51,30 @@ class BatchPasses:
             parts = spans(0, count, math.ceil(count / n_parts))
             run_all(lambda part: task(part.start, part.stop), parts, n_threads)
 
+    def gather(self, indices: Array) -> Batch:
+        rows = self.rows
+        weight = None if rows.weight is None else rows.gather(rows.weight, indices)
+        if not isinstance(rows.values, np.ndarray) or not isinstance(rows.home, np.ndarray):
+            with rows.repeatable():
+                return Batch(rows.engine.prepare(rows.raw(indices), rows.space, None), weight)
+        x, d = np.empty((len(indices), rows.shape[1]), rows.space.dtype), rows.shape[1]
+
+        usable = rows.space.plain and rows.values.dtype == x.dtype and rows.values.flags.c_contiguous
+
+        def fill(start: int, stop: int) -> None:
+            if usable:
+                np.take(rows.values, indices[start:stop], axis=0, out=x[start:stop], mode="clip")
+                return
+            for piece in spans(start, stop, max(1, 2**16 // d)):
+                x[piece] = rows.engine.prepare(rows.values[indices[piece]], rows.space, None)
+
+        with rows.repeatable():
+            if rows.space.whitening is None:
+                self.run(fill, len(x), 32 * (d + 16))
+            else:  # a matrix product may round by its shape
+                fill(0, len(x))
+        return Batch(x, weight)
+
 
 class Batches(BatchPasses):
     """`size` present rows, shuffled once. A buffer holds those that come next, or all if they are few."""
@@ -78,33 +102,9 @@ class Batches(BatchPasses):
                 self.size if self.size <= self._capacity else start + length * (self._capacity // length or 1)
             )
             self._held = slice(start, min(stop, self.size))
-            self._buffer = self._gather(self._order[self._held])
+            self._buffer = self.gather(self._order[self._held])
         (x, weight), within = self._buffer, slice(span.start - self._held.start, span.stop - self._held.start)
         return Batch(rows_in(x, within), None if weight is None else weight[within])
-
-    def _gather(self, indices: Array) -> Batch:
-        rows = self.rows
-        weight = None if rows.weight is None else rows.gather(rows.weight, indices)
-        if not isinstance(rows.values, np.ndarray) or not isinstance(rows.home, np.ndarray):
-            with rows.repeatable():
-                return Batch(rows.engine.prepare(rows.raw(indices), rows.space, None), weight)
-        x, d = np.empty((len(indices), rows.shape[1]), rows.space.dtype), rows.shape[1]
-
-        usable = rows.space.plain and rows.values.dtype == x.dtype and rows.values.flags.c_contiguous
-
-        def fill(start: int, stop: int) -> None:
-            if usable:
-                np.take(rows.values, indices[start:stop], axis=0, out=x[start:stop], mode="clip")
-                return
-            for piece in spans(start, stop, max(1, 2**16 // d)):
-                x[piece] = rows.engine.prepare(rows.values[indices[piece]], rows.space, None)
-
-        with rows.repeatable():
-            if rows.space.whitening is None:
-                self.run(fill, len(x), 32 * (d + 16))
-            else:  # a matrix product may round by its shape
-                fill(0, len(x))
-        return Batch(x, weight)
 
 
 def most_rows(rows: Rows) -> int:

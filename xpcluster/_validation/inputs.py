@@ -68,7 +68,7 @@ def read_source(X: Any) -> Table:
         X = X.map_partitions(_from_partition, dtype, meta=meta.astype(dtype))
     if (lazy := X if is_dask_array(X) else Stored.of(X)) is None:
         return read_table(X)
-    _as_real(np.array(["x"]) if lazy.dtype.kind == "O" else np.empty(0, lazy.dtype), "X")
+    as_real(np.array(["x"]) if lazy.dtype.kind == "O" else np.empty(0, lazy.dtype), "X")
     _check_shape(lazy.shape)
     if np.ma.isMA(getattr(X, "_meta", None)):
         return Table(X, sys.modules["dask.array"].ma.getmaskarray(X).any(axis=1))
@@ -83,7 +83,7 @@ def read_table(X: Any) -> Table:
         raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
     if (vectors := find_vectors(X)) is not None:
         X = stack_vectors(vectors, "X")
-    values = _from_frame(X) if is_frame(X) else _as_real(X, "X")
+    values = _from_frame(X) if is_frame(X) else as_real(X, "X")
     _check_shape(values.shape)
     masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
     return Table(values, np.ma.getmaskarray(X).any(axis=1) if masked else None)
@@ -111,7 +111,7 @@ def read_weight(sample_weight: Any, rows: Rows) -> tuple[Array | None, float]:
         return None, 1.0
     if np.ma.isMA(sample_weight):
         sample_weight = sample_weight.filled(0)
-    weight, n = _as_real(sample_weight, "sample_weight"), rows.shape[0]
+    weight, n = as_real(sample_weight, "sample_weight"), rows.shape[0]
     if is_dask_array(weight) and math.isnan(weight.size):
         weight = weight.copy().compute_chunk_sizes()
     if tuple(weight.shape) not in ((), (n,)):
@@ -135,8 +135,9 @@ def check_out(out: Any, table: Table, sample: Array) -> None:
     if tuple(getattr(out, "shape", ())) != shape:
         raise ValueError(f"out must be an array of shape {shape}; got {getattr(out, 'shape', type(out))}.")
     dtype = out.dtype if isinstance(out.dtype, np.dtype) else to_host(out[:1, ...]).dtype
-    if not (dtype.kind == "f" if sample.ndim == 2 else dtype.kind in "if" and np.can_cast(np.int32, dtype)):
-        raise TypeError(f"out must hold {'floats' if sample.ndim == 2 else 'int32 or wider'}; got {dtype}.")
+    floats = dtype_kind(sample) == "f"
+    if not (dtype.kind == "f" if floats else dtype.kind in "if" and np.can_cast(np.int32, dtype)):
+        raise TypeError(f"out must hold {'floats' if floats else 'int32 or wider'}; got {dtype}.")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
         raise ValueError("out is read-only. Open a memory map with the mode 'r+' or 'w+'.")
     if stored := Stored.of(out):
@@ -145,7 +146,7 @@ def check_out(out: Any, table: Table, sample: Array) -> None:
 
 def read_centers(given: Any, shape: tuple[int, int], name: str = "init") -> Array:
     """The centres that the parameter `name` gives, checked against the shape (n_clusters, n_features)."""
-    centers = _from_frame(given) if is_frame(given) else _as_real(given, name)
+    centers = _from_frame(given) if is_frame(given) else as_real(given, name)
     if tuple(centers.shape) != shape:
         raise ValueError(
             f"{name} must have shape (n_clusters, n_features) = {shape}; got {tuple(centers.shape)}."
@@ -156,7 +157,7 @@ def read_centers(given: Any, shape: tuple[int, int], name: str = "init") -> Arra
     return centers
 
 
-def _as_real(data: Any, name: str) -> Array:
+def as_real(data: Any, name: str) -> Array:
     if not isinstance(data, np.ndarray | np.generic) and is_array_api_obj(data):
         values = data.detach() if is_torch_array(data) else data
     else:
@@ -200,7 +201,7 @@ def _from_frame(frame: Any) -> np.ndarray:
     for name, column in frame.items() if is_pandas else ((name, frame[name]) for name in column_names(frame)):
         if is_pandas and column.dtype.kind in "biufO" and column.hasnans:
             column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
-        columns.append(_as_real(np.asarray(column), f"Column {name!r} of X"))
+        columns.append(as_real(np.asarray(column), f"Column {name!r} of X"))
     if not columns:
         return np.empty((len(frame), 0))
     values = np.empty((len(columns[0]), len(columns)), np.result_type(*{each.dtype for each in columns}))
@@ -223,7 +224,7 @@ def _from_sparse(X: Any) -> Csr:
     from .._kernels.cpu.sparse import has_repeats
 
     _check_shape(X.shape)
-    _as_real(np.empty(0, X.dtype), "X")
+    as_real(np.empty(0, X.dtype), "X")
     matrix = _sound(X).tocsr()
     if has_repeats(Csr.of(matrix)._replace(data=np.empty(0))):
         matrix = matrix.copy()

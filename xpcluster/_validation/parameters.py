@@ -1,6 +1,7 @@
 """Checks of single parameters, whose errors say what is allowed."""
 
 import math
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -33,6 +34,22 @@ def check_number(name: str, value: Any, least: float, *also: str | None) -> None
 def check_fuzzifier(value: Any) -> None:
     valid = isinstance(value, Real) and 1 < float(value) < math.inf
     _check("m", value, valid, "a number greater than 1", ("auto",))
+
+
+def check_effort(value: Any) -> None:
+    _check(
+        "effort",
+        value,
+        isinstance(value, Real) and 0.1 <= float(value) <= 100,
+        "a number from 0.1 to 100",
+        (),
+    )
+
+
+def check_device(device: Any, engine: Any) -> None:
+    check_choice("engine", engine, ("auto", "array-api"))
+    if not (isinstance(device, str) and re.fullmatch(r"cuda:\d+", device)):
+        check_choice("device", device, (None, "cpu", "cuda", "cuda:1", "auto"))
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:

@@ -13,7 +13,7 @@ from ..._xp import Array, namespace, row_sums, running_sum, segment_sums, square
 from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums, Tile, over_tiles
 from ..membership_rule import MembershipRule
 from ..space import Space
-from . import elliptic, labelled, minibatch
+from . import batched, elliptic, labelled, minibatch, nearest_few
 from .distances import TEMPORARIES, Distances, Stage, Table, spacing
 from .membership import memberships_under
 
@@ -213,6 +213,7 @@ ENGINE = Engine(
     extent=extent,
     labels=labels,
     nearest=nearest,
+    nearest_few=nearest_few.nearest_few,
     spacing=spacing,
     distances=distances,
     memberships=memberships,
@@ -228,6 +229,7 @@ ENGINE = Engine(
     elliptic_step=elliptic.fuzzy_step,
     elliptic_labels=elliptic.labels,
     elliptic_losses=elliptic.losses,
+    batched=batched.PASSES,
     group_temporaries=labelled.TEMPORARIES,
     group_sums=labelled.group_sums,
     group_products=labelled.group_products,

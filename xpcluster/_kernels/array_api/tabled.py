@@ -6,7 +6,7 @@ from array_api_compat import device
 
 from ..._xp import Array, namespace, segment_sums, widen, widest_float
 from ..contract import Assignment, Block, Engine, HardStep, Step, Sums
-from . import portable
+from . import nearest_few, portable
 from .distances import Distances
 
 
@@ -64,6 +64,7 @@ def engine_on(base: Engine, distances_type: type[Distances]) -> Engine:
     return base._replace(
         labels=partial(portable.labels, distances_type=distances_type),
         nearest=partial(portable.nearest, distances_type=distances_type),
+        nearest_few=partial(nearest_few.from_table, distances_type=distances_type),
         distances=partial(portable.distances, distances_type=distances_type),
         memberships=partial(portable.memberships, distances_type=distances_type),
         trial=partial(portable.trial, distances_type=distances_type),

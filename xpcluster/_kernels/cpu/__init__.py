@@ -2,7 +2,19 @@
 
 from ..array_api import portable
 from ..contract import Engine
-from . import absorbing, choosing, elliptic, fuzzy, hard, labelled, nearest, preprocess, tables
+from . import (
+    absorbing,
+    batched,
+    choosing,
+    elliptic,
+    fuzzy,
+    hard,
+    labelled,
+    nearest,
+    nearest_few,
+    preprocess,
+    tables,
+)
 
 ENGINE = Engine(
     name="numba",
@@ -14,6 +26,7 @@ ENGINE = Engine(
     extent=preprocess.extent,
     labels=nearest.labels,
     nearest=nearest.nearest,
+    nearest_few=nearest_few.nearest_few,
     spacing=nearest.spacing,
     distances=tables.distances,
     memberships=fuzzy.memberships,
@@ -29,6 +42,7 @@ ENGINE = Engine(
     elliptic_labels=elliptic.labels,
     elliptic_losses=elliptic.losses,
     elliptic_step=elliptic.fuzzy_step,
+    batched=batched.PASSES,
     group_temporaries=labelled.TEMPORARIES,
     group_sums=labelled.group_sums,
     group_products=labelled.group_products,

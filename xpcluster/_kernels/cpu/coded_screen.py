@@ -5,13 +5,15 @@ c by f, that changes by at most ``2 e |c| + 2 f (|x| + e)``. The *doubt* of a pa
 of float32, and for that of the exact search, whose labels these must be.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._xp import spans
 from .codes import ERROR, LANES, LENGTH, SQUARE, empty_codes, encode, measure_codes
 from .jit import frozen, inline, kernel
-from .lanes import bits, fill, load, lowest_bit, minimum, peek, store
+from .lanes import Vector, bits, fill, load, lowest_bit, maximum, minimum, peek, store, where
 from .tile import transpose
 
 _PAGE = 128  # centres whose distances are kept at a time
@@ -36,19 +38,41 @@ def make_coded_screen(centers: np.ndarray) -> CodedScreen:
 
 def label(x: np.ndarray, centers: np.ndarray, screen: CodedScreen) -> np.ndarray:
     """Each row's nearest centre; or -1 where that is too close to call, or the codes are too coarse."""
-    n, d = x.shape
-    labels, codes = np.full(n, -1, np.int32), empty_codes(_BAND, d, as_centers=False)
-    uppers = np.empty(_BAND, np.float32)
-    room = _BAND * (24 + len(centers) // 256)  # with more candidates, the screen is not worth its time
-    pairs, lowers = np.empty((room + _PAGE * LANES, 2), np.int32), np.empty(room + _PAGE * LANES, np.float32)
-    for start in range(0, n, _BAND):
-        band = x[start : start + _BAND]
-        encode(band, screen.origin, codes, 0, len(band))
-        count = _find_candidates(codes[: len(band)], screen, len(centers), room, pairs, lowers, uppers)
-        if count > room:
-            break
-        _decide(band, centers, pairs[:count], lowers, uppers, labels[start:])
+    labels = np.full(len(x), -1, np.int32)
+    for band, *found in candidates(x, screen, len(centers), 1):
+        _decide(x[band], centers, *found, labels[band])
     return labels
+
+
+def candidates(x: np.ndarray, screen: CodedScreen, k: int, depth: int) -> Iterator[tuple[Any, ...]]:
+    """Band by band, what `_find_candidates` gives. It ends early if the codes are too coarse."""
+    codes, uppers = empty_codes(_BAND, x.shape[1], as_centers=False), np.empty((depth, _BAND), np.float32)
+    room = _BAND * (16 + 8 * depth + k // 256 * min(depth, 8))  # with more, the screen is not worth its time
+    pairs, lowers = np.empty((room + _PAGE * LANES, 2), np.int32), np.empty(room + _PAGE * LANES, np.float32)
+    for band in spans(0, len(x), _BAND):
+        size = band.stop - band.start
+        encode(x[band], screen.origin, codes, 0, size)
+        count = _find_candidates(codes[:size], screen, k, room, pairs, lowers, uppers)
+        if count > room:
+            return
+        yield band, pairs[:count], lowers, uppers[-1]
+
+
+@inline
+def is_clear(x: np.ndarray, least: float, second: float) -> bool:
+    """Whether the exact search must agree about the nearest centre. It rounds, and so did these sums."""
+    slack = 1 + 2 * (x.shape[1] + 160) * np.finfo(x.dtype).eps
+    return bool(least * slack + 2**14 * np.finfo(x.dtype).tiny < second)
+
+
+@inline
+def _enter(uppers: np.ndarray, at: int, value: Vector) -> Vector:
+    """Enter a bound into the ascending lists of some rows, and return their last."""
+    for slot in range(len(uppers)):
+        here = load(uppers, slot * _BAND + at)
+        store(uppers, slot * _BAND + at, minimum(value, here))
+        value = maximum(here, value)
+    return load(uppers, (len(uppers) - 1) * _BAND + at)
 
 
 @inline
@@ -68,9 +92,9 @@ def _find_candidates(
     lowers: np.ndarray,
     uppers: np.ndarray,
 ) -> int:
-    """List pairs of a row and a centre that may be its nearest, with lower bounds on what it costs.
+    """List pairs of a row and a centre that may be among its nearest, with lower bounds on what it costs.
 
-    `uppers` gets an upper bound on each row's least cost. Returns the count, or stops past `room`.
+    ``uppers[j]`` gets an upper bound on each row's j-th least cost. Returns the count, or stops past `room`.
     """
     n, width, codes, count = len(rows), rows.shape[1], screen.codes, 0
     padded = (n + LANES - 1) // LANES * LANES
@@ -78,7 +102,9 @@ def _find_candidates(
     table, doubts = np.empty(_PAGE * LANES, np.float32), np.empty(_PAGE * LANES, np.float32)
     order, found = np.empty(padded, np.int32), np.empty(_PAGE, np.int64)
     for i in range(padded):
-        order[i], uppers[i] = min(i, n - 1), np.inf
+        order[i] = min(i, n - 1)
+    uppers[:] = np.inf
+    last = (len(uppers) - 1) * _BAND
     for at in range(0, n, LANES):
         transpose(rows, order, at, tiles, at * width)
 
@@ -98,8 +124,7 @@ def _find_candidates(
             lengths = load(tiles, at * width + LENGTH * LANES)
             errors = load(tiles, at * width + ERROR * LANES)
             most = _doubt(lengths, errors, longest, roughest, rounding)
-            upper = minimum(lowest + most, load(uppers, at))
-            store(uppers, at, upper)
+            upper = load(uppers, last + at)
             if bits(upper < lowest - most) == (1 << LANES) - 1:
                 continue
             n_found, real = 0, (1 << min(LANES, n - at)) - 1
@@ -109,8 +134,12 @@ def _find_candidates(
                     lengths, errors, peek(codes, head + LENGTH), peek(codes, head + ERROR), rounding
                 )
                 store(doubts, j * LANES, doubt)
-                upper = minimum(load(table, j * LANES) + doubt, upper)
-            store(uppers, at, upper)
+                bound = load(table, j * LANES) + doubt
+                if not last:
+                    upper = minimum(bound, upper)
+                elif bits(bound < upper):
+                    upper = _enter(uppers, at, where(bound < upper, bound, upper))
+            store(uppers, last + at, upper)
             for j in range(size):  # first, with no branch, the centres that are candidates in some lane
                 mask = ~bits(upper < load(table, j * LANES) - load(doubts, j * LANES)) & real
                 found[np.uint32(n_found)] = mask << 8 | j
@@ -156,9 +185,6 @@ def _decide(
         labels[i] = j if squared < least[i, 0] else labels[i]
         least[i, 1] = min(least[i, 1], max(least[i, 0], squared))
         least[i, 0] = min(least[i, 0], squared)
-    slack = (
-        1 + 2 * (x.shape[1] + 160) * np.finfo(x.dtype).eps
-    )  # this sum rounds, and so does the exact search's
     for row in range(len(x)):
-        if not least[row, 0] * slack + 2**14 * np.finfo(x.dtype).tiny < least[row, 1]:
+        if not is_clear(x, least[row, 0], least[row, 1]):
             labels[row] = -1

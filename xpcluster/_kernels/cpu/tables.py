@@ -64,11 +64,11 @@ def _trial(
         for j in range(len(sums)):
             store(out, j * out.shape[1] + start, minimum(load(table, j * w), before))
     for j in range(len(sums)):
-        sums[j] = _weighted_sum(out[j], weight, 0, n)
+        sums[j] = weighted_sum(out[j], weight, 0, n)
 
 
 @inline
-def _weighted_sum(values: np.ndarray, weight: np.ndarray, start: int, stop: int) -> float:
+def weighted_sum(values: np.ndarray, weight: np.ndarray, start: int, stop: int) -> float:
     summed = 0.0
     if len(weight):
         for i in range(start, stop):
@@ -81,19 +81,19 @@ def _weighted_sum(values: np.ndarray, weight: np.ndarray, start: int, stop: int)
 
 def pick(scores: np.ndarray, weight: np.ndarray | None, quantiles: np.ndarray) -> np.ndarray:
     picks = np.empty(len(quantiles), np.int64)
-    _pick(np.ascontiguousarray(scores, np.float64), or_empty(weight), quantiles, picks)
+    pick_rows(np.ascontiguousarray(scores, np.float64), or_empty(weight), quantiles, picks)
     return picks
 
 
 @kernel
-def _pick(scores: np.ndarray, weight: np.ndarray, quantiles: np.ndarray, picks: np.ndarray) -> None:
+def pick_rows(scores: np.ndarray, weight: np.ndarray, quantiles: np.ndarray, picks: np.ndarray) -> None:
     """Sums whole runs of rows at vector speed, and walks only through runs that hold a quantile."""
     n, run = len(scores), 256
-    whole = _weighted_sum(scores, weight, 0, n)
+    whole = weighted_sum(scores, weight, 0, n)
     running, found, last = 0.0, 0, 0
     for start in range(0, n, run):
         stop = min(start + run, n)
-        after = running + _weighted_sum(scores, weight, start, stop)
+        after = running + weighted_sum(scores, weight, start, stop)
         if found < len(picks) and (after >= quantiles[found] * whole * (1 - 1e-9)):
             for i in range(start, stop):
                 amount = scores[i] * (weight[i] if len(weight) else 1.0)
