@@ -231,8 +231,10 @@ def segment_sums(values: Array, labels: Array, count: int) -> Array:
 def _segmented_scan(values: Array, labels: Array) -> Array:
     """Running sums of rows that start afresh at each new label of a sorted column (Blelloch 1990)."""
     xp, n = namespace(values), values.shape[0]
-    if n == 1:
-        return values
+    if n <= 32:  # a few rows need few calls
+        places = xp.arange(n, device=device(values))
+        earlier = (labels == labels.T) & (places[:, None] >= places)
+        return xp.sum(xp.where(earlier[:, :, None], values, 0), axis=1)
     if n % 2:
         values, labels = (xp.concat([each, each[-1:, :]]) for each in (values, labels))
     even, even_labels = values[::2, :], labels[::2, :]

@@ -219,7 +219,7 @@ class Distances:
     def search_width(self) -> int:
         """The temporary values a row of a search, which holds a few rows' table at a time, and of sums."""
         k, d = self.centers.shape
-        return int((3 if isinstance(self.centers, np.ndarray) else 16) * (d + 10) + 4 * math.sqrt(k))
+        return int((3 if isinstance(self.centers, np.ndarray) else 6) * (d + 10) + 4 * math.sqrt(k))
 
     def nearest(self, x: Array) -> tuple[Array, Array]:
         """Each row's nearest centre, the lowest on a tie, and the count of doubtful rows."""
