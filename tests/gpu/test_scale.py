@@ -49,6 +49,12 @@ class RandomKernels:
         self._label(pairs, choice.labels, choice.squared)
         self._label(pairs, choice.rivals, choice.margins)
 
+    def conclude(self, pairs, sums, n_squares, spherical, summary):
+        """The centres stay, so at most one Lloyd iteration is counted."""
+        pairs.centers[:] = pairs.x
+        summary[: 2 * pairs.n] = N_ROWS / pairs.n
+        summary[2 * pairs.n :] = 0
+
     def add_members(self, pairs, members, update):
         counts, table = np.diff(members.starts), update.table.reshape(6, -1)
         update.means[:] = pairs.centers
