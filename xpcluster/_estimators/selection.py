@@ -128,8 +128,8 @@ def select_k(
     >>> xc.select_k(xc.KMeans(random_state=0), X, range(1, 9)).best_k
     3
     """
-    parameters = {} if isinstance(estimator, type | Reshaping) else getattr(estimator, "get_params", dict)()
-    if getattr(estimator, "_count_name", "n_clusters") not in parameters:
+    count = getattr(estimator, "_count_name", "n_clusters")
+    if isinstance(estimator, type | Reshaping) or count not in getattr(estimator, "get_params", dict)():
         raise TypeError(
             "estimator must be an instance whose n_clusters sets the number of clusters, such as KMeans(); "
             f"got {estimator!r}. ISODATA and FuzzyISODATA choose that number themselves."

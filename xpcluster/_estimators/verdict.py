@@ -213,7 +213,8 @@ def _whitened_within(rows: Rows, codes: Array, k: int) -> Rows:
 def _afresh(model: CenterEstimator, sample: _Sample) -> Any:
     """An unfitted copy with a new seed, and without the starting values, which may be for all the rows."""
     defaults = type(model)().get_params()
-    reset = {name: value for name, value in defaults.items() if name == "init" or name.endswith("_init")}
+    starts = (name for name in defaults if name.endswith("init") and name != "n_init")
+    reset = {name: defaults[name] for name in starts if not isinstance(getattr(model, name), str)}
     return clone(model).set_params(**reset, random_state=int(sample.rng.integers(2**32)), verbose=False)
 
 

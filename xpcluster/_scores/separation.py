@@ -81,22 +81,25 @@ class Separator:
         mutual = neighbors[neighbors] == home[:, :, None]
         measured = mutual.any(axis=2)
         partners = np.where(measured, neighbors, home)
-        other = own[partners, np.where(measured, mutual.argmax(axis=2), np.arange(neighbors.shape[1]))]
+        slots = np.where(measured, mutual.argmax(axis=2), np.arange(neighbors.shape[1]))
 
-        # Weights shape the density, but the evidence is in the number of rows.
-        rates = np.minimum(counts, _MOST_EVIDENCE) / mass
-        pairs = np.stack([own, other]) * np.maximum(rates[:, None], rates[partners])[:, :, None]
         exact = k <= min(_FEW_POINTS, 3 * self.rows.shape[1]) and scatter <= 1e-12 * squares.min()
         steps = np.zeros(neighbors.shape) if exact else self._steps_along(groups.means, neighbors, squares)
-        credit = np.interp(np.minimum(crowding[:, None], crowding[partners]), _CROWDED, (1, 0))
-        dips = credit * _dips(pairs, steps)
-        noise = 1 - groups.mass.sum() / self.rows.mass  # a centre to spare gathers a little of it anywhere
-        strays = counts < min(_FEW_ROWS, counts.sum() / k / 10)
-        strays |= shares < min(noise / 8, shares @ shares / 3)
+        # Weights shape the density, but the evidence is in the number of rows.
+        rates = np.minimum(counts, _MOST_EVIDENCE) / mass
+        rates = np.maximum(rates[:, None], rates[partners])
+        distances, dips = np.empty(neighbors.shape), np.empty(neighbors.shape)
+        for span in spans(0, k, 128):
+            pairs = np.stack([own[span], own[partners[span], slots[span]]]) * rates[span, :, None]
+            distances[span] = _distances(pairs, steps[span])
+            dips[span] = _dips(pairs, steps[span])
+        dips *= np.interp(np.minimum(crowding[:, None], crowding[partners]), _CROWDED, (1, 0))
+
+        strays = (counts < min(_FEW_ROWS, counts.sum() / k / 10)) | _are_noise(groups, self.rows.mass)
         telling = ~strays[neighbors] | strays[neighbors].all(axis=1, keepdims=True)
         dips = dips.min(axis=1, where=telling, initial=np.inf)
-        distances = _distances(pairs, steps).min(axis=1)
-        return Separation(scatter, silhouette, shares, strays, crowding > _CROWDED[0], distances, dips)
+        wedges = crowding > _CROWDED[0]
+        return Separation(scatter, silhouette, shares, strays, wedges, distances.min(axis=1), dips)
 
     def _project(
         self, groups: Groups, codes: Array, to_means: Mapper, neighbors: np.ndarray, squares: np.ndarray
@@ -134,7 +137,7 @@ class Separator:
         outlying = xp.where(xp.max(places, axis=1) >= 1 / 3, weight, 0.0)
         sums = [segment_sums(each, codes, k) for each in (weight, weight**2, outlying, weight * silhouettes)]
         sums.append(segment_sums(repeated, keys, k * count * len(_PLACES)))
-        summary = to_host(xp.concat(sums)).astype(np.float64)
+        summary = to_host(xp.concat(sums)).astype(np.float64, copy=False)
         mass, squared, crowded, summed = summary[: 4 * k].reshape(4, k)
         mass = np.maximum(mass, 1e-150)
         counts = mass**2 / np.maximum(squared, 1e-300)
@@ -185,6 +188,13 @@ class Separator:
 def euclidean_engine(rows: Rows) -> Engine:
     """The engine of the rows, unless it measures by cityblock."""
     return portable.ENGINE if rows.space.metric == "cityblock" else rows.engine
+
+
+def _are_noise(groups: Groups, whole_mass: float) -> np.ndarray:
+    """Where rows are set aside as noise, a centre to spare gathers a small, loose cluster of it anywhere."""
+    mass = groups.mass
+    small = mass < min((whole_mass - mass.sum()) / 4, mass @ mass / mass.sum() / 2)
+    return small & (groups.scatter / mass > 1.2 * groups.scatter.sum() / mass.sum())
 
 
 def _rounded(rows: Rows, means: Array) -> Array:
