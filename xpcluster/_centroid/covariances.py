@@ -11,7 +11,7 @@ from array_api_compat import device
 
 from .._kernels.space import Space
 from .._rows.rows import Rows
-from .._statistics.summaries import assign, moments
+from .._statistics.summaries import assign
 from .._xp import Array, like, namespace, to_host, widen
 
 TYPES = ("full", "tied", "diag", "spherical")
@@ -132,17 +132,21 @@ def from_data_units(space: Space, n_features: int) -> np.ndarray:
 def _variances(rows: Rows, centers: Array) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's variance among all rows, and within a typical cluster. Both are positive."""
     xp, clusters = rows.xp, assign(rows, centers, by_feature=True)
-    overall, each = moments(rows).variances, clusters.variances
+    means, each = widen(clusters.means), clusters.variances
     assert each is not None
-    # Where a cluster has no spread, its variance is only the rounding of its mean.
-    eps = float(xp.finfo(centers.dtype).eps)
-    moves = widen(clusters.means - centers)
-    spread = each > 64 * eps * moves * moves + (eps * widen(centers) / 4) ** 2
-    mass = xp.where(spread, like(clusters.mass, overall)[:, None], 0.0)
-    logs = xp.sum(mass * xp.log(xp.where(spread, each, 1.0)), axis=0)
-    overall, logs, mass = to_host(xp.stack([overall, logs, xp.sum(mass, axis=0)])).astype(np.float64)
+    shares = like(clusters.mass / clusters.mass.sum(), means)[:, None]
+    # Where rows have no spread, their variance is only the rounding of their mean.
+    floats = xp.finfo(centers.dtype)
+    eps, tiny = float(floats.eps), float(floats.smallest_normal) ** 0.9
+    rounding = 64 * eps * (means - centers) ** 2 + (eps * means / 4) ** 2 + tiny
+    spread = xp.where(each > rounding, shares, 0.0)
+    logs = xp.log(xp.where(each > rounding, each, 1.0))
+    apart = (means - xp.sum(shares * means, axis=0)) ** 2
+    apart = xp.where(apart > (8 * eps * means) ** 2 + tiny, apart, 0.0)
+    terms = xp.stack([spread * each + shares * apart, spread * logs, spread])
+    overall, logs, spread = to_host(xp.sum(terms, axis=1)).astype(np.float64)
     # A geometric mean, because the clusters that hold a feature's long tail are not typical.
-    within = np.where(mass > 0, np.exp(logs / np.where(mass > 0, mass, 1)), overall)
+    within = np.where(spread > 0, np.exp(logs / np.where(spread > 0, spread, 1)), overall)
     varies = overall > 0
     usual = np.median(within[varies]) if varies.any() else 1.0
     return np.where(varies, overall, usual), np.where(varies, within, usual)

@@ -8,13 +8,14 @@ import numpy as np
 
 from ..contract import Block, Mapper, Norms, Products
 from .jit import frozen, inline, kernel, or_empty
-from .lanes import Vector, bits, fill, load, minimum, multiply_add, peek, store, total, where, width
+from .lanes import BYTES, Vector, bits, fill, load, minimum, multiply_add, peek, store, total, where, width
 from .membership import write_memberships
 from .powers import exp2, log2
-from .products import QUEUE, add_products, add_squares
+from .products import QUEUE, add_products, add_squares, move_squares
 from .tile import transpose_from, write_rows
 
 _SQUARES, _MEMBERSHIPS, _LABELS, _LOSSES = range(4)
+_CACHE = 24 * 2**10  # bytes of rows that stay in the first level
 
 
 class _Packed(NamedTuple):
@@ -258,7 +259,10 @@ def _fuzzy_step(
     room = (QUEUE + 1) * w
     counts = np.zeros(k, np.intp)
     queued_rows, queued_shares = np.empty((k, room), np.int32), np.empty((k, room), x.dtype)
-    scratch = np.zeros(2 * w if diagonal else QUEUE * ((d + 3) | 1) * w, x.dtype)
+    scratch = np.zeros(0 if diagonal else QUEUE * ((d + 3) | 1) * w, x.dtype)
+    partials = np.zeros((k, 2, d + -d % w if diagonal else 0), x.dtype)
+    # Squares are summed straight from the rows, so wide ones must not wait until they have left the cache.
+    full = w * (max(1, min(QUEUE - 1, _CACHE // (d * BYTES))) if diagonal else QUEUE - 1)
     objective = 0.0
 
     for start in range(0, n, w):
@@ -287,11 +291,14 @@ def _fuzzy_step(
                     queued_shares[j, np.uintp(count)] = peek(shares, j * w + lane)
                     queued_rows[j, np.uintp(count)] = start + lane
                     count += (wanted >> lane) & 1
-            if count > (QUEUE - 1) * w or (last and count):
+            if count >= full or (last and count):
+                queue = queued_rows[j], queued_shares[j]
                 if diagonal:
-                    add_squares(x, queued_rows[j], queued_shares[j], count, centers[j], scratch, sums[j])
+                    sums[j, 0, 0] += add_squares(x, queue[0], queue[1], count, centers[j], partials[j])
                 else:
-                    add_products(x, queued_rows[j], queued_shares[j], count, centers[j], scratch, sums[j])
+                    add_products(x, queue[0], queue[1], count, centers[j], scratch, sums[j])
                 count = 0
             counts[j] = count
+        if diagonal and (last or start // w % 64 == 63):
+            move_squares(partials, sums)
     return objective

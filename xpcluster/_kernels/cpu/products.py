@@ -1,12 +1,12 @@
 """Second moments about one centre, of the first `count` of some listed rows with their shares.
 
-A list is short enough to be summed in the rows' own precision, and its sums are then added in float64.
+A list is short enough to be summed in the rows' own precision, and its sums are soon added in float64.
 """
 
 import numpy as np
 
 from .jit import inline
-from .lanes import fill, load, load_first, multiply_add, peek, sqrt, store, total, width
+from .lanes import Vector, fill, load, load_first, multiply_add, peek, sqrt, store, total, width
 from .tile import prefetch_rows, transpose
 
 QUEUE = 16  # the most lane tiles in a list
@@ -14,34 +14,56 @@ QUEUE = 16  # the most lane tiles in a list
 
 @inline
 def add_squares(
-    x: np.ndarray,
-    rows: np.ndarray,
-    shares: np.ndarray,
-    count: int,
-    center: np.ndarray,
-    scratch: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Add the mass to ``sums[0, 0]``, the differences to ``sums[1]`` and their squares to ``sums[2]``."""
+    x: np.ndarray, rows: np.ndarray, shares: np.ndarray, count: int, center: np.ndarray, partial: np.ndarray
+) -> float:
+    """Add the differences to ``partial[0]`` and their squares to ``partial[1]``, and return the mass.
+
+    `partial` has the dtype of the rows, and its rows are padded to whole vectors.
+    """
     d, w = x.shape[1], width(x)
+    paired = d // (2 * w) * (2 * w)
+    for f in range(0, paired, 2 * w):  # two vectors at a time, so that the additions need not wait
+        origin, next_origin = load(center, f), load(center, f + w)
+        sums = next_sums = fill(x, 0.0), fill(x, 0.0)
+        for i in range(count):
+            at, share = peek(rows, i) * d + f, peek(shares, i)
+            sums = _add(load(x, at) - origin, share, sums)
+            next_sums = _add(load(x, at + w) - next_origin, share, next_sums)
+        _keep(sums, partial, f)
+        _keep(next_sums, partial, f + w)
+    for f in range(paired, d, w):
+        origin = load_first(center, f, d - f)
+        sums = fill(x, 0.0), fill(x, 0.0)
+        for i in range(count):
+            sums = _add(load_first(x, peek(rows, i) * d + f, d - f) - origin, peek(shares, i), sums)
+        _keep(sums, partial, f)
     mass = 0.0
     for i in range(count):
         mass += peek(shares, i)
-    sums[0, 0] += mass
-    for f in range(0, d, w):
-        origin = load_first(center, f, d - f)
-        offsets = squares = fill(x, 0.0)
-        for i in range(count):
-            at = peek(rows, i) * d + f
-            diff = (load(x, at) if f + w <= d else load_first(x, at, d - f)) - origin
-            weighted = diff * peek(shares, i)
-            offsets = offsets + weighted
-            squares = multiply_add(weighted, diff, squares)
-        store(scratch, 0, offsets)
-        store(scratch, w, squares)
-        for lane in range(min(w, d - f)):
-            sums[1, np.uintp(f + lane)] += peek(scratch, lane)
-            sums[2, np.uintp(f + lane)] += peek(scratch, w + lane)
+    return mass
+
+
+@inline
+def _add(diff: Vector, share: float, sums: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
+    weighted = diff * share
+    return sums[0] + weighted, multiply_add(weighted, diff, sums[1])
+
+
+@inline
+def _keep(sums: tuple[Vector, Vector], partial: np.ndarray, f: int) -> None:
+    below = partial.shape[1] + f
+    store(partial, f, load(partial, f) + sums[0])
+    store(partial, below, load(partial, below) + sums[1])
+
+
+@inline
+def move_squares(partials: np.ndarray, sums: np.ndarray) -> None:
+    """Move every centre's partial sums to ``sums[:, 1:]``, which is float64."""
+    for j in range(len(sums)):
+        for part in range(2):
+            for f in range(sums.shape[2]):
+                sums[j, part + 1, f] += partials[j, part, f]
+                partials[j, part, f] = 0
 
 
 @inline
