@@ -47,6 +47,7 @@ def test_fit_finds_k_and_sums_up(command):
         ),
         ("--method gath-geva --m 2", xc.GathGeva(4, m=2)),
         ("--method isodata --criterion hint", xc.ISODATA(4, criterion="hint")),
+        ("--method balanced --min-size 12 --max-size 18", xc.BalancedKMeans(4, min_size=12, max_size=18)),
         ("--method fuzzy-isodata --max-samples 50", xc.FuzzyISODATA(4, max_samples=50)),
         (
             "--method gk --max-condition 9 --init maximin",
@@ -257,6 +258,7 @@ def test_the_report_stands_alone_and_text_stays_text(command, line):
         ("fit data.csv -k 0", "-k takes a number"),
         ("fit data.csv -k 99", "-k 99 is more than the number of rows"),
         ("fit data.csv --m 2", "--m does not apply to kmeans"),
+        ("fit data.csv --method balanced", "a number for -k"),
         ("fit data.csv --noise", "--noise does not apply to kmeans. It needs --method fcm."),
         ("fit data.csv --method gk --keep-incomplete", "--keep-incomplete needs --method kmeans or fcm"),
         ("fit data.csv --method fcm --m 1", "--m must"),

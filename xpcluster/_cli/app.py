@@ -46,7 +46,7 @@ def fit(
     data: o.Data,
     k: o.K = "auto",
     method: Annotated[
-        Literal["kmeans", "fcm", "isodata", "fuzzy-isodata", "gk", "gath-geva", "gmm"],
+        Literal["kmeans", "fcm", "isodata", "fuzzy-isodata", "gk", "gath-geva", "gmm", "balanced"],
         Option(help="fcm is fuzzy c-means, gk Gustafson-Kessel, gmm a Gaussian mixture."),
     ] = "kmeans",
     output: o.Output = None,
@@ -105,7 +105,15 @@ def fit(
     max_samples: o.MaxSamples = None,
     min_clusters: Annotated[int | None, Option(help="ISODATA: the fewest clusters.")] = None,
     max_clusters: Annotated[int | None, Option(help="ISODATA: the most clusters.")] = None,
-    min_size: Annotated[float | None, Option(help="ISODATA: drop smaller clusters.")] = None,
+    min_size: Annotated[
+        Any,
+        Option(
+            parser=o.number,
+            metavar="NUMBER",
+            help="ISODATA: drop smaller clusters. balanced: the fewest rows.",
+        ),
+    ] = None,
+    max_size: Annotated[int | None, Option(help="balanced: the most rows in a cluster.")] = None,
     max_std: Annotated[Any, o.number_or_auto("--max-std", "ISODATA: split wider clusters.")] = None,
     min_distance: Annotated[
         Any, o.number_or_auto("--min-distance", "ISODATA: merge closer clusters.")
@@ -188,7 +196,7 @@ def compare(
     k: o.K = "auto",
     method: Annotated[
         list[str] | None,
-        Option(metavar="LIST", help="Some of the methods of fit. [default: all]"),
+        Option(metavar="LIST", help="Some of the methods of fit. [default: all but balanced]"),
     ] = None,
     seeds: Annotated[int, Option(min=1, metavar="COUNT", help="Fits of each method.")] = 5,
     columns: o.Columns = None,

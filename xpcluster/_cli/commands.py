@@ -16,7 +16,7 @@ from .jobs import Job
 from .sources import Clustering, Reading, Source, thinned
 from .starts import init_file, read_centers
 from .summaries import Summary
-from .wording import counted, explain
+from .wording import counted, explain, joined
 
 
 def run(command: Callable[..., Summary], options: dict[str, Any]) -> Summary:
@@ -84,7 +84,8 @@ def fit(
 
 def _shared(job: Job) -> dict[str, Any]:
     """The estimator's parameters that reading needs too."""
-    return {"random_state": job.reading.seed, "max_samples": job.reading.max_samples, "verbose": job.verbose}
+    sample = {"max_samples": job.reading.max_samples} if job.reading.max_samples else {}
+    return {"random_state": job.reading.seed, "verbose": job.verbose, **sample}
 
 
 def _check_memberships(job: Job, model: Any) -> None:
@@ -92,7 +93,7 @@ def _check_memberships(job: Job, model: Any) -> None:
     if wanted and not hasattr(model, "predict_proba") and job.reading.classify != "likelihood":
         soft = [name for name in methods.ESTIMATORS if hasattr(methods.estimator_type(name), "predict_proba")]
         other = ", or --classify likelihood" * (job.kind.unit == "pixel")
-        raise ValueError(f"{wanted} needs a fit with --method {' or '.join(soft)}{other}.")
+        raise ValueError(f"{wanted} needs a fit with --method {joined(soft, 'or')}{other}.")
 
 
 def predict(job: Job, device: str) -> Summary:
@@ -119,7 +120,7 @@ def compare(
     source, first = job.read(), job.reading.seed
     parameters["scale"] = steps.choose_scale(source, scale, parameters)
     results: list[dict[str, Any]] = []
-    for name in names or methods.ESTIMATORS:
+    for name in names or [name for name in methods.ESTIMATORS if name != "balanced"]:
         job.say(f"Fitting {name} with {counted(seeds, 'seed')}")
         own = {key: value for key, value in parameters.items() if key != "m" or methods.takes(name, key)}
         recipes = [

@@ -22,7 +22,7 @@ from . import summaries
 from .formats import source_type
 from .sources import Clustering, Reading, Request, Source, companion
 from .summaries import Summary
-from .wording import listing, printable
+from .wording import joined, listing, printable
 
 _ENDINGS = {
     "stats": (".csv", ".xlsx"),
@@ -66,7 +66,7 @@ class Job:
         for name, allowed in ({"output": kind.writes} | _ENDINGS).items():
             if path := getattr(self, name):
                 if path.suffix.lower() not in allowed:
-                    raise ValueError(f"--{name} must end in {' or '.join(allowed)} here; got {path}.")
+                    raise ValueError(f"--{name} must end in {joined(allowed, 'or')} here; got {path}.")
                 paths.append(path)
         if self.distances and kind.unit == "pixel":
             raise ValueError(

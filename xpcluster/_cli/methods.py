@@ -9,7 +9,7 @@ import numpy as np
 import xpcluster as xc
 
 from .sources import Source, thinned
-from .wording import option
+from .wording import joined, option
 
 ESTIMATORS = {
     "kmeans": "KMeans",
@@ -19,6 +19,7 @@ ESTIMATORS = {
     "gk": "GustafsonKessel",
     "gath-geva": "GathGeva",
     "gmm": "GaussianMixture",
+    "balanced": "BalancedKMeans",
 }
 _AUTO = range(1, 21)
 
@@ -56,12 +57,13 @@ class Recipe(NamedTuple):
 
     def suited_to(self, source: Source, **settled: Any) -> "Recipe":
         """The recipe with the source's defaults for what was not set, and what reading it `settled`."""
+        if self.method == "balanced" and (source.unit == "pixel" or self.selects):
+            raise ValueError("--method balanced takes a table or vectors, and a number for -k.")
         defaults = source.defaults(self.method, self.k)
         own = {name: value for name, value in defaults.items() if takes(self.method, name)}
-        given = {name: value for name, value in self.parameters.items() if value is not None}
-        limited = "min_clusters" in given or "max_clusters" in given
+        limited = "min_clusters" in self.parameters or "max_clusters" in self.parameters
         k = self.k or (None if limited else defaults.get("k"))
-        return self._replace(k=k, parameters=own | given | settled)
+        return self._replace(k=k, parameters=own | self.parameters | settled)
 
     def for_sample(self, source: Source) -> "Recipe":
         """The recipe with its least size counted in rows of the source's sample."""
@@ -75,7 +77,7 @@ class Recipe(NamedTuple):
         method, k, parameters, criterion = self
         for name in parameters:
             if not takes(method, name):
-                others = " or ".join(each for each in ESTIMATORS if takes(each, name))
+                others = joined([each for each in ESTIMATORS if takes(each, name)], "or")
                 raise ValueError(f"{option(name)} does not apply to {method}. It needs --method {others}.")
         if "nan_policy" in parameters and "partial" not in estimator_type(method)._nan_policies:
             raise ValueError(f"--keep-incomplete needs --method kmeans or fcm; got {method}.")

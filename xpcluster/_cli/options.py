@@ -6,11 +6,15 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 
-def _number_or_auto(text: str) -> Any:
+def number(text: str) -> int | float:
     try:
-        return text if text == "auto" else int(text) if text.isdecimal() else float(text)
+        return int(text) if text.isdecimal() else float(text)
     except ValueError:
-        raise BadParameter(f"{text!r} is neither a number nor auto.") from None
+        raise BadParameter(f"{text!r} is not a number.") from None
+
+
+def _number_or_auto(text: str) -> Any:
+    return text if text == "auto" else number(text)
 
 
 def number_or_auto(name: str, text: str) -> Any:

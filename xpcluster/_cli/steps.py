@@ -114,8 +114,8 @@ def find_noise(model: Any, X: Any, labels: np.ndarray) -> np.ndarray | None:
 
 
 def verdict_on(source: Source, model: Any, selection: Any, weight: Any) -> dict[str, Any]:
-    """The summary's entry on how far to trust the clusters. A scene's classes need not be groups."""
-    if source.unit == "pixel" or len(model.cluster_centers_) > _MOST_GROUPS:
+    """The summary's entry on how far to trust the clusters. Pixels and shards need not form groups."""
+    if source.unit == "pixel" or hasattr(model, "max_size") or len(model.cluster_centers_) > _MOST_GROUPS:
         return {}
     found = xc.verdict(selection or model, source.X, weight)
     return {"verdict": {"text": str(found), **asdict(found)}}

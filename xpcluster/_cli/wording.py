@@ -3,7 +3,13 @@
 import unicodedata
 from collections.abc import Sequence
 
-_OPTIONS = {"n_clusters": "-k", "n_components": "-k", "random_state": "--seed", "init_params": "--init"}
+_OPTIONS = {
+    "n_clusters": "-k",
+    "n_components": "-k",
+    "random_state": "--seed",
+    "init_params": "--init",
+    "nan_policy": "With --keep-incomplete, nan_policy",
+}
 
 
 def option(parameter: str) -> str:
@@ -30,8 +36,8 @@ def listing(items: Sequence[str], most: int = 24) -> str:
     return ", ".join(items[:most]) + more
 
 
-def joined(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def joined(items: Sequence[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def counted(count: int, noun: str) -> str:
