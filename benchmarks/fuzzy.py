@@ -60,20 +60,20 @@ def one_iteration(n, d, dtype, k, m):
 
 
 def small_tables():
-    """The peer keeps m=2, also where its centres then coincide."""
     from fcmeans import FCM
 
-    print("\nDefault fits, over five seeds: our m and ms, and fuzzy-c-means' time over ours")
+    def five_fits(Estimator, X, **options):
+        return seconds(lambda: [Estimator(random_state=seed, **options).fit(X) for seed in range(5)]) / 5
+
+    print("\nDefault fits: our m and ms; fuzzy-c-means' time over ours at m=2 and, if lower, at our m")
     tables = {f"200 x {d}": (overlapping(200, d, 7, apart=10 + d**0.5), 7) for d in (5, 100)}
     for name, k in [("iris", 3), ("wine", 3), ("breast_cancer", 2), ("diabetes", 5), ("digits", 10)]:
         tables[name] = scale(getattr(datasets, f"load_{name}")().data), k
     for name, (X, k) in tables.items():
-        own, theirs = (
-            seconds(lambda X=X, k=k, kind=kind: [kind(n_clusters=k, random_state=s).fit(X) for s in range(5)])
-            for kind in (xc.FuzzyCMeans, FCM)
-        )
         m = xc.FuzzyCMeans(k, random_state=0).fit(X).m_
-        print(f"  {name:16} k={k:<4} m={m:<6}{200 * own:8.1f}{theirs / own:8.2f}")
+        own = five_fits(xc.FuzzyCMeans, X, n_clusters=k)
+        ratios = (five_fits(FCM, X, n_clusters=k, m=each) / own for each in sorted({2.0, m}, reverse=True))
+        print(f"  {name:16} k={k:<4} m={m:<6}{1e3 * own:8.1f}", *(f"{ratio:8.2f}" for ratio in ratios))
 
 
 def incomplete_rows():
