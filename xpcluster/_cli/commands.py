@@ -52,34 +52,41 @@ def fit(
     estimator = recipe.estimator()
     _check_memberships(job, estimator)
     source = job.read(estimator.n_clusters)
-    outliers = None
     if start:
         centers = read_centers(start, source, recipe.k)
         recipe = recipe._replace(k=len(centers)).suited_to(source, init=centers)
     recipe = recipe.suited_to(source, scale=steps.choose_scale(source, scale, parameters))
+    clustering, facts = _find_clusters(job, source, recipe, drop_outliers)
+    summary = job.deliver(source, clustering, **facts)
+    if job.save:
+        source.annotate(clustering.model)
+        with job.outputs.draft(job.save) as draft:
+            xc.save(clustering.model, draft, labels=False)
+    return summary
+
+
+def _find_clusters(
+    job: Job, source: Source, recipe: methods.Recipe, drop_outliers: bool
+) -> tuple[Clustering, Summary]:
+    """The clusters, and what the summary says of their fit."""
+    outliers = weight = None
     if drop_outliers:
         job.say("Looking for outliers")
         outliers = steps.find_outliers(source.X, recipe.estimator())
+        weight = ~outliers
     rows, width = source.X.shape
-    job.say(f"Fitting {method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
-    weight = None if outliers is None else ~outliers
+    job.say(f"Fitting {recipe.method} to {counted(rows, source.unit)} of {counted(width, source.feature)}")
     model, selection = recipe.for_sample(source).fit(source.X, weight)
-    if "min_size" in parameters:  # as it was given, for a map's tags and for --save
-        model.min_size = parameters["min_size"]
-    noisy = steps.find_noise(model, source.X, model.labels_)
+    if "min_size" in recipe.parameters:  # as it was given, for a map's tags and for --save
+        model.min_size = recipe.parameters["min_size"]
     labels = model.labels_ if outliers is None else np.where(outliers, -1, model.labels_)
     if source.unit == "row":
         job.notes += steps.doubts(model, selection)
     if not job.reading.keep_incomplete:
         job.notes += steps.advice_on_gaps(source, labels)
+    noise = steps.find_noise(model, source.X, model.labels_)
     facts = summaries.of_fit(model, source, selection) | steps.verdict_on(source, model, selection, weight)
-    clustering = Clustering(len(model.cluster_centers_), model, labels, outliers, selection, noise=noisy)
-    summary = job.deliver(source, clustering, **facts)
-    if job.save:
-        source.annotate(model)
-        with job.outputs.draft(job.save) as draft:
-            xc.save(model, draft, labels=False)
-    return summary
+    return Clustering(len(model.cluster_centers_), model, labels, outliers, selection, noise=noise), facts
 
 
 def _shared(job: Job) -> dict[str, Any]:
@@ -123,16 +130,12 @@ def compare(
     for name in names or [name for name in methods.ESTIMATORS if name != "balanced"]:
         job.say(f"Fitting {name} with {counted(seeds, 'seed')}")
         own = {key: value for key, value in parameters.items() if key != "m" or methods.takes(name, key)}
-        recipes = [
-            methods.Recipe(name, ks, own | _shared(job) | {"random_state": seed, "verbose": False}).suited_to(
-                source
-            )
-            for seed in range(first, first + seeds)
-        ]
+        recipe = methods.Recipe(name, ks, own | _shared(job))
+        recipes = [recipe.suited_to(source, random_state=first + j, verbose=False) for j in range(seeds)]
         with suppress(ValueError):  # this fit only loads the kernels, so that the others time the method
             recipes[0].fit(source.X[thinned(len(source.X), 2000)])
         try:
-            runs, omitted = zip(*(_trial(source, recipe) for recipe in recipes), strict=True)
+            runs, omitted = zip(*(_trial(source, each) for each in recipes), strict=True)
         except ValueError as error:
             if names or not results:
                 raise

@@ -121,6 +121,5 @@ class Recipe(NamedTuple):
                 model.n_clusters = max(min(model.n_clusters, most), model.min_clusters or 1)
             return model.fit(X, sample_weight=weight), None
         ks = self.k if isinstance(self.k, range) else _AUTO[:most]
-        criterion = {"criterion": self.criterion} if self.criterion else {}
-        selection = xc.select_k(model, X, ks, sample_weight=weight, **criterion)
+        selection = xc.select_k(model, X, ks, self.criterion or "auto", sample_weight=weight)
         return selection.best_estimator, selection

@@ -1,5 +1,6 @@
 """The steps around a fit: scaling and outliers before it, and scores, doubts and a verdict after it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -84,8 +85,9 @@ def validity(model: Any, X: np.ndarray) -> dict[str, float]:
 def doubts(model: Any, selection: Any) -> Iterator[str]:
     """The limits that may have shaped a fit."""
     k = len(model.cluster_centers_)
-    if selection is not None and k > max(1, 0.8 * (top := selection.k_values[-1])):
-        yield f"The best k, {k}, is near the end of the range. Try -k 1-{4 * top}, or name the k you want."
+    top = selection.k_values[-1] if selection else math.inf
+    if k > max(1, 0.8 * top) and (wider := min(4 * top, len(model.labels_) // 3)) > top:
+        yield f"The best k, {k}, is near the end of the range. Try -k 1-{wider}, or name the k you want."
     if getattr(model, "max_clusters", 0) is None and k == 2 * model.n_clusters:
         yield f"ISODATA reached its limit of twice {model.n_clusters} clusters. --max-clusters sets another."
 
