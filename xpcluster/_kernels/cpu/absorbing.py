@@ -5,7 +5,7 @@ import numpy as np
 from ..csr import Csr
 from ..minibatch_contract import Choice, Moving, Run, Tally
 from .choosing import by_label
-from .jit import frozen, inline, kernel, or_empty
+from .jit import borrowing_kernel, frozen, inline, kernel, or_empty
 from .lanes import peek
 from .tile import prefetch_rows
 
@@ -22,17 +22,29 @@ def absorb(
     sweep, x = (_absorb_dense, frozen(x)) if isinstance(x, np.ndarray) else (_absorb_sparse, x)
     rows = x, or_empty(weight), choice.squared, choice.margins, *by_label(choice.labels, k)
     state = means, means[:0] if axes is None else axes, sums
-    run(lambda start, stop: sweep(*rows, *state, start, stop), k, 8 * (d + 16) * (x.shape[0] // k + 2))
+    dtype = x.dtype if sweep is _absorb_dense else np.float64
+
+    def task(start: int, stop: int) -> None:
+        sweep(*rows, *state, np.zeros((2, d), dtype), start, stop)
+
+    run(task, k, 8 * (d + 16) * (x.shape[0] // k + 2))
     return Moving(means, sums[0], axes, sums[1]), Tally(sums[2], sums[3], sums[4], sums[5])
 
 
 @inline
 def _tally(
-    weight: np.ndarray, squared: np.ndarray, margins: np.ndarray, items: np.ndarray, sums: np.ndarray, j: int
+    weight: np.ndarray,
+    squared: np.ndarray,
+    margins: np.ndarray,
+    items: np.ndarray,
+    starts: np.ndarray,
+    sums: np.ndarray,
+    j: int,
 ) -> float:
-    """Enter these rows in column j of `sums`. Returns the share of the new mean that a unit of weight has."""
+    """Enter list j in column j of `sums`. Returns the share of the new mean that a unit of weight has."""
     mass = scatter = margin = 0.0
-    for at in range(len(items)):
+    first, last = peek(starts, j), peek(starts, j + 1)
+    for at in range(first, last):
         i = peek(items, at)
         amount = peek(weight, i) if len(weight) else 1.0
         mass += amount
@@ -40,36 +52,39 @@ def _tally(
         margin += amount * peek(margins, i)
     total = sums[0, j] + mass
     total = total if total > 1e-9 * sums[0, j] else 0.0
-    sums[0, j], sums[2, j], sums[3, j], sums[4, j] = total, len(items), scatter, margin
+    sums[0, j], sums[2, j], sums[3, j], sums[4, j] = total, last - first, scatter, margin
     return 1 / total if total else 0.0
 
 
 @inline
 def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.ndarray, j: int) -> None:
     """Move mean j by ``steps[0]`` and turn its axis by ``steps[1]``. Both are then cleared."""
+    d = means.shape[1]
     shift = length = 0.0
-    for f in range(means.shape[1]):
-        means[j, f] += steps[0, f]
-        shift += np.float64(steps[0, f]) ** 2
+    for f in range(d):
+        step = peek(steps, f)
+        means[j, f] += step
+        shift += np.float64(step) * step
         steps[0, f] = 0
     sums[5, j] = shift
     if len(axes) and sums[0, j]:
         variance = steps.dtype.type(sums[1, j] / sums[0, j])
         size = steps.dtype.type(0)
-        for f in range(means.shape[1]):
-            steps[1, f] += variance * axes[j, f]
-            size += abs(steps[1, f])
+        for f in range(d):
+            steps[1, f] = turned = peek(steps, d + f) + variance * peek(axes, j * d + f)
+            size += abs(turned)
         unit = 1 / max(np.float64(size), 1e-300)  # a variance may be too large or small to square
-        for f in range(means.shape[1]):
-            length += (steps[1, f] * unit) ** 2
+        for f in range(d):
+            part = peek(steps, d + f) * unit
+            length += part * part
         scale = 1 / np.sqrt(length)
-        for f in range(means.shape[1]):
-            axes[j, f] = steps[1, f] * unit * scale if length else axes[j, f]
+        for f in range(d):
+            axes[j, f] = peek(steps, d + f) * unit * scale if length else peek(axes, j * d + f)
             steps[1, f] = 0
         sums[1, j] = np.sqrt(length) * size * sums[0, j]
 
 
-@kernel
+@borrowing_kernel
 def _absorb_dense(
     x: np.ndarray,
     weight: np.ndarray,
@@ -80,23 +95,24 @@ def _absorb_dense(
     means: np.ndarray,
     axes: np.ndarray,
     sums: np.ndarray,
+    steps: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     d, real = x.shape[1], x.dtype.type
-    steps = np.zeros((2, d), x.dtype)
     for j in range(start, stop):
-        if starts[j] == starts[j + 1]:
+        first, last = peek(starts, j), peek(starts, j + 1)
+        if first == last:
             continue
-        unit = _tally(weight, squared, margins, items[starts[j] : starts[j + 1]], sums, j)
-        for at in range(starts[j], starts[j + 1]):
+        unit = _tally(weight, squared, margins, items, starts, sums, j)
+        for at in range(first, last):
             prefetch_rows(x, items, at + 3, min(at + 4, len(items)))
             i = np.uint32(peek(items, at))
             share, along = real(unit * weight[i] if len(weight) else unit), real(0)
             for f in range(d if len(axes) else 0):
-                along += (x[i, f] - means[j, f]) * axes[j, f]
+                along += (peek(x, i * d + f) - peek(means, j * d + f)) * peek(axes, j * d + f)
             for f in range(d):
-                offset = share * (x[i, f] - means[j, f])
+                offset = share * (peek(x, i * d + f) - peek(means, j * d + f))
                 steps[0, f] += offset
                 steps[1, f] += along * offset
         _advance(means, axes, steps, sums, j)
@@ -113,15 +129,16 @@ def _absorb_sparse(
     means: np.ndarray,
     axes: np.ndarray,
     sums: np.ndarray,
+    steps: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     d = means.shape[1]
-    steps, stored = np.zeros((2, d)), np.zeros((2, d))  # the latter: the shares of rows that have a feature
+    stored = np.zeros((2, d))  # the shares of rows that have a feature
     for j in range(start, stop):
         if starts[j] == starts[j + 1]:
             continue
-        unit = _tally(weight, squared, margins, items[starts[j] : starts[j + 1]], sums, j)
+        unit = _tally(weight, squared, margins, items, starts, sums, j)
         origin = shares = projections = 0.0
         for f in range(d if len(axes) else 0):
             origin += np.float64(means[j, f]) * axes[j, f]

@@ -1,6 +1,6 @@
 """What is known of each row between passes, so that most need no search (after Hamerly 2010).
 
-A row's label stands for as long as the ceiling over its own distance is below the floor under all others.
+A row's label stands for as long as its own distance's upper bound is below all others' lower bound.
 Both have room for the rounding of `exact.search`, which would therefore give the same label.
 """
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import inline, kernel
+from .jit import borrowing_kernel, inline
 from .lanes import BYTES, bits, fill, load, lookup, peek, store, where
 
 LANES = BYTES // 4
@@ -43,7 +43,7 @@ def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:
     return count
 
 
-@kernel
+@borrowing_kernel
 def find_stale(bounds: Bounds, drift: np.ndarray, todo: np.ndarray) -> int:
     """Loosen each row's bounds by the centres' `drift`, or else list the row. Returns the count.
 
@@ -57,12 +57,12 @@ def find_stale(bounds: Bounds, drift: np.ndarray, todo: np.ndarray) -> int:
     count, whole = 0, len(labels) // LANES
     for step in range(whole):
         at = step * LANES
-        own, ceiling, floor = lookup(drift, labels, at), load(upper_bounds, at), load(lower_bounds, at)
+        own, upper, lower = lookup(drift, labels, at), load(upper_bounds, at), load(lower_bounds, at)
         others = where(own < farthest, farthest, fill(own, runner_up))
-        stands = (ceiling + own) * UP < floor * DOWN - others
+        stands = (upper + own) * UP < lower * DOWN - others
         # Selecting the changes, not the results, avoids masked stores, which are slow on some CPUs.
-        store(upper_bounds, at, (ceiling + where(stands, own, 0.0)) * UP)
-        store(lower_bounds, at, floor * DOWN - where(stands, others, 0.0))
+        store(upper_bounds, at, (upper + where(stands, own, 0.0)) * UP)
+        store(lower_bounds, at, lower * DOWN - where(stands, others, 0.0))
         count = _append(todo, count, at, ~bits(stands))
     for i in range(whole * LANES, len(labels)):
         todo[count] = i
@@ -71,7 +71,7 @@ def find_stale(bounds: Bounds, drift: np.ndarray, todo: np.ndarray) -> int:
     return count
 
 
-@kernel
+@borrowing_kernel
 def record(found: np.ndarray, todo: np.ndarray, count: int, slack: float, bounds: Bounds) -> None:
     """Keep the rankings of `exact.search`, whose relative error is at most `slack`."""
     labels, upper_bounds, lower_bounds = bounds

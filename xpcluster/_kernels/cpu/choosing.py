@@ -12,8 +12,8 @@ import numpy as np
 from ..minibatch_contract import Choice, Index, Pricing, Run
 from . import codes
 from .codes import measure_codes
-from .jit import frozen, inline, kernel
-from .lanes import Vector, fill, load, low_bits, maximum, minimum, peek, reinterpret, store, width
+from .jit import borrowing_kernel, frozen, inline
+from .lanes import BYTES, Vector, fill, load, low_bits, maximum, minimum, peek, reinterpret, store, width
 from .tile import measure, prefetch_rows, transpose
 
 _UNPRICED = Pricing(np.empty(0), np.empty(0), np.empty(0, np.int32))
@@ -26,6 +26,11 @@ class Lists(NamedTuple):
     starts: np.ndarray
 
 
+class Visits(NamedTuple):
+    by_group: Lists
+    rows: np.ndarray  # the row of each of their items, and then a vector's worth of any rows
+
+
 def choose(
     x: np.ndarray,
     centers: np.ndarray,
@@ -36,13 +41,13 @@ def choose(
 ) -> Choice:
     (n, d), k = x.shape, len(centers)
     join, _, own = pricing or _UNPRICED
-    tables = [frozen(x), centers, *(index[:1] if index else ())]
+    tables = [x, centers, *(index[:1] if index else ())]
     coded = None
     if codes.SUPPORTED and 48 <= d <= codes.MOST_FEATURES and k >= 32 and n * k * d >= 2**22 and tolerance:
         coded_tables = _encode(tables, run)
         if np.mean(np.square(coded_tables[0][:, codes.ERROR], dtype=float)) <= tolerance:
             tables, coded = coded_tables, True
-    x, visits = frozen(tables[0]), _one_list(n)
+    x, visits = frozen(tables[0]), _one_visit_each(n)
     if index is None:
         members = _one_list(k)
     else:
@@ -51,7 +56,7 @@ def choose(
             x, tables[2], coded, _UNPRICED.join, index.n_probes, visits, _one_list(n_groups), run
         )[0]
         _probe_own_group(probes, own, index.groups)
-        visits = by_label(probes.ravel(), n_groups)
+        visits = _visits(by_label(probes.ravel(), n_groups), index.n_probes)
         members = by_label(index.groups, n_groups)
     return merge(*_cheapest(x, tables[1], coded, join, 2, visits, members, run), n, pricing, run)
 
@@ -88,7 +93,18 @@ def _one_list(size: int) -> Lists:
     return Lists(np.arange(size, dtype=np.int32), np.array([0, size]))
 
 
-@kernel
+def _visits(by_group: Lists, n_probes: int) -> Visits:
+    rows = np.zeros(len(by_group.items) + BYTES // 4, np.int32)
+    np.floor_divide(by_group.items, n_probes, out=rows[: len(by_group.items)])
+    return Visits(by_group, rows)
+
+
+@lru_cache(maxsize=4)
+def _one_visit_each(n: int) -> Visits:
+    return _visits(_one_list(n), 1)
+
+
+@borrowing_kernel
 def _counting_sort(labels: np.ndarray, items: np.ndarray, starts: np.ndarray) -> None:
     for i in range(len(labels)):
         starts[np.uint32(labels[i] + 3)] += 1
@@ -106,28 +122,45 @@ def _cheapest(
     coded: bool | None,
     join: np.ndarray,
     count: int,
-    visits: Lists,
+    visits: Visits,
     members: Lists,
     run: Run,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each visit, the `count` cheapest members of its group and their costs."""
-    n = len(visits.items)
+    n, w = len(visits.by_group.items), BYTES // x.itemsize
+    n_groups = len(members.starts) - 1
+    room = 3 + (int(np.diff(members.starts).max()) if n_groups > 1 else len(centers))
     found, costs = np.empty((n, count), np.int32), np.empty((n, count), x.dtype)
 
     def task(start: int, stop: int) -> None:
-        _rank(x, centers, coded, join, *visits, *members, start, stop, found, costs)
+        panel, tile = np.empty((room, centers.shape[1]), x.dtype), np.empty((x.shape[1], w), x.dtype)
+        scratch = panel, np.empty(room, x.dtype), tile, np.empty(count * w, x.dtype)
+        _rank(
+            x,
+            centers,
+            coded,
+            join,
+            *visits.by_group,
+            visits.rows,
+            *members,
+            start,
+            stop,
+            *scratch,
+            found,
+            costs,
+        )
 
-    run(task, n, (x.shape[1] + 4) * (len(centers) // (len(members.starts) - 1) + 8))
+    run(task, n, (x.shape[1] + 4) * (len(centers) // n_groups + 8))
     return found, costs
 
 
 @inline
-def _key(cost: Vector, position: int, mask: int, most: float) -> Vector:
+def _key(cost: Vector, position: int, mask: int, most: Vector) -> Vector:
     """A cost with a position in its lowest bits, so that ranking is only min and max."""
     return reinterpret(reinterpret(minimum(cost, most)) & ~mask | position)
 
 
-@kernel
+@borrowing_kernel
 def _rank(
     x: np.ndarray,
     centers: np.ndarray,
@@ -135,25 +168,26 @@ def _rank(
     join: np.ndarray,
     visits: np.ndarray,
     visit_starts: np.ndarray,
+    rows: np.ndarray,
     members: np.ndarray,
     member_starts: np.ndarray,
     start: int,
     stop: int,
+    panel: np.ndarray,
+    factors: np.ndarray,
+    tile: np.ndarray,
+    top: np.ndarray,
     found: np.ndarray,
     costs: np.ndarray,
 ) -> None:
     """Fill `found` and `costs` for ``visits[start:stop]``. `coded` is None unless the points are codes."""
     d, w, count = x.shape[1], width(x), found.shape[1]
-    most = np.finfo(x.dtype).max  # infinity with a position in it would be NaN
-    n_probes, largest = np.uint32(len(visits) // len(x)), 0
+    # Infinity with a position in it would be NaN, so keys stop at the float before it.
+    most = reinterpret(reinterpret(fill(x, np.inf)) - 1)
     for group in range(len(member_starts) - 1):
-        largest = max(largest, member_starts[group + 1] - member_starts[group])
-    panel, factors = np.empty((largest + 3, centers.shape[1]), x.dtype), np.empty((1, largest + 3), x.dtype)
-    tile, top, rows = np.empty((d, w), x.dtype), np.empty((count, w), x.dtype), np.empty(2 * w, np.int32)
-    for group in range(len(member_starts) - 1):
-        first, last = max(start, visit_starts[group]), min(stop, visit_starts[group + 1])
-        base = member_starts[group]
-        size = member_starts[group + 1] - base
+        first, last = max(start, peek(visit_starts, group)), min(stop, peek(visit_starts, group + 1))
+        base = peek(member_starts, group)
+        size = peek(member_starts, group + 1) - base
         fours, mask = (size + 3) // 4, 3
         while mask < size:
             mask = 2 * mask + 1
@@ -161,17 +195,16 @@ def _rank(
             member = np.uint32(peek(members, base + min(j, size - 1)))
             for f in range(centers.shape[1]):
                 panel[j, f] = centers[member, f]
-            factors[0, j] = np.nan if j >= size else peek(join, member) if len(join) else 1.0
+            factors[j] = np.nan if j >= size else peek(join, member) if len(join) else 1.0
         pace = w // max(fours, 1) + 1
         for at in range(first, last, w):
-            for lane in range(2 * w):
-                rows[lane] = np.uint32(peek(visits, min(at + lane, last - 1))) // n_probes
-            transpose(x, rows, 0, tile, 0)
+            transpose(x, rows, at, tile, 0)
+            ahead, end = at + w, min(at + 2 * w, last)
             for slot in range(count):
                 store(top, slot * w, fill(x, np.inf))
             for four in range(fours):
                 j = 4 * four
-                prefetch_rows(x, rows, w + four * pace, min(w + (four + 1) * pace, 2 * w))
+                prefetch_rows(x, rows, ahead + four * pace, min(ahead + (four + 1) * pace, end))
                 if coded is None:
                     a, b, c, e = measure(tile, 0, panel, j)
                 else:
@@ -187,16 +220,15 @@ def _rank(
                     best, c = minimum(c, best), maximum(c, best)
                     best, e = minimum(e, best), maximum(e, best)
                     store(top, slot * w, best)
-            for lane in range(min(w, last - at)):
-                visit = np.uint32(peek(visits, at + lane))
-                for slot in range(count):
-                    key = peek(top, slot * w + lane)
+            for slot in range(count):
+                for lane in range(min(w, last - at)):
+                    visit, key = np.uint32(peek(visits, at + lane)), peek(top, slot * w + lane)
                     position = min(low_bits(key) & mask, size - 1)
                     found[visit, slot] = peek(members, max(base + position, 0))
                     costs[visit, slot] = abs(key) if slot < size else np.inf
 
 
-@kernel
+@borrowing_kernel
 def _probe_own_group(probes: np.ndarray, own: np.ndarray, groups: np.ndarray) -> None:
     last = probes.shape[1] - 1
     for i in range(len(own)):
@@ -206,7 +238,7 @@ def _probe_own_group(probes: np.ndarray, own: np.ndarray, groups: np.ndarray) ->
         probes[i, last] = group if missing else probes[i, last]
 
 
-@kernel
+@borrowing_kernel
 def _merge(
     found: np.ndarray,
     costs: np.ndarray,
@@ -226,14 +258,13 @@ def _merge(
         best = second = np.inf
         for at in range(i * each, (i + 1) * each):
             # Arithmetic in place of branches, which would be guessed wrong.
-            cost = peek(costs, at) * (
-                1 + (ratio - 1) * (peek(found, at) == mine) * (peek(costs, at) < np.inf)
-            )
+            stays = (peek(found, at) == mine) & (peek(costs, at) < np.inf)
+            cost = peek(costs, at) * (1 + (ratio - 1) * stays)
             runner_up += (at - runner_up) * (cost < second)
             runner_up += (cheapest - runner_up) * (cost < best)
             cheapest += (at - cheapest) * (cost < best)
-            second = min(second, max(cost, best))
-            best = min(best, cost)
+            dearer = best if cost < best else cost
+            best, second = cost if cost < best else best, dearer if dearer < second else second
         label = peek(found, cheapest)
         squared = peek(costs, cheapest) / (peek(join, label) if len(join) else 1.0) if best < np.inf else 0.0
         labels[0, i], labels[1, i] = label, peek(found, runner_up)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .jit import inline, kernel
-from .lanes import Vector, fill, maximum, minimum, store, where, width
+from .jit import borrowing_kernel, inline
+from .lanes import BYTES, Vector, fill, maximum, minimum, store, where, width
 from .tile import measure, prefetch_rows, transpose
 
 Ranking = tuple[Vector, Vector, Vector]  # in each lane: the best label, its value, the runner-up's value
@@ -16,17 +16,22 @@ def _rank(state: Ranking, value: Vector, j: int) -> Ranking:
     return where(value < best, j, label), minimum(value, best), minimum(maximum(value, best), second)
 
 
-@kernel
 def search(x: np.ndarray, todo: np.ndarray, count: int, centers: np.ndarray, found: np.ndarray) -> None:
     """Rank the padded centres by squared distance for the rows ``todo[:count]``.
 
     `found` has shape (3, count + a vector) and the dtype of `x`, and gets the rankings. `todo` has as
     much room, and holds valid rows throughout.
     """
+    _search(x, todo, count, centers, found, np.empty((x.shape[1], BYTES // x.itemsize), x.dtype))
+
+
+@borrowing_kernel
+def _search(
+    x: np.ndarray, todo: np.ndarray, count: int, centers: np.ndarray, found: np.ndarray, tile: np.ndarray
+) -> None:
     w, stride = width(x), found.shape[1]
     groups = len(centers) // 4
     pace = (w + groups - 1) // groups  # the next tile's rows load a few at a time, behind the arithmetic
-    tile = np.empty(x.shape[1] * w, x.dtype)
     for step in range((count + w - 1) // w):
         transpose(x, todo, step * w, tile, 0)
         state = fill(x, 0.0), fill(x, np.inf), fill(x, np.inf)

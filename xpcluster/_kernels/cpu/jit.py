@@ -1,5 +1,6 @@
 """How kernels are compiled: serial, free of the GIL, and cached on disk."""
 
+import gc
 import hashlib
 import io
 import logging
@@ -18,7 +19,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import njit
+from numba import njit, types
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
@@ -41,7 +42,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     compiled = njit(nogil=True, **_OPTIONS | options)(function)
     with suppress(RuntimeError):  # neither the install folder nor the user's cache folder is writable
         compiled._cache = _Cache(function)
-    compiled._compiler.compile = partial(_NOTICE.around, compiled._compiler.compile)
+    compiled._compiler.compile = partial(_NOTICE.around, partial(_uncollected, compiled._compiler.compile))
     compiled._compile_for_args = partial(_interruptibly, compiled._compile_for_args)
     compiled.__reduce_ex__ = lambda protocol: name  # a worker process imports it, and so finds its cache
     return compiled
@@ -52,9 +53,22 @@ def strict_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return kernel(function, fastmath=False)
 
 
+def borrowing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that is handed all its arrays, scratch too. It counts no references, so it compiles sooner."""
+    return kernel(function, _nrt=False)
+
+
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper of kernels. It borrows its arrays, so it counts no references and cannot allocate."""
-    return njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    compiled = njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    compiled.get_call_template = partial(_for_any_integers, compiled.get_call_template)
+    return compiled
+
+
+def _for_any_integers(template_for: Callable[..., Any], kinds: Any, keywords: Any) -> Any:
+    """Numba would compile a helper again for each constant, and for the first value of each variable."""
+    kinds = tuple(kind.literal_type if isinstance(kind, types.IntegerLiteral) else kind for kind in kinds)
+    return template_for(kinds, keywords)
 
 
 def _interruptibly(compile_for: Callable[..., Any], *arguments: Any) -> Any:
@@ -66,6 +80,17 @@ def _interruptibly(compile_for: Callable[..., Any], *arguments: Any) -> Any:
         return compiler.submit(compile_for, *arguments).result()
     finally:
         compiler.shutdown(wait=False)
+
+
+def _uncollected(compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    """Compile with the garbage collector paused. Its rounds would take a tenth of the time."""
+    if not gc.isenabled():
+        return compile_for(*arguments)
+    gc.disable()
+    try:
+        return compile_for(*arguments)
+    finally:
+        gc.enable()
 
 
 class _Notice:

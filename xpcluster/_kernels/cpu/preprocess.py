@@ -10,7 +10,7 @@ from numba.extending import overload
 from ..array_api import portable
 from ..contract import Tile
 from ..space import Space
-from .jit import frozen, inline, kernel, or_empty, strict_kernel
+from .jit import borrowing_kernel, frozen, inline, kernel, or_empty, strict_kernel
 from .lanes import fill, least, load, load_first, maximum, total, where, width
 
 _NO_VALUES, _ZERO, _ONE = np.empty(0), np.zeros(1), np.ones(1)
@@ -185,7 +185,7 @@ def magnitudes(x: np.ndarray, tiny: float) -> np.ndarray:
     return np.array(_magnitudes(frozen(x), tiny))
 
 
-@kernel
+@borrowing_kernel
 def _magnitudes(x: np.ndarray, tiny: float) -> tuple[float, float, float]:
     largest = flawed = nonzero = ordinary = fill(x, 0.0)
     for at in range(0, x.size, width(x)):
