@@ -9,6 +9,8 @@ from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
 _MOST_STEPS = 6  # that a trial gets to settle
+# In units of a move's expected gain: the cost, and the loss after one step, from which it hardly ever pays.
+_HOPELESS_COST, _HOPELESS_LOSS = 6.0, 1.5
 
 
 def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:
@@ -28,32 +30,36 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int) -> RunningMeans:
     """
     batch = best.batches[slice(0, best.batches.size)]
     tol = 0.01 / best.k
-    n_steps -= _settle(best, batch, np.inf, tol)
+    n_steps -= _settle(best, batch, tol)
     failures = singles = 0
     while n_steps > 0 and failures < patience and best.objective > 0:
-        trial, costs, gains = best.copy(), best.costs(), best.gains()
+        costs, gains = best.costs(), best.gains()
         count = int(np.count_nonzero(np.sort(costs) < 1.5 * np.sort(gains)[::-1])) >> failures
         if count <= 1:  # single moves are tried in order of promise
             diagonal = (math.isqrt(8 * singles + 1) - 1) // 2
             passed_movers = singles - diagonal * (diagonal + 1) // 2
-            costs[np.argsort(costs, kind="stable")[:passed_movers]] = np.inf
-            gains[np.argsort(-gains, kind="stable")[: diagonal - passed_movers]] = 0
+            costs[costs.argsort(kind="stable")[:passed_movers]] = np.inf
+            gains[(-gains).argsort(kind="stable")[: diagonal - passed_movers]] = 0
             singles += 1
-        trial.move(_best_moves(trial, costs, gains, max(count, 1)))
-        trial.filing.update(trial.centers)
-        n_steps -= 1 + _settle(trial, batch, best.objective, tol)
         failures += 1
+        if costs.min() > _HOPELESS_COST * gains.max():
+            continue
+        trial, moves = best.copy(), _best_moves(best, costs, gains, max(count, 1))
+        trial.move(moves)
+        trial.filing.update(trial.centers)
+        limit = best.objective + _HOPELESS_LOSS * gains[moves.donors].sum()
+        n_steps -= 1 + _settle(trial, batch, tol, best.objective, limit)
         if trial.objective < best.objective * (1 - tol):
             failures = singles = 0
         best = min(best, trial, key=lambda state: state.objective)
     if n_steps > _MOST_STEPS:
-        _settle(best, batch, np.inf, 1e-6)
+        _settle(best, batch, 1e-6)
     return best
 
 
 def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count: int) -> Moves:
     """Up to `count` moves of the cheapest centres into the clusters of the highest gain."""
-    movers = heirs = np.argsort(costs, kind="stable")[: min(2 * count, np.count_nonzero(costs < np.inf))]
+    movers = heirs = costs.argsort(kind="stable")[: min(2 * count, np.count_nonzero(costs < np.inf))]
     if len(movers):
         heirs = state.filing.neighbors(state.means, movers)
     # Two neighbours make each other look useless, so only the cheaper may go.
@@ -64,14 +70,21 @@ def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count
     gains[movers[free]] = 0
     if count > 1:
         gains[heirs[free]] = 0
-    donors = np.argsort(-gains, kind="stable")[: min(len(free), np.count_nonzero(gains))]
+    donors = (-gains).argsort(kind="stable")[: min(len(free), np.count_nonzero(gains))]
     free = free[: len(donors)]
     return Moves(movers[free], heirs[free], donors)
 
 
-def _settle(state: RunningMeans, batch: Batch, target: float, tol: float) -> int:
-    """Step until the objective stops falling, or is unlikely to reach the target. Returns the steps made."""
+def _settle(
+    state: RunningMeans, batch: Batch, tol: float, target: float = np.inf, limit: float = np.inf
+) -> int:
+    """Step until the objective stops falling, or is unlikely to reach the target. Returns the steps made.
+
+    If the first leaves the objective over the `limit`, no other is made.
+    """
     labels = state.step(batch, None).labels
+    if state.objective > limit:
+        return 1
     for n_steps in range(2, _MOST_STEPS + 1):
         before = state.objective
         labels = state.step(batch, labels).labels

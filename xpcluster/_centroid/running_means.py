@@ -79,22 +79,30 @@ class RunningMeans:
     ) -> Choice:
         """Learn from a batch. The means and axes `keep` a share of their past; utilities `remember` one."""
         sums, n = self.sums, batch.x.shape[0]
-        choice = self.choose(batch, own, sums[COUNT] * (self.batches.size / (sums[COUNT].sum() or 1)))
-        sums[:UTILITY] *= keep
-        sums[UTILITY:] *= remember
-        moving = Moving(self.means, sums[MASS], self.axes if axes else None, sums[SPREAD])
+        sizes = counts = sums[COUNT]
+        if own is not None and (n_counted := counts.sum()) != self.batches.size:
+            sizes = counts * (self.batches.size / (n_counted or 1))
+        choice = self.choose(batch, own, sizes)
+        if keep or remember:
+            sums[:UTILITY] *= keep
+            sums[UTILITY:] *= remember
+        else:
+            sums.fill(0)
+        mass = sums[MASS]
+        moving = Moving(self.means, mass, self.axes if axes else None, sums[SPREAD])
         moved, tally = self.batches.absorb(batch, choice, moving)
         self.means = moved.means
         if axes:
             self.axes, sums[SPREAD] = moved.axes, moved.spread
-        self.objective = float(np.sum(tally.scatter - (moved.mass + sums[MASS]) * tally.shift)) / n
-        self.batches.tolerance = _ROUNDING * self.objective * n / (np.sum(moved.mass - sums[MASS]) or 1)
-        sums[MASS] = moved.mass
-        sums[COUNT] += tally.n_rows
-        sums[SPREAD_SEEN] += n
-        sums[UTILITY] += tally.margin
-        sums[UTILITY_SEEN] += n
+        self.objective = float((tally.scatter - (moved.mass + mass) * tally.shift).sum()) / n
+        added = n if batch.weight is None else (moved.mass - mass).sum()
+        self.batches.tolerance = _ROUNDING * self.objective * n / (added or 1)
+        mass[:] = moved.mass
+        counts += tally.n_rows
         sums[WITNESSES] += tally.n_rows
+        sums[UTILITY] += tally.margin
+        sums[SPREAD_SEEN] += n
+        sums[UTILITY_SEEN] += n
         return choice
 
     def grow(self, batch: Batch, choice: Choice, count: int, rng: np.random.Generator) -> None:

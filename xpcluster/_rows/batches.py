@@ -43,13 +43,13 @@ class BatchPasses:
 
     def run(self, task: Callable[[int, int], None], count: int, work: float) -> None:
         """Share out a task whose result does not depend on how it is divided."""
+        if count * work < 2 * _THREAD_WORK:
+            task(0, count)
+            return
         n_threads = min(self._n_threads, int(count * work / _THREAD_WORK))
         n_parts = max(n_threads, math.ceil(count * work / _TASK_WORK))
-        if n_parts <= 1:
-            task(0, count)
-        else:
-            parts = spans(0, count, math.ceil(count / n_parts))
-            run_all(lambda part: task(part.start, part.stop), parts, n_threads)
+        parts = spans(0, count, math.ceil(count / n_parts))
+        run_all(lambda part: task(part.start, part.stop), parts, n_threads)
 
     def gather(self, indices: Array) -> Batch:
         rows = self.rows
