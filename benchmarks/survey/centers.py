@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import preprocessing
 from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import calinski_harabasz_score
-from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 import xpcluster as xc
@@ -23,6 +23,8 @@ PREPARATIONS = {
     ("scale", "standard"): preprocessing.scale,
     ("scale", "minmax"): preprocessing.minmax_scale,
     ("scale", "whiten"): lambda X: PCA(whiten=True).fit_transform(X),
+    ("scale", "log"): lambda X: preprocessing.scale(np.sign(X) * np.log1p(np.abs(X))),
+    ("scale", "rows"): partial(preprocessing.scale, axis=1),
     ("metric", "cosine"): preprocessing.normalize,
     ("metric", "correlation"): lambda X: preprocessing.normalize(X - X.mean(axis=1, keepdims=True)),
 }
@@ -74,6 +76,16 @@ def omitting(n):
     theirs = sklearn.cluster.KMeans(7, init=X[:7], **STEPS)
     ours = xc.KMeans(7, init=X[:7], nan_policy="omit", **STEPS)
     return partial(ours.fit, X), lambda: theirs.fit(X[np.isfinite(X).all(axis=1)])
+
+
+def incomplete(d, k, n):
+    """The baseline fills the gaps with means."""
+    X = inputs.gaps(blobs(n, d))
+    ours, theirs = (
+        xc.KMeans(k, nan_policy="partial", random_state=0),
+        sklearn.cluster.KMeans(k, random_state=0),
+    )
+    return partial(ours.fit, X), lambda: theirs.fit(SimpleImputer().fit_transform(X))
 
 
 def medians(d, n):
@@ -130,13 +142,14 @@ def fuzzy(d, k, m, n, dtype="f4", name="fit", **options):
     )
 
 
-def fuzzy_default(d, n):
+def fuzzy_default(d, n, change=np.asarray, **options):
+    """The peer has no noise cluster, and any gaps are filled with means for it."""
     from fcmeans import FCM
 
-    X = blobs(n, d, groups=7, apart=10 + d**0.5)
-    return partial(xc.FuzzyCMeans(7, random_state=0).fit, X), partial(
-        FCM(n_clusters=7, random_state=0).fit, X
-    )
+    X = change(blobs(n, d, groups=7, apart=10 + d**0.5))
+    complete = SimpleImputer().fit_transform if change is inputs.gaps else np.asarray
+    ours, theirs = xc.FuzzyCMeans(7, random_state=0, **options), partial(FCM, n_clusters=7, random_state=0)
+    return partial(ours.fit, X), lambda: theirs().fit(complete(X))
 
 
 def unknown_k(fit, d, n, change=np.asarray):
@@ -148,13 +161,6 @@ def unknown_k(fit, d, n, change=np.asarray):
             calinski_harabasz_score(X, sklearn.cluster.KMeans(k, random_state=0).fit_predict(X))
 
     return partial(fit, X), loop
-
-
-def ellipsoids(d, n):
-    """The baseline is a mixture of Gaussians, run until it is about as converged."""
-    X = blobs(n, d, "f8", groups=4, apart=14)
-    theirs = GaussianMixture(4, tol=1e-6, random_state=0)
-    return partial(xc.GustafsonKessel(4, random_state=0).fit, X), partial(theirs.fit, X)
 
 
 def cases():
@@ -179,6 +185,10 @@ def cases():
         )
     yield Case("KMeans, weights", 50_000, partial(usual, weighted=True))
     yield Case("KMeans, omitted rows", 50_000, omitting)
+    for d, k, n in [(6, 5, 20_000), (48, 12, 5000)]:
+        yield Case(f"KMeans, incomplete rows, d={d} (after SimpleImputer)", n, partial(incomplete, d, k))
+    for d, k, n in [(3, 4, 1000), (11, 9, 2000), (48, 300, 15_000)]:
+        yield Case(f"KMeans, default fit, d={d}, k={k}", n, partial(default_fit, d, k), max(100, 2 * k))
     yield Case("KMeans, one thread", 50_000, partial(one_thread, usual))
     yield Case("KMeans, portable engine", 10_000, partial(usual, engine="array-api"), fused=False)
     for option in PREPARATIONS:
@@ -217,6 +227,14 @@ def cases():
     yield Case("FuzzyCMeans, portable engine", 5000, partial(fuzzy, 5, 7, 2, engine="array-api"), fused=False)
     for d, n in [(5, 3000), (100, 1000)]:
         yield Case(f"FuzzyCMeans, default fit, d={d} (fuzzy-c-means)", n, partial(fuzzy_default, d))
+    for title, options in {
+        "noise": {"change": inputs.strays, "noise": "auto"},
+        "incomplete rows": {"change": inputs.gaps, "nan_policy": "partial"},
+    }.items():
+        for d, n in [(3, 3000), (24, 1500)]:
+            yield Case(
+                f"FuzzyCMeans, {title}, d={d} (fuzzy-c-means)", n, partial(fuzzy_default, d, **options)
+            )
 
     finders = {
         "ISODATA": xc.ISODATA(7, random_state=0).fit,
@@ -227,5 +245,3 @@ def cases():
         for d, n in [(1, 10_000), (17, 5000), (100, 2000)]:
             yield Case(f"{name}, d={d} (a loop over k)", n, partial(unknown_k, fit, d))
         yield Case(f"{name}, heavy tails", 5000, partial(unknown_k, fit, 5, change=inputs.heavy_tails))
-    for d, n in [(5, 10_000), (17, 3000)]:
-        yield Case(f"GustafsonKessel, d={d} (GaussianMixture)", n, partial(ellipsoids, d))

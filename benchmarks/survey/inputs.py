@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
 
 
 class Case(NamedTuple):
@@ -47,6 +49,28 @@ def heavy_tails(X):
 
 def far_from_zero(X):
     return X + X.dtype.type(1e4)
+
+
+def gaps(X):
+    """One value in twenty is missing, but never a row's first."""
+    return np.where(
+        (np.random.default_rng(2).random(X.shape) < 0.05) & (np.arange(X.shape[1]) > 0), np.nan, X
+    )
+
+
+def strays(X):
+    """One row in twenty lies anywhere near the others."""
+    rng = np.random.default_rng(2)
+    anywhere = rng.uniform(2 * X.min(axis=0), 2 * X.max(axis=0), X.shape).astype(X.dtype)
+    return np.where(rng.random((len(X), 1)) < 0.05, anywhere, X)
+
+
+def documents(n, d, topics=6):
+    """Sparse rows of about twenty words, most of them from the row's topic."""
+    rng = np.random.default_rng(1)
+    words = (rng.zipf(1.3, (n, 30)) + d // topics * rng.integers(topics, size=(n, 1))) % d
+    places = np.arange(n, dtype="i4").repeat(30), words.ravel().astype("i4")
+    return normalize(sparse.csr_array((np.ones(words.size), places), shape=(n, d)))
 
 
 def strided(X):

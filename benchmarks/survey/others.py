@@ -60,6 +60,26 @@ def score(name, d, k, n, **options):
     return both(xc.metrics, sklearn.metrics, name, X, xc.KMeans(k, max_iter=1).fit_predict(X), **options)
 
 
+def sparse_score(name, d, n):
+    """Where scikit-learn takes no sparse rows, it gets them dense."""
+    X = inputs.documents(n, d)
+    labels, given = xc.KMeans(6, max_iter=1).fit_predict(X), X.copy if "silhouette" in name else X.toarray
+    return partial(getattr(xc.metrics, name), X, labels), lambda: getattr(sklearn.metrics, name)(
+        given(), labels
+    )
+
+
+def spanning_tree(d, n):
+    from quitefastmst import mst_euclid
+
+    X = blobs(n, d, "f8")
+    return partial(xc.hierarchy.linkage, X, "single"), partial(mst_euclid, X)
+
+
+def flat_clusters(n):
+    return both(xc.hierarchy, scipy.cluster.hierarchy, "fclusterdata", blobs(n, 11, "f8"), 6, "maxclust")
+
+
 def fuzzy_score(name, n):
     X = blobs(n, 5, "f8")
     model = xc.FuzzyCMeans(7, m=1.3, max_iter=2).fit(X)
@@ -152,11 +172,14 @@ def cases():
                 f"linkage, {method}, {named(change)}", 500, partial(linkage, method, 5, change=change)
             )
     yield quadratic("linkage, average, cosine", 500, partial(linkage, "average", 17, metric="cosine"))
+    for d in (2, 4):
+        yield Case(f"linkage, single, d={d} (quitefastmst)", 30_000, partial(spanning_tree, d))
+    yield quadratic("fclusterdata", 1000, flat_clusters)
     yield Case("fcluster", 2000, partial(on_tree, "fcluster", (7, "maxclust")))
     yield Case("inconsistent", 2000, partial(on_tree, "inconsistent", ()))
     yield quadratic("cophenet", 500, partial(on_tree, "cophenet", ()))
     yield quadratic("AgglomerativeClustering, d=17", 500, partial(agglomerative, 17))
-    for d, n in [(1, 10_000), (5, 5000), (17, 2000), (100, 1500), (1536, 500)]:
+    for d, n in [(1, 10_000), (3, 10_000), (5, 5000), (17, 2000), (100, 1500), (1536, 500)]:
         yield quadratic(f"LocalOutlierFactor, d={d}", n, partial(outliers, d))
     for change in (inputs.duplicates, inputs.heavy_tails):
         yield quadratic(
@@ -173,6 +196,9 @@ def cases():
     yield quadratic(
         "silhouette_score, cosine", 1000, partial(score, "silhouette_score", 17, 7, metric="cosine")
     )
+    yield quadratic("silhouette_score, sparse", 1200, partial(sparse_score, "silhouette_score", 30_000))
+    for name in ("calinski_harabasz_score", "davies_bouldin_score"):
+        yield Case(f"{name}, sparse", 3000, partial(sparse_score, name, 2000))
     for name in ("partition_coefficient", "partition_entropy", "xie_beni"):
         yield Case(f"{name} (NumPy)", 100_000, partial(fuzzy_score, name))
     yield quadratic(

@@ -1,5 +1,6 @@
 """Whole processes: the commands beside the scripts that they replace, and a cold fit. Also saved models."""
 
+import math
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import sklearn.cluster
 
 import xpcluster as xc
 
-from ..commands import VECTORS_SCRIPT, command, script
+from ..commands import SCENE_SCRIPT, VECTORS_SCRIPT, command, make_scene, script
 from .inputs import Case, blobs, polars_frame
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -23,6 +24,8 @@ SCRIPTS = {
     "predict": "import joblib; table['cluster'] = joblib.load(sys.argv[3]).predict(table.values)" + WRITE,
     "tree": "from scipy.cluster.hierarchy import *\n"
     "table['cluster'] = fcluster(linkage(table, 'ward'), 7, 'maxclust')" + WRITE,
+    "fit --method gmm": "from sklearn.mixture import GaussianMixture\n"
+    "table['cluster'] = GaussianMixture(7).fit_predict(table)" + WRITE,
     "compare": """
 from sklearn import cluster, metrics
 for seed in range(5):
@@ -31,6 +34,20 @@ for seed in range(5):
     metrics.calinski_harabasz_score(table, labels), metrics.davies_bouldin_score(table, labels)
 """,
 }
+PARQUET = """
+import sys, pyarrow as pa, pyarrow.parquet as pq
+from sklearn import cluster, preprocessing
+table = pq.read_table(sys.argv[1])
+X = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+labels = cluster.KMeans(40).fit_predict(preprocessing.normalize(X))
+pq.write_table(table.append_column("cluster", pa.array(labels)), sys.argv[2])
+"""
+SHARDS = """
+import sys, numpy as np
+from sklearn.cluster import KMeans
+X = np.concatenate([np.load(path) for path in sys.argv[2:]], dtype="f4")
+np.save(sys.argv[1], KMeans(40).fit_predict(X))
+"""
 COLD = "import sys, numpy; from {} import KMeans; KMeans(7, random_state=0).fit(numpy.load(sys.argv[1]))"
 
 
@@ -41,12 +58,13 @@ def on_table(name, n):
     joblib.dump(sklearn.cluster.KMeans(7).fit(X[:200]), FOLDER / "model.joblib")
     arguments = {
         "fit": [data, "-k", 7, "-o", out],
+        "fit --method gmm": [data, "-k", 7, "-o", out],
         "predict": [FOLDER / "model.npz", data, "-o", out],
         "tree": [data, "--method", "ward", "-k", 7, "-o", out],
         "compare": [data, "-k", 7, "--method", "kmeans"],
     }[name]
     theirs = partial(script, READ + SCRIPTS[name], data, out, FOLDER / "model.joblib")
-    return partial(command, name, *arguments), theirs
+    return partial(command, *name.split(), *arguments), theirs
 
 
 def on_array(cold, n):
@@ -55,6 +73,28 @@ def on_array(cold, n):
     if cold:
         return [partial(script, COLD.format(module), data) for module in ("xpcluster", "sklearn.cluster")]
     return partial(command, "fit", data, "-k", 7, "-o", out), partial(script, VECTORS_SCRIPT, data, out, 7)
+
+
+def on_parquet(n):
+    import polars as pl
+
+    data, out = FOLDER / "in.parquet", FOLDER / "out.parquet"
+    pl.DataFrame({"id": np.arange(n), "vector": blobs(n, 192, groups=40)}).write_parquet(data)
+    ours = partial(command, "fit", data, "-k", 40, "--metric", "cosine", "-o", out)
+    return ours, partial(script, PARQUET, data, out)
+
+
+def on_shards(n):
+    shards, out = [FOLDER / f"shard-{number}.npy" for number in range(4)], FOLDER / "out.npy"
+    for path, X in zip(shards, np.array_split(blobs(n, 192, "f2", groups=40), 4), strict=True):
+        np.save(path, X)
+    return partial(command, "fit", *shards, "-k", 40, "-o", out), partial(script, SHARDS, out, *shards)
+
+
+def on_scene(n):
+    data, out = FOLDER / "in.tif", FOLDER / "out.tif"
+    make_scene(data, math.isqrt(n))
+    return partial(command, "fit", data, "-k", 6, "-o", out), partial(script, SCENE_SCRIPT, data, out, 6)
 
 
 def round_trip(n):
@@ -70,7 +110,11 @@ def cases():
     yield Case("save and load (joblib)", 100_000, round_trip)
     yield Case("a cold process", 50_000, partial(on_array, True))
     yield Case("xpcluster fit, .npy (a script)", 50_000, partial(on_array, False))
+    yield Case("xpcluster fit, vectors in .parquet (a script)", 20_000, on_parquet)
+    yield Case("xpcluster fit, shards of float16 (a script)", 20_000, on_shards)
+    yield Case("xpcluster fit, .tif (a script)", 2_000_000, on_scene)
     for name, n, power in [
+        ("fit --method gmm", 5000, 1),
         ("fit", 30_000, 1),
         ("predict", 30_000, 1),
         ("tree", 1500, 2),
