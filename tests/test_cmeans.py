@@ -25,6 +25,7 @@ def test_iterations_match_the_reference(backend, m, d, dtype):
     expected = [reference.fuzzy_objective(X, centers, m, weight) for centers in path]
     np.testing.assert_allclose(model.objective_history_, expected, rtol=tolerance)
     expected = reference.memberships(X, to_host(model.cluster_centers_), m)
+    tolerance *= max(1, 0.3 / (m - 1))  # the power multiplies the rounding of the distances
     assert_close(backend.call(model.predict_proba, X), expected, rtol=tolerance)
 
 
