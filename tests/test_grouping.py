@@ -185,6 +185,16 @@ def test_a_verdict_sees_long_clusters_by_their_own_shape():
     assert (found.strength, found.best_k) == ("clear", 3)
 
 
+@pytest.mark.parametrize(
+    "estimator", [xc.BalancedKMeans(3, min_size=40), xc.ISODATA(3, min_size=33)], ids=repr
+)
+def test_a_verdict_scales_limits_on_size_to_its_samples(estimator):
+    X = around([[0, 0], [12, 0], [0, 12]], 1, n_each=40)[0]
+    found = xc.verdict(estimator.set_params(random_state=0).fit(X), X)
+    assert found.strength == "clear"
+    assert found.stability > 0.85
+
+
 def test_a_verdict_needs_centres():
     X = groups()[0]
     with pytest.raises(TypeError, match="has centres"):

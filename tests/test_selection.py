@@ -124,6 +124,14 @@ def test_a_mixtures_criteria_are_its_own():
     assert best_score(selection, "aic") == pytest.approx(model.aic(X, weight))
 
 
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+def test_components_of_a_few_rows_do_not_win(covariance_type):
+    rows = np.random.default_rng(0).normal(size=(60, 3)) + 9 * (np.arange(60) % 3)[:, None]
+    estimator = xc.GaussianMixture(covariance_type=covariance_type, random_state=0)
+    assert xc.select_k(estimator, rows, range(1, 21)).best_k == 3
+    assert xc.select_k(estimator, rows, [19, 20]).best_k == 19
+
+
 def test_the_gap_of_one_cluster_matches_its_definition():
     """Uniform rows between the ends of a line have a variance of a twelfth of its length squared."""
     rows = np.random.default_rng(0).normal(size=(2000, 1)) * [3, 4]

@@ -35,16 +35,16 @@ class Scoreboard:
         self._lines: dict[int, dict[str, float]] = {}
         self._groupings: dict[int, Grouping] = {}
         self._fits: dict[int, Any] = {}
-        self._twins = False
+        self._degenerate = False
 
-    def add(self, k: int, partition: Partition, fit: Any, twins: bool = False, **facts: float) -> None:
-        """A fit with `twins`, which are clusters that coincide, gets no score from the criterion."""
+    def add(self, k: int, partition: Partition, fit: Any, degenerate: bool = False, **facts: float) -> None:
+        """A `degenerate` fit, such as one whose clusters coincide, gets no score from the criterion."""
         self._lines[k] = line = dict.fromkeys(self._names, math.nan) | facts
         if partition.rows.n_present == 0:  # every row is noise
             return
         line |= {name: partition.score(name) for name in self._names if name in SCORES}
-        self._twins |= twins
-        if twins:
+        self._degenerate |= degenerate
+        if degenerate:
             line[self._names[0]] = math.nan
             return
         groups = partition.described
@@ -73,7 +73,7 @@ class Scoreboard:
         """The best k, and its fit."""
         if (k := self._best(self._signed())) is not None:
             return k, self._fits[k]
-        if self._twins:
+        if self._degenerate:
             advice = "clusters coincide. Use a lower m, or m='auto', or fewer clusters."
         else:
             advice = "it needs clusters that have rows. Most criteria need two, and more rows than clusters."

@@ -65,7 +65,8 @@ class Sweep:
                     solution = _with_fewer(fit, solution, k, board.strays(estimator.n_clusters))
                 partition = self._partition(fit, solution, scored, seed, scorer)
                 unlabelled = solution._replace(clusters=solution.clusters._replace(labels=()))
-                board.add(k, partition, unlabelled, _coincide(fit, solution), **_facts(fit, solution))
+                degenerate = _coincide(fit, solution) or (k > self.ks[0] and _is_singular(fit, solution))
+                board.add(k, partition, unlabelled, degenerate, **_facts(fit, solution))
             best_k, best = board.winner()
             estimator.set_params(**{**given, estimator._count_name: best_k})
             fit.store(best)
@@ -142,6 +143,16 @@ def _coincide(fit: Fit, solution: Solution) -> bool:
         return False
     spaced = len(solution.clusters.spacing) > 0
     return solution.collapsed or solution.crowded or (spaced and has_twins(fit.training, solution))
+
+
+def _is_singular(fit: Fit, solution: Solution) -> bool:
+    """Whether a mixture has a component with so few rows that its likelihood is spurious."""
+    estimator, rows = fit.estimator, fit.training
+    if not isinstance(estimator, GaussianMixture) or estimator.covariance_type == "tied":
+        return False
+    needed = rows.shape[1] + 1 if estimator.covariance_type == "full" else 2
+    mass = solution.clusters.mass
+    return bool(mass.min() / mass.sum() * rows.n_present < 1.5 * needed)
 
 
 def _facts(fit: Fit, solution: Solution) -> dict[str, float]:

@@ -19,6 +19,7 @@ from .._statistics.sampling import random_indices
 from .._validation.labels import encode
 from .._validation.parameters import make_generator
 from .._xp import Array, like, on_device_of, take_rows, to_host
+from .balanced import BalancedKMeans
 from .base import CenterEstimator, open_fit
 from .isodata import Reshaping
 from .kmeans import KMeans
@@ -224,9 +225,20 @@ def _stability(model: CenterEstimator, sample: _Sample) -> float:
     for _ in range(_REFITS):
         part = sample.part(np.sort(sample.rng.choice(n, count, replace=False)))
         again = _afresh(model, sample)
-        if isinstance(again, Reshaping):
-            again.min_size *= sample.fraction * count / n
-            again.n_clusters = min(again.n_clusters, count)
+        _scale_limits(again, sample.fraction * count / n, count)
         again.fit(part.values, sample_weight=part.weight)
         agreements.append(adjusted_rand_score(sample.labels, _predict(again, sample.values)))
     return float(np.mean(agreements))
+
+
+def _scale_limits(model: CenterEstimator, fraction: float, count: int) -> None:
+    """Adapt limits on the clusters' sizes to `count` rows, which are this fraction of all."""
+    if isinstance(model, Reshaping):
+        model.min_size *= fraction
+        model.n_clusters = min(model.n_clusters, count)
+    elif isinstance(model, BalancedKMeans):
+        even = count / model.n_clusters
+        if model.min_size is not None:
+            model.min_size = math.floor(min(model.min_size * fraction, even))
+        if model.max_size is not None:
+            model.max_size = math.ceil(max(model.max_size * fraction, even))
