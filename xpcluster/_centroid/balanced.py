@@ -1,11 +1,10 @@
 """K-means within size limits (Bradley, Bennett and Demiriz 2000).
 
 For fixed centres, the best labels give each row to its least ``d^2 - offset``, for some offsets of the
-centres. Mini-batches learn centres and offsets together. Each full step then solves for exact sizes among
-every row's cheapest few centres and the one that it had, so the objective never rises.
+centres. Each step solves for exact sizes among every row's cheapest few centres and the one that it had, so
+the objective never rises.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 from .._kernels.array_api.distances import squared_to
 from .._kernels.contract import Mapper
 from .._kernels.minibatch_contract import Choice, Moving
-from .._rows.batches import Batches, BatchPasses, most_rows
+from .._rows.batches import BatchPasses, most_rows
 from .._rows.host import transport
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters
@@ -23,12 +22,6 @@ from .model import Model, Update
 
 _CANDIDATES = 4, 64  # the fewest and the most that a row gets
 _FREE_TABLE = 2**18  # entries; up to so many, rows get more than the fewest
-_EPOCHS = 10.0
-_ROWS_A_CENTER = 2048  # that the epochs sweep, at most
-_BATCH = 8  # rows for each centre
-_RATE = 0.5
-_MEMORY = 0.5
-_POWER = 4
 
 
 class Limits(NamedTuple):
@@ -180,43 +173,3 @@ def _untied(
         np.minimum.at(may_rise, rivals, now)
         shifts = np.clip(shifts + 0.45 * (may_rise - may_fall) * (offsets != 0), -2 * enough, 2 * enough)
     return offsets + shifts
-
-
-def anneal(rows: Rows, centers: Array, limits: Limits, effort: float, rng: np.random.Generator) -> Balanced:
-    """Mini-batch k-means with a falling rate, in which the offsets follow the sizes by dual ascent.
-
-    An offset is positive only to fill a cluster, and negative only to hold it back. Its step is a share of
-    the mean margin of the cluster's rows over their next choice, by which the size would about double.
-    """
-    k, offsets = centers.shape[0], np.zeros(centers.shape[0])
-    n = min(rows.n_present, math.ceil(_ROWS_A_CENTER * effort * k))
-    n_batches = min(n // max(_BATCH * k, 256), 64)
-    if n_batches < 2 or k == 1:
-        return Balanced(centers, offsets, limits)
-    batches = Batches(rows, n, rng)
-    size = min(n // n_batches, most_rows(rows))
-    n_steps, fair = math.ceil(_EPOCHS * effort * n / size), size / k
-    least, most = (limit * size / rows.n_present for limit in limits)
-    moving, seen = Moving(rows.xp.asarray(centers, copy=True), np.zeros(k)), 0.0
-    margins, usual = np.zeros(k), math.inf
-    for step in range(n_steps):
-        start, progress = step % (n // size) * size, step / n_steps
-        batch, lifted = batches[slice(start, start + size)], Lifted(rows, centers, offsets, usual)
-        choice = batches.choose(lifted.lift(batch.x), lifted.centers)
-        memory = size / 2 + _MEMORY * n * progress**_POWER
-        keep = memory / max(seen, memory)
-        mass, seen = keep * moving.mass, keep * seen + size
-        moving, tally = batches.absorb(batch, choice, moving._replace(mass=mass))
-        centers = rows.as_centers(moving.means)
-
-        met = tally.n_rows > 0
-        found = tally.margin / np.where(moving.mass > mass, moving.mass - mass, np.inf)
-        usual = float(np.median(found[met]))
-        margins = np.where(
-            met, margins + (found - margins) / min(step + 1, 4), np.maximum(1.2 * margins, usual)
-        )
-        steps = _RATE * size / seen * margins / np.maximum(fair, tally.n_rows)
-        offsets = np.clip(
-            0, offsets + steps * (least - tally.n_rows), offsets + steps * (most - tally.n_rows)
-        )
-    return Balanced(centers, offsets, limits)

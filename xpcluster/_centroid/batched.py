@@ -15,9 +15,9 @@ from .._kernels.contract import Engine, Sums
 from .._rows.threads import checkpoint
 from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
 
-_EPOCHS = 5.0
+_EPOCHS = 6.0
 _ROWS_A_CENTER = 2048  # that the epochs sweep, at most
-_BATCH = 4.0  # rows for each centre
+_BATCH = 10  # rows for each centre
 _MEMORY = 0.5  # how much of an epoch the means remember at the end
 _FULL_PRICE = 2**35  # the work of a pass that would have to remove the whole objective
 _HOPELESS = 0.002

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._centroid.balanced import Balanced, Limits, Offset, anneal
+from .._centroid.balanced import Balanced, Limits, Offset
+from .._centroid.balanced_start import balanced_start
 from .._centroid.lloyd import iterate_hard
-from .._centroid.minibatch import best_start
 from .._centroid.model import Model
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
@@ -17,7 +17,7 @@ from .._xp import Array, take_rows, to_host
 from .base import CenterEstimator
 
 _SMALL_WORK = 2**26  # of a step that is always worth making
-_HOPELESS = 2e-4  # a gain that is worth no larger step
+_HOPELESS = 1e-3  # a gain that is worth no larger step
 
 
 class BalancedKMeans(CenterEstimator):
@@ -120,7 +120,7 @@ class BalancedKMeans(CenterEstimator):
     def _run(self, rows: Rows, stopping: Stopping, rng: np.random.Generator) -> Solution:
         limits, k, effort = self._limits(rows.n_present), int(self.n_clusters), float(self.effort)
         if isinstance(self.init, str) and self.init == "auto":
-            model = anneal(rows, best_start(rows, k, rng, 0.3 * effort), limits, effort, rng)
+            model = balanced_start(rows, k, limits, effort, rng)
             work = rows.shape[0] * (rows.shape[1] + 4) * (k + 16)
             if isinstance(self.tol, str) and work > _SMALL_WORK * effort:
                 stopping = stopping._replace(least_gain=_HOPELESS / effort**2)

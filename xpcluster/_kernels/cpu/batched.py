@@ -34,6 +34,7 @@ def _weights(problems: Problems) -> np.ndarray:
 def _assign(x: np.ndarray, weight: np.ndarray, todo: np.ndarray, centers: np.ndarray, out: Assigned) -> None:
     n, (k, d) = out.labels.shape[1], centers.shape[1:]
     padded, found = np.full((k + -k % 4, d), np.inf, x.dtype), np.empty((3, _BAND + _ROOM), x.dtype)
+    tile = np.empty((d, width(x)), x.dtype)
     for problem in range(len(x)):
         rows, amounts = x[problem], weight[problem]
         labels, squared = out.labels[problem], out.squared[problem]
@@ -43,7 +44,7 @@ def _assign(x: np.ndarray, weight: np.ndarray, todo: np.ndarray, centers: np.nda
                 padded[j, f] = centers[problem, j, f]
         for start in range(0, n, _BAND):
             count = min(_BAND, n - start)
-            exact.search(rows, todo[start:], count, padded, found)
+            exact._search(rows, todo[start:], count, padded, found, tile)
             for at in range(count):
                 i, own = np.uint32(peek(todo, start + at)), np.uint32(found[0, at])
                 amount, place = amounts[i] if len(amounts) else 1.0, np.uint64(start + at)
