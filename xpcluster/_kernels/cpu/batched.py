@@ -44,7 +44,7 @@ def _assign(x: np.ndarray, weight: np.ndarray, todo: np.ndarray, centers: np.nda
                 padded[j, f] = centers[problem, j, f]
         for start in range(0, n, _BAND):
             count = min(_BAND, n - start)
-            exact._search(rows, todo[start:], count, padded, found, tile)
+            exact.search_with_tile(rows, todo[start:], count, padded, found, tile)
             for at in range(count):
                 i, own = np.uint32(peek(todo, start + at)), np.uint32(found[0, at])
                 amount, place = amounts[i] if len(amounts) else 1.0, np.uint64(start + at)

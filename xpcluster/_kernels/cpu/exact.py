@@ -22,11 +22,11 @@ def search(x: np.ndarray, todo: np.ndarray, count: int, centers: np.ndarray, fou
     `found` has shape (3, count + a vector) and the dtype of `x`, and gets the rankings. `todo` has as
     much room, and holds valid rows throughout.
     """
-    _search(x, todo, count, centers, found, np.empty((x.shape[1], BYTES // x.itemsize), x.dtype))
+    search_with_tile(x, todo, count, centers, found, np.empty((x.shape[1], BYTES // x.itemsize), x.dtype))
 
 
 @borrowing_kernel
-def _search(
+def search_with_tile(
     x: np.ndarray, todo: np.ndarray, count: int, centers: np.ndarray, found: np.ndarray, tile: np.ndarray
 ) -> None:
     w, stride = width(x), found.shape[1]
