@@ -6,7 +6,7 @@ from ..csr import Csr
 from ..minibatch_contract import Choice, Moving, Run, Tally
 from .choosing import by_label
 from .jit import borrowing_kernel, frozen, inline, kernel, or_empty
-from .lanes import peek
+from .lanes import BYTES, Vector, fill, load, load_first, multiply_add, peek, store, total, width
 from .tile import prefetch_rows
 
 
@@ -25,7 +25,7 @@ def absorb(
     dtype = x.dtype if sweep is _absorb_dense else np.float64
 
     def task(start: int, stop: int) -> None:
-        sweep(*rows, *state, np.zeros((2, d), dtype), start, stop)
+        sweep(*rows, *state, np.zeros((2, d + -d % (BYTES // 4)), dtype), start, stop)
 
     run(task, k, 8 * (d + 16) * (x.shape[0] // k + 2))
     return Moving(means, sums[0], axes, sums[1]), Tally(sums[2], sums[3], sums[4], sums[5])
@@ -50,10 +50,9 @@ def _tally(
         mass += amount
         scatter += amount * peek(squared, i)
         margin += amount * peek(margins, i)
-    total = sums[0, j] + mass
-    total = total if total > 1e-9 * sums[0, j] else 0.0
-    sums[0, j], sums[2, j], sums[3, j], sums[4, j] = total, last - first, scatter, margin
-    return 1 / total if total else 0.0
+    mass = sums[0, j] + mass if sums[0, j] + mass > 1e-9 * sums[0, j] else 0.0
+    sums[0, j], sums[2, j], sums[3, j], sums[4, j] = mass, last - first, scatter, margin
+    return 1 / mass if mass else 0.0
 
 
 @inline
@@ -62,7 +61,7 @@ def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.nd
     d = means.shape[1]
     shift = length = 0.0
     for f in range(d):
-        step = peek(steps, f)
+        step = steps[0, f]
         means[j, f] += step
         shift += np.float64(step) * step
         steps[0, f] = 0
@@ -71,17 +70,24 @@ def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.nd
         variance = steps.dtype.type(sums[1, j] / sums[0, j])
         size = steps.dtype.type(0)
         for f in range(d):
-            steps[1, f] = turned = peek(steps, d + f) + variance * peek(axes, j * d + f)
+            steps[1, f] = turned = steps[1, f] + variance * axes[j, f]
             size += abs(turned)
         unit = 1 / max(np.float64(size), 1e-300)  # a variance may be too large or small to square
         for f in range(d):
-            part = peek(steps, d + f) * unit
+            part = steps[1, f] * unit
             length += part * part
         scale = 1 / np.sqrt(length)
         for f in range(d):
-            axes[j, f] = peek(steps, d + f) * unit * scale if length else peek(axes, j * d + f)
+            axes[j, f] = steps[1, f] * unit * scale if length else axes[j, f]
             steps[1, f] = 0
         sums[1, j] = np.sqrt(length) * size * sums[0, j]
+
+
+@inline
+def _features(table: np.ndarray, row: int, f: int) -> Vector:
+    """A vector of a row's features from f on, with zeros past the last."""
+    d = table.shape[1]
+    return load(table, row * d + f) if f + width(table) <= d else load_first(table, row * d + f, d - f)
 
 
 @borrowing_kernel
@@ -99,22 +105,32 @@ def _absorb_dense(
     start: int,
     stop: int,
 ) -> None:
-    d, real = x.shape[1], x.dtype.type
+    d, w, stride = x.shape[1], width(x), steps.shape[1]
     for j in range(start, stop):
         first, last = peek(starts, j), peek(starts, j + 1)
         if first == last:
             continue
         unit = _tally(weight, squared, margins, items, starts, sums, j)
+        # The first vector of features, which is all of a short row, stays in registers.
+        step = turn = fill(x, 0.0)
+        mean, axis = _features(means, j, 0), _features(axes, j, 0) if len(axes) else step
         for at in range(first, last):
             prefetch_rows(x, items, at + 3, min(at + 4, len(items)))
-            i = np.uint32(peek(items, at))
-            share, along = real(unit * weight[i] if len(weight) else unit), real(0)
-            for f in range(d if len(axes) else 0):
-                along += (peek(x, i * d + f) - peek(means, j * d + f)) * peek(axes, j * d + f)
-            for f in range(d):
-                offset = share * (peek(x, i * d + f) - peek(means, j * d + f))
-                steps[0, f] += offset
-                steps[1, f] += along * offset
+            i = np.int64(peek(items, at))
+            share = unit * peek(weight, i) if len(weight) else unit
+            head = _features(x, i, 0) - mean
+            products = head * axis
+            for f in range(w, d if len(axes) else 0, w):
+                offsets = _features(x, i, f) - _features(means, j, f)
+                products = multiply_add(offsets, _features(axes, j, f), products)
+            along, head = total(products), head * share
+            step, turn = step + head, multiply_add(head, along, turn)
+            for f in range(w, d, w):
+                offsets = (_features(x, i, f) - _features(means, j, f)) * share
+                store(steps, f, load(steps, f) + offsets)
+                store(steps, stride + f, multiply_add(offsets, along, load(steps, stride + f)))
+        store(steps, 0, step)
+        store(steps, stride, turn)
         _advance(means, axes, steps, sums, j)
 
 

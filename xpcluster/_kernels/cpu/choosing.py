@@ -12,7 +12,7 @@ import numpy as np
 from ..minibatch_contract import Choice, Index, Pricing, Run
 from . import codes
 from .codes import measure_codes
-from .jit import borrowing_kernel, frozen, inline
+from .jit import aligned_start, borrowing_kernel, frozen, inline
 from .lanes import BYTES, Vector, fill, load, low_bits, maximum, minimum, peek, reinterpret, store, width
 from .tile import measure, prefetch_rows, transpose
 
@@ -133,8 +133,8 @@ def _cheapest(
     found, costs = np.empty((n, count), np.int32), np.empty((n, count), x.dtype)
 
     def task(start: int, stop: int) -> None:
-        panel, tile = np.empty((room, centers.shape[1]), x.dtype), np.empty((x.shape[1], w), x.dtype)
-        scratch = panel, np.empty(room, x.dtype), tile, np.empty(count * w, x.dtype)
+        panel, factors = np.empty((room, centers.shape[1]), x.dtype), np.empty(room, x.dtype)
+        scratch = panel, factors, np.empty((x.shape[1] + count + 1, w), x.dtype)
         _rank(
             x,
             centers,
@@ -176,12 +176,13 @@ def _rank(
     panel: np.ndarray,
     factors: np.ndarray,
     tile: np.ndarray,
-    top: np.ndarray,
     found: np.ndarray,
     costs: np.ndarray,
 ) -> None:
     """Fill `found` and `costs` for ``visits[start:stop]``. `coded` is None unless the points are codes."""
     d, w, count = x.shape[1], width(x), found.shape[1]
+    origin = aligned_start(tile, (d + count) * w)
+    top = origin + d * w  # the lowest keys so far follow the rows in `tile`
     # Infinity with a position in it would be NaN, so keys stop at the float before it.
     most = reinterpret(reinterpret(fill(x, np.inf)) - 1)
     for group in range(len(member_starts) - 1):
@@ -198,31 +199,31 @@ def _rank(
             factors[j] = np.nan if j >= size else peek(join, member) if len(join) else 1.0
         pace = w // max(fours, 1) + 1
         for at in range(first, last, w):
-            transpose(x, rows, at, tile, 0)
+            transpose(x, rows, at, tile, origin)
             ahead, end = at + w, min(at + 2 * w, last)
             for slot in range(count):
-                store(top, slot * w, fill(x, np.inf))
+                store(tile, top + slot * w, fill(x, np.inf))
             for four in range(fours):
                 j = 4 * four
                 prefetch_rows(x, rows, ahead + four * pace, min(ahead + (four + 1) * pace, end))
                 if coded is None:
-                    a, b, c, e = measure(tile, 0, panel, j)
+                    a, b, c, e = measure(tile, origin, panel, j)
                 else:
-                    a, b, c, e = measure_codes(tile, 0, d, panel, j)
+                    a, b, c, e = measure_codes(tile, origin, d, panel, j)
                 a = _key(a * peek(factors, j), j, mask, most)
                 b = _key(b * peek(factors, j + 1), j + 1, mask, most)
                 c = _key(c * peek(factors, j + 2), j + 2, mask, most)
                 e = _key(e * peek(factors, j + 3), j + 3, mask, most)
                 for slot in range(count):
-                    best = load(top, slot * w)
+                    best = load(tile, top + slot * w)
                     best, a = minimum(a, best), maximum(a, best)
                     best, b = minimum(b, best), maximum(b, best)
                     best, c = minimum(c, best), maximum(c, best)
                     best, e = minimum(e, best), maximum(e, best)
-                    store(top, slot * w, best)
+                    store(tile, top + slot * w, best)
             for slot in range(count):
                 for lane in range(min(w, last - at)):
-                    visit, key = np.uint32(peek(visits, at + lane)), peek(top, slot * w + lane)
+                    visit, key = np.uint32(peek(visits, at + lane)), peek(tile, top + slot * w + lane)
                     position = min(low_bits(key) & mask, size - 1)
                     found[visit, slot] = peek(members, max(base + position, 0))
                     costs[visit, slot] = abs(key) if slot < size else np.inf
@@ -258,13 +259,14 @@ def _merge(
         best = second = np.inf
         for at in range(i * each, (i + 1) * each):
             # Arithmetic in place of branches, which would be guessed wrong.
-            stays = (peek(found, at) == mine) & (peek(costs, at) < np.inf)
-            cost = peek(costs, at) * (1 + (ratio - 1) * stays)
+            cost = peek(costs, at) * (
+                1 + (ratio - 1) * (peek(found, at) == mine) * (peek(costs, at) < np.inf)
+            )
             runner_up += (at - runner_up) * (cost < second)
             runner_up += (cheapest - runner_up) * (cost < best)
             cheapest += (at - cheapest) * (cost < best)
-            dearer = best if cost < best else cost
-            best, second = cost if cost < best else best, dearer if dearer < second else second
+            second = min(second, max(cost, best))
+            best = min(best, cost)
         label = peek(found, cheapest)
         squared = peek(costs, cheapest) / (peek(join, label) if len(join) else 1.0) if best < np.inf else 0.0
         labels[0, i], labels[1, i] = label, peek(found, runner_up)

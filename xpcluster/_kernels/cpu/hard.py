@@ -98,7 +98,7 @@ def _follow(
         weight = totals[0, j]
         squared = crossed = 0.0
         for f in range(d):
-            move, offset = np.float64(peek(new, j * d + f)) - peek(old, j * d + f), peek(offsets, j * d + f)
+            move, offset = np.float64(new[j, f]) - old[j, f], offsets[j, f]
             squared += move * move
             crossed += move * offset
             offsets[j, f] = offset - weight * move
@@ -137,7 +137,7 @@ def _move(
                 peaks[0, j], peaks[1, j] = max(peaks[0, j], totals[0, j]), max(peaks[1, j], totals[1, j])
             squared = 0.0
             for f in range(d):
-                diff = np.float64(peek(x, i * d + f)) - peek(centers, j * d + f)
+                diff = np.float64(x[i, f]) - centers[j, f]
                 offsets[j, f] += signed * diff
                 squared += diff * diff
                 if squares is not None:
@@ -185,8 +185,8 @@ def _summarize(
                 squared += (centers[j, f] + offsets[j, f] * share) ** 2
             share, scale = (share, 1 / np.sqrt(squared)) if squared > 0 else (0.0, 1.0)
         for f in range(d):
-            center = np.float64(peek(centers, j * d + f))
-            means[j, f] = mean = means.dtype.type((center + peek(offsets, j * d + f) * share) * scale)
+            center = np.float64(centers[j, f])
+            means[j, f] = mean = means.dtype.type((center + offsets[j, f] * share) * scale)
             shift += (mean - center) * (mean - center)
         for f in range(squares.shape[1]):
             scatter += squares[j, f]

@@ -166,6 +166,12 @@ def _checksum(payload: bytes) -> bytes:
     return zlib.crc32(payload).to_bytes(4, "little")
 
 
+@inline
+def aligned_start(scratch: np.ndarray, size: int) -> int:
+    """Where `size` values start on a cache line, if `scratch` has the room. NumPy aligns to only 16 bytes."""
+    return min((-np.int64(scratch.ctypes.data) & 63) // scratch.itemsize, scratch.size - size)
+
+
 _UNWEIGHTED = np.empty(0)
 
 
