@@ -13,6 +13,7 @@ from array_api_compat import is_array_api_obj, is_dask_array, is_torch_array
 from .._kernels.csr import Csr
 from .._rows.rows import Rows
 from .._rows.stored import Stored
+from .._rows.threads import run_all, thread_count
 from .._xp import Array, dtype_kind, home_of, like, namespace, natural_dtype, rows_in, spans, to_host, widen
 from .vectors import find_vectors, stack_vectors
 
@@ -196,18 +197,26 @@ def _from_frame(frame: Any) -> np.ndarray:
     """A frame as one array, with NaN for its missing values."""
     is_pandas = hasattr(frame, "iloc")
     if is_pandas and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
-        return np.ascontiguousarray(frame.to_numpy())
+        table = frame.to_numpy()
+        return table if table.flags.c_contiguous else _side_by_side([table])
     columns = []
     for name, column in frame.items() if is_pandas else ((name, frame[name]) for name in column_names(frame)):
         if is_pandas and column.dtype.kind in "biufO" and column.hasnans:
             column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
         columns.append(as_real(np.asarray(column), f"Column {name!r} of X"))
-    if not columns:
-        return np.empty((len(frame), 0))
-    values = np.empty((len(columns[0]), len(columns)), np.result_type(*{each.dtype for each in columns}))
-    for span in spans(0, len(values), 8192):  # rows that stay in cache until every column is in
-        for j, column in enumerate(columns):
-            values[span, j] = column[span]
+    return _side_by_side([column[:, None] for column in columns]) if columns else np.empty((len(frame), 0))
+
+
+def _side_by_side(tables: list[np.ndarray]) -> np.ndarray:
+    """The columns of these tables in one, row by row."""
+    n, d = len(tables[0]), sum(table.shape[1] for table in tables)
+    values = np.empty((n, d), np.result_type(*{table.dtype for table in tables}))
+
+    def copy_rows(span: slice) -> None:
+        np.concatenate([table[span] for table in tables], axis=1, out=values[span])
+
+    # These rows stay in cache until every column is in.
+    run_all(copy_rows, spans(0, n, 8192), thread_count() if values.size > 2**18 else 1)
     return values
 
 
