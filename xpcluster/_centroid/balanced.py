@@ -19,9 +19,12 @@ from .._rows.rows import Rows
 from .._statistics.summaries import Clusters
 from .._xp import Array, like, namespace, spans, squared_norms, to_host, widen
 from .model import Model, Update
+from .records import Solution
 
 _CANDIDATES = 4, 64  # the fewest and the most that a row gets
 _FREE_TABLE = 2**18  # entries; up to so many, rows get more than the fewest
+_SETTLING_STEPS = 8
+_STRAYING = 0.005  # the share of the rows whose own labels may differ from the fitted ones
 
 
 class Limits(NamedTuple):
@@ -125,6 +128,24 @@ class Balanced(Offset):
                 x, own = rows.take(present[far[span]]), like(self.last[far[span]], self.centers)
                 costs[far[span], -1] = to_host(squared_to(x, self.centers, own))
         return found[:, 0].copy(), candidates, costs
+
+
+def settled(rows: Rows, solution: Solution) -> Solution:
+    """The solution with offsets that hold beyond the candidates, so that single rows get the fitted labels.
+
+    A flow may raise an offset until it would win rows that never listed its centre. Further steps with the
+    centres held still let those rows have their say.
+    """
+    model, clusters = solution.model, solution.clusters
+    present = to_host(rows.present(np.arange(rows.n_present)))
+    for _ in range(_SETTLING_STEPS):
+        assert isinstance(model, Balanced)
+        if np.mean(to_host(model.labels(rows))[present] != model.last) < _STRAYING:
+            break
+        model, clusters, _ = model.step(rows)
+    return solution._replace(
+        model=model, clusters=clusters, history=[*solution.history[:-1], clusters.objective]
+    )
 
 
 def _forced(labels: np.ndarray, k: int, limits: Limits) -> np.ndarray:

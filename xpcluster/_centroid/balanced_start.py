@@ -27,6 +27,7 @@ _ROWS_A_CENTER = 2048  # that the epochs sweep, at most
 _BATCH = 6  # rows for each centre
 _RATE = 1.5  # of the offsets, beside that of the means
 _MEMORY = 0.5  # how much of an epoch the means remember at the end
+_ROUNDING = 1e-3  # the share of the squared distance `within` clusters by which a search may round
 _ROUND = 8  # steps between two looks for starved clusters
 _OVERLAPPING = 0.1  # the share of the variance within clusters from which mini-batches are tried
 _MISPLACED = 0.15  # the share of the rows beyond the limits at which mini-batches have failed
@@ -39,8 +40,9 @@ def balanced_start(rows: Rows, k: int, limits: Limits, effort: float, rng: np.ra
     model = Balanced(centers, np.zeros(k), limits)
     if k == 1 or (not tight and _misplaced(rows, model) == 0):
         return model
-    within = Model(centers).objective(sample) / sample.mass / rows.shape[1]
-    annealed = _anneal(rows, model, effort, rng) if within > _OVERLAPPING * mean_variance(sample) else None
+    within = Model(centers).objective(sample) / sample.mass
+    overlapping = within > _OVERLAPPING * rows.shape[1] * mean_variance(sample)
+    annealed = _anneal(rows, model, within, effort, rng) if overlapping else None
     if annealed and _misplaced(rows, annealed) < _MISPLACED:
         return annealed
     share = sample.n_present / rows.n_present
@@ -62,7 +64,9 @@ def _misplaced(rows: Rows, model: Balanced) -> float:
     return float(max(beyond[beyond > 0].sum(), -beyond[beyond < 0].sum()) / rows.n_present)
 
 
-def _anneal(rows: Rows, model: Balanced, effort: float, rng: np.random.Generator) -> Balanced | None:
+def _anneal(
+    rows: Rows, model: Balanced, within: float, effort: float, rng: np.random.Generator
+) -> Balanced | None:
     """Mini-batch k-means with a falling rate, in which the offsets follow the sizes by dual ascent.
 
     An offset is positive only to fill a cluster, and negative only to hold it back. A centre that drew nearer
@@ -73,6 +77,7 @@ def _anneal(rows: Rows, model: Balanced, effort: float, rng: np.random.Generator
     if (n_batches := min(n // max(_BATCH * k, 256), 64)) < 2:
         return None
     batches, size, middle = Batches(rows, n, rng), min(n // n_batches, most_rows(rows)), moments(rows).mean
+    batches.tolerance = _ROUNDING * within
     n_steps = math.ceil(_EPOCHS * effort * n / size)
     least, most = (limit * size / rows.n_present for limit in model.limits)
     moving, seen, sizes = Moving(xp.asarray(centers, copy=True), np.zeros(k)), 0.0, np.zeros(k)

@@ -15,12 +15,10 @@ from .._kernels.contract import Engine, Sums
 from .._rows.threads import checkpoint
 from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
 
-_EPOCHS = 6.0
 _ROWS_A_CENTER = 2048  # that the epochs sweep, at most
-_BATCH = 10  # rows for each centre
 _MEMORY = 0.5  # how much of an epoch the means remember at the end
-_FULL_PRICE = 2**35  # the work of a pass that would have to remove the whole objective
-_HOPELESS = 0.002
+_FULL_PRICE = 2**34  # the work of a pass that would have to remove the whole objective
+_HOPELESS = 0.005  # a gain that is worth any pass after the mini-batches; with none, a tenth of it is
 
 
 class Plan(NamedTuple):
@@ -44,16 +42,19 @@ class Solved(NamedTuple):
 def make_plan(n: int, d: int, k: int, effort: float, max_iter: int, rng: np.random.Generator) -> Plan:
     size = math.ceil(max(8 * k, 1024) * max(effort, 1))
     strata = (np.arange(size) + 1 - rng.random(size)) / size if n > 2 * size else np.empty(0)
-    draws = np.sort(1 - rng.random((k, max(4, 2 + int(math.log(k))))))
+    draws = np.sort(1 - rng.random((k, 4 if len(strata) and effort <= 1 else 8)))
+    # Means of more features are noisier, so they get larger batches and more epochs.
+    epochs = effort * min(max(1.5 * math.log2(d), 3), 7)
     swept = min(n, math.ceil(_ROWS_A_CENTER * effort * k))
-    batch = math.ceil(max(_BATCH * k, 256, swept / 64))
+    batch = math.ceil(max(min(8 + d / 2, 20) * k, 256, swept / 64))
     batches = []
     if swept >= 4 * batch and d > 1:
         order = rng.choice(n, swept, replace=False).astype(np.int32)
         epoch = [np.sort(order[span]) for span in spans(0, swept, math.ceil(swept / (swept // batch)))]
-        batches = [epoch[step % len(epoch)] for step in range(math.ceil(_EPOCHS * effort * len(epoch)))]
+        batches = [epoch[step % len(epoch)] for step in range(math.ceil(epochs * len(epoch)))]
     memories = batch / 2 + _MEMORY * swept * np.linspace(0, 1, len(batches)) ** 4
-    least_gain = min(_HOPELESS, n * (d + 4) * (k + 16) / _FULL_PRICE) / effort**2
+    price = n * (d + 4) * (k + 16) / _FULL_PRICE
+    least_gain = min(_HOPELESS if batches else _HOPELESS / 10, price) / effort**2
     return Plan(k, strata, draws, batches, memories, least_gain, max_iter)
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._centroid.balanced import Balanced, Limits, Offset
+from .._centroid.balanced import Balanced, Limits, Offset, settled
 from .._centroid.balanced_start import balanced_start
 from .._centroid.lloyd import iterate_hard
 from .._centroid.model import Model
@@ -126,7 +126,7 @@ class BalancedKMeans(CenterEstimator):
                 stopping = stopping._replace(least_gain=_HOPELESS / effort**2)
         else:
             model = Balanced(self._start(rows, rng), np.zeros(k), limits)
-        return self._numbered(rows, iterate_hard(rows, model, stopping))
+        return self._numbered(rows, settled(rows, iterate_hard(rows, model, stopping)))
 
     def _numbered(self, rows: Rows, solution: Solution) -> Solution:
         """The solution for the centres as they are reported. No pass over single rows could relabel it."""

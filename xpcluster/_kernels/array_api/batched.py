@@ -79,7 +79,8 @@ def pick(scores: Array, quantiles: np.ndarray) -> Array:
 def seed(problems: Problems, quantiles: np.ndarray) -> Array:
     """Greedy k-means++: centre j is the best row among ``quantiles[j]`` of weight times squared distance.
 
-    The first is drawn by weight alone, at ``quantiles[0, 0]``.
+    The best is that which saves the other rows most: in a sample, its own saving would favour outliers. The
+    first is drawn by weight alone, at ``quantiles[0, 0]``.
     """
     xp, x = namespace(problems.x), problems.x
     weight = xp.ones_like(widen(x[:, :, 0])) if problems.weight is None else problems.weight
@@ -91,9 +92,12 @@ def seed(problems: Problems, quantiles: np.ndarray) -> Array:
     centers = [rows_at(x, pick(weight, quantiles[0, :1]))]
     closest = squared_to(centers[0])
     for draws in quantiles[1:]:
-        candidates = rows_at(x, pick(weight * widen(closest[:, 0, :]), draws))
+        scores = weight * widen(closest[:, 0, :])
+        drawn = pick(scores, draws)
+        candidates = rows_at(x, drawn)
         trials = xp.minimum(squared_to(candidates), closest)
-        best = xp.argmin(xp.sum(widen(trials) * weight[:, None, :], axis=2), axis=1, keepdims=True)
+        costs = xp.sum(widen(trials) * weight[:, None, :], axis=2) + xp.take_along_axis(scores, drawn, axis=1)
+        best = xp.argmin(costs, axis=1, keepdims=True)
         centers.append(rows_at(candidates, best))
         closest = rows_at(trials, best)
     return xp.concat(centers, axis=1)

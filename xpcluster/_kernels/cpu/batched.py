@@ -100,7 +100,8 @@ def _seed(x: np.ndarray, weight: np.ndarray, quantiles: np.ndarray, centers: np.
                     store(trials, trial * room + start, minimum(load(table, trial * w), load(closest, start)))
             best, least = 0, np.inf
             for trial in range(n_trials if j else 0):
-                cost = weighted_sum(trials[trial], amounts, 0, n)
+                own = closest[picks[trial]] * (amounts[picks[trial]] if len(amounts) else 1.0)
+                cost = weighted_sum(trials[trial], amounts, 0, n) + own
                 best, least = (trial, cost) if cost < least else (best, least)
             for start in range(0, n, w):
                 store(closest, start, load(trials, best * room + start))

@@ -13,8 +13,10 @@ import numpy as np
 
 from .choosing import by_label
 from .jit import inline, strict_kernel
+from .lanes import peek
 
-_WORK = 2**28  # edges that are scanned between two chances for Ctrl-C
+_SWEEPS = 40
+_WORK = 2**29  # at most so many edges are scanned between two chances for Ctrl-C
 
 
 class _Flow(NamedTuple):
@@ -31,10 +33,19 @@ class _Flow(NamedTuple):
 class _Graph(NamedTuple):
     first_edges: np.ndarray  # (k,)
     edges: np.ndarray  # (edges, 3) the target, the next edge of the same cluster, and the top of the heap
+    floors: np.ndarray  # (edges,) no more than the key at that top
     nodes: np.ndarray  # (nodes, 3) the row, the first child, and the next sibling
     keys: np.ndarray  # (nodes,) what the move adds to the cost
     counts: np.ndarray  # of the edges and of the nodes
     edge_to: np.ndarray  # (k, 2) for each target, a cluster that was opened and its edge there
+
+
+class _Paths(NamedTuple):
+    distances: np.ndarray  # (k + 1,) from the source
+    ways: np.ndarray  # (k + 1, 2) the node before each, and the row that moves
+    reached: np.ndarray  # the nodes whose distances are finite
+    nearer: np.ndarray  # the steps from one node that are worth taking: where to, and the row that moves;
+    further: np.ndarray  # and the distance that each gives
 
 
 def transport(
@@ -42,23 +53,47 @@ def transport(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Labels and their offsets, from a guess at those. Sizes keep the limits if the candidates allow."""
     (n, c), k = candidates.shape, len(offsets)
-    labels = np.empty(n, np.int32)
-    _label(candidates, costs, offsets, labels)
-    sizes = np.bincount(labels, minlength=k)
-    quotas = np.select([offsets > 0, offsets < 0], limits, np.clip(sizes, *limits))
-    excess = np.append(sizes - quotas, quotas.sum() - n)
+    labels, offsets, quotas, excess = _ascend(candidates, costs, offsets, limits)
     flow = _Flow(candidates, costs, labels, np.append(offsets, 0.0), quotas, excess, *limits)
     room = n * (c - 1) + c * (n // 4 + 2 * k + 2)
     edges, nodes = np.empty((min(k * k, room), 3), np.int32), np.empty((room, 3), np.int32)
-    graph = _Graph(
-        np.empty(k, np.int32), edges, nodes, np.empty(room), np.full(2, room), np.empty((k, 2), np.int32)
-    )
+    first_edges, edge_to = np.empty(k, np.int32), np.empty((k, 2), np.int32)
+    graph = _Graph(first_edges, edges, np.empty(len(edges)), nodes, np.empty(room), np.full(2, room), edge_to)
     source = 0
     while excess[source:].max(initial=0) > 0:
         if graph.counts[1] + c * k > room:  # the heaps are full of rows that have moved on
             _build(flow, graph, *by_label(labels, k))
         source = _drain(flow, graph, source)
     return labels, flow.offsets[:k] - flow.offsets[k]
+
+
+def _ascend(
+    candidates: np.ndarray, costs: np.ndarray, offsets: np.ndarray, limits: tuple[int, int]
+) -> tuple[np.ndarray, ...]:
+    """The labels, offsets, quotas and excess that leave the paths least to do, after some dual ascent.
+
+    Each cluster's step grows while its offset keeps its direction, and halves when that turns.
+    """
+    n, k = len(costs), len(offsets)
+    if limits[0] < limits[1] and offsets.all():  # every quota is at a limit, so the level settles their sum
+        offsets = offsets - np.quantile(offsets, (n / k - limits[0]) / (limits[1] - limits[0]))
+    few = slice(0, n, 1 + n // 1024)
+    margin = np.median(np.ptp((costs[few] - offsets[candidates[few]])[:, :2], axis=1))
+    steps, moves, least_left = np.full(k, 0.5 * margin * k / n), np.zeros(k), np.inf
+    for _ in range(_SWEEPS):
+        labels = np.empty(n, np.int32)
+        _label(candidates, costs, offsets, labels)
+        sizes = np.bincount(labels, minlength=k)
+        quotas = np.select([offsets > 0, offsets < 0], limits, np.clip(sizes, *limits))
+        excess = np.append(sizes - quotas, quotas.sum() - n)
+        if (left := np.abs(excess).sum()) < least_left:
+            least_left, best = left, (labels, offsets, quotas, excess)
+        if left <= max(k, 64) / 2:
+            break
+        before, moves = moves, np.sign(quotas - sizes)
+        steps *= np.where(before * moves < 0, 0.5, np.where(before * moves > 0, 1.2, 1.0))
+        offsets = np.clip(0, *(offsets + steps * (limit - sizes) for limit in limits))
+    return best
 
 
 @strict_kernel
@@ -125,6 +160,7 @@ def _admit(flow: _Flow, graph: _Graph, row: int, cluster: int) -> None:
         node, edge = graph.counts[1], edge_to[target, 1]
         nodes[node, 0], nodes[node, 1], graph.keys[node] = row, -1, flow.costs[row, slot] - own
         edges[edge, 2] = _meld(graph, np.int64(edges[edge, 2]), node)
+        graph.floors[edge] = graph.keys[edges[edge, 2]]
         graph.counts[1] += 1
 
 
@@ -143,12 +179,13 @@ def _drain(flow: _Flow, graph: _Graph, source: int) -> int:
     """Send excess along shortest paths, from `source` on, while room and work last. Returns where it got."""
     k, c = len(flow.quotas), flow.costs.shape[1]
     distances, ways, work = np.full(k + 1, np.inf), np.empty((k + 1, 2), np.int64), 0
-    reached = np.empty(k + 1, np.int64)
+    reached = np.empty(k + 2, np.int64)
+    paths = _Paths(distances, ways, reached, np.empty((k + 1, 2), np.int64), np.empty(k + 1))
     while source <= k and work < _WORK and graph.counts[1] + c * k <= len(graph.keys):
         if flow.excess[source] <= 0:
             source += 1
             continue
-        sink, n_reached, scanned = _search(flow, graph, source, distances, ways, reached)
+        sink, n_reached, scanned = _search(flow, graph, source, paths)
         length, work = distances[sink], work + scanned
         for node in reached[:n_reached]:
             flow.offsets[node] -= max(length - distances[node], 0.0) if sink >= 0 else 0.0
@@ -161,50 +198,60 @@ def _drain(flow: _Flow, graph: _Graph, source: int) -> int:
 
 
 @strict_kernel
-def _search(
-    flow: _Flow, graph: _Graph, source: int, distances: np.ndarray, ways: np.ndarray, reached: np.ndarray
-) -> tuple[int, int, int]:
-    """Dijkstra's search for the nearest node that lacks rows, or -1; also counts nodes and edges.
-
-    `ways` gets, for each node, the one before it and the row that moves.
-    """
-    k, offsets, edges = len(flow.quotas), flow.offsets, graph.edges
+def _search(flow: _Flow, graph: _Graph, source: int, paths: _Paths) -> tuple[int, int, int]:
+    """Dijkstra's search for the nearest node that lacks rows, or -1; with the nodes reached, and the work."""
     queue, sink, bound, n_reached, scanned = [(0.0, source)], -1, np.inf, 1, 0
-    distances[source], reached[0] = 0.0, source
+    distances, ways, reached, nearer, further = paths
+    distances[source], reached[0], excess = 0.0, source, flow.excess
     while len(queue) and queue[0][0] < bound:
         distance, node = heapq.heappop(queue)
         if distance > distances[node]:
             continue
-        # A cluster's edges lead to clusters and lastly to the pool; the pool's lead to every cluster.
-        edge, target, ended = graph.first_edges[node] if node < k else -1, -1, False
-        while not ended:
-            scanned += 1
-            key, row = 0.0, -1
-            if node == k:
-                target += 1
-                ended, key = target == k - 1, 0.0 if flow.quotas[target] > flow.least else np.inf
-            elif edge < 0:
-                target, ended, key = k, True, 0.0 if flow.quotas[node] < flow.most else np.inf
-            else:
-                target, top = edges[edge, 0], np.int64(edges[edge, 2])
-                limit = min(bound, distances[target]) - distance - offsets[node] + offsets[target]
-                while top >= 0 and graph.keys[top] < limit and flow.labels[graph.nodes[top, 0]] != node:
-                    top = edges[edge, 2] = _pop(graph, top)
-                edge = edges[edge, 1]
-                if top < 0 or graph.keys[top] >= limit:
-                    continue
-                key, row = graph.keys[top], graph.nodes[top, 0]
-            further = distance + max(key + offsets[node] - offsets[target], 0.0)
-            if further < min(bound, distances[target]):
-                if distances[target] == np.inf:
-                    reached[n_reached] = target
-                    n_reached += 1
-                distances[target], ways[target, 0], ways[target, 1] = further, node, row
-                if flow.excess[target] < 0:
-                    sink, bound = target, further
+        scanned += len(flow.quotas)
+        for at in range(_shortcuts(flow, graph, paths, node, bound)):
+            target = nearer[at, 0]
+            if further[at] < bound:
+                reached[n_reached] = target
+                n_reached += distances[target] == np.inf
+                distances[target], ways[target, 0], ways[target, 1] = further[at], node, nearer[at, 1]
+                if excess[target] < 0:
+                    sink, bound = target, further[at]
                 else:
-                    heapq.heappush(queue, (further, np.int64(target)))
+                    heapq.heappush(queue, (further[at], target))
     return sink, n_reached, scanned
+
+
+@inline
+def _shortcuts(flow: _Flow, graph: _Graph, paths: _Paths, node: int, bound: float) -> int:
+    """List the nodes that are nearer through this one than was known, and than `bound`. Returns the count."""
+    k, offsets, edges, count = len(flow.quotas), flow.offsets, graph.edges, 0
+    edge = np.int64(graph.first_edges[node]) if node < k else -1
+    base = paths.distances[node] + offsets[node]
+    while edge >= 0:
+        target = np.int64(peek(edges, 3 * edge))
+        limit = min(bound, peek(paths.distances, target)) - base + peek(offsets, target)
+        if peek(graph.floors, edge) < limit:
+            top = np.int64(edges[edge, 2])
+            while top >= 0 and flow.labels[graph.nodes[top, 0]] != node:
+                top = _pop(graph, top)
+            edges[edge, 2], graph.floors[edge] = top, graph.keys[top] if top >= 0 else np.inf
+            if top >= 0:
+                count += _offer(paths, count, node, target, graph.nodes[top, 0], graph.keys[top], offsets)
+        edge = np.int64(peek(edges, 3 * edge + 1))
+    if node < k and flow.quotas[node] < flow.most:
+        count += _offer(paths, count, node, k, -1, 0.0, offsets)
+    for target in range(k if node == k else 0):
+        if flow.quotas[target] > flow.least:
+            count += _offer(paths, count, node, target, -1, 0.0, offsets)
+    return count
+
+
+@inline
+def _offer(paths: _Paths, at: int, node: int, target: int, row: int, key: float, offsets: np.ndarray) -> bool:
+    """Write a step into the list, and say whether it is worth its place."""
+    paths.nearer[at, 0], paths.nearer[at, 1] = target, row
+    paths.further[at] = paths.distances[node] + max(key + offsets[node] - offsets[target], 0.0)
+    return bool(paths.further[at] < paths.distances[target])
 
 
 @inline
