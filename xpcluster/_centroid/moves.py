@@ -9,6 +9,7 @@ from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
 _MOST_STEPS = 6  # that a trial gets to settle
+_SETTLED = 1e-6  # the relative fall of the objective at which the last steps end
 # In units of a move's expected gain: the cost, and the loss after one step, from which it hardly ever pays.
 _HOPELESS_COST, _HOPELESS_LOSS = 6.0, 1.5
 
@@ -52,8 +53,8 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int) -> RunningMeans:
         if trial.objective < best.objective * (1 - tol):
             failures = singles = 0
         best = min(best, trial, key=lambda state: state.objective)
-    if n_steps > _MOST_STEPS:
-        _settle(best, batch, 1e-6)
+    if n_steps > _MOST_STEPS and abs(best.fall) > _SETTLED * best.objective:
+        _settle(best, batch, _SETTLED)
     return best
 
 
@@ -86,9 +87,7 @@ def _settle(
     if state.objective > limit:
         return 1
     for n_steps in range(2, _MOST_STEPS + 1):
-        before = state.objective
         labels = state.step(batch, labels).labels
-        fall = before - state.objective
-        if fall <= tol * state.objective or state.objective - 3 * fall > target:
+        if state.fall <= tol * state.objective or state.objective - 3 * state.fall > target:
             return n_steps
     return _MOST_STEPS

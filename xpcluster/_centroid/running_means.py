@@ -42,6 +42,7 @@ class RunningMeans:
         self.axes = like(direction / np.linalg.norm(direction), self.means, self.means.dtype)
         self.sums = np.zeros((7, 1))
         self.objective = np.inf  # for each row of the last batch, after its step
+        self.fall = np.inf  # of the objective, in that step
 
     @property
     def k(self) -> int:
@@ -94,7 +95,8 @@ class RunningMeans:
         self.means = moved.means
         if axes:
             self.axes, sums[SPREAD] = moved.axes, moved.spread
-        self.objective = float((tally.scatter - (moved.mass + mass) * tally.shift).sum()) / n
+        objective = float((tally.scatter - (moved.mass + mass) * tally.shift).sum()) / n
+        self.objective, self.fall = objective, self.objective - objective
         added = n if batch.weight is None else (moved.mass - mass).sum()
         self.batches.tolerance = _ROUNDING * self.objective * n / (added or 1)
         mass[:] = moved.mass
