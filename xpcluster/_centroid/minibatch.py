@@ -28,9 +28,11 @@ from .running_means import RunningMeans
 
 _ROWS_A_CENTER = 2048  # fitting on so many costs about 0.1% of the objective
 _STEP_WORK = 2**20  # what the Python of a step is worth
+_CENTER_WORK = 64  # that a step spends on one value of a centre
 _FREE_WORK = 2**27  # what nobody would notice
 _TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
 _NARROW = 2**13  # the work on a row below which Lloyd's iteration, which skips most rows, beats epochs
+_FEWEST_STEPS = 24  # that trials are worth making with
 _PATIENCE = 6  # trials that may fail in a row
 
 
@@ -97,8 +99,11 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     n_trial_rows = max(32 * k, 2048, min(rows.n_present // 5, 192 * k) * narrow)
     n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
     budget = _FREE_WORK * effort + (2 * rows.n_present if narrow else _TRIAL_SHARE * epochs * n) * row_work
-    n_trial_steps = int(budget / (n_trial_rows * row_work + _STEP_WORK))
-    if n_trial_steps < 24 or n_trial_rows > most_rows(rows):
+    step_work = n_trial_rows * row_work + _STEP_WORK
+    # The centres of sparse rows are dense, and can outweigh them.
+    center_work = _CENTER_WORK * k * (rows.shape[1] - rows.row_length)
+    n_trial_steps = max(_FEWEST_STEPS, int(budget / (step_work + center_work)))
+    if budget < _FEWEST_STEPS * step_work or n_trial_rows > most_rows(rows):
         n_trial_steps = 0
     elif narrow or (n_trial_rows == n and n * row_work < 32 * _STEP_WORK):
         epochs = 0.0
