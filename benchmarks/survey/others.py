@@ -123,7 +123,10 @@ def picture(name, n):
     found, isodata = xc.select_k(xc.KMeans(), X, range(2, 9)), xc.ISODATA(7).fit(X)
     drawings = {
         "objective": (partial(xc.plot.objective, model), lambda ax: ax.plot(model.objective_history_)),
-        "scores": (partial(xc.plot.scores, found), lambda ax: ax.plot(found.k_values, found.scores["merit"])),
+        "scores": (
+            partial(xc.plot.scores, found),
+            lambda ax: ax.plot(found.k_values, found.scores["davies_bouldin"]),
+        ),
         "events": (
             partial(xc.plot.events, isodata),
             lambda ax: ax.plot([e.n_clusters for e in isodata.events_]),
