@@ -1,6 +1,7 @@
 """Compiling: a cache that is damaged or cannot be written, Ctrl-C, and the notice of a wait."""
 
 import errno
+import gc
 import math
 import shutil
 import signal
@@ -9,6 +10,7 @@ import threading
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 from numba.core import event
 
@@ -109,3 +111,29 @@ def test_only_a_terminal_hears_of_a_run_of_compiles_and_only_once(fresh, monkeyp
         double = fresh()
         assert [double(2), double(0.25)] == [4, 0.5]
     assert caplog.text.count("is compiling") == terminal
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_a_compile_leaves_the_garbage_collector_as_it_was_even_if_it_fails(fresh, collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(numba.TypingError):
+            fresh()(None)
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
+
+
+def test_a_helper_is_compiled_once_for_all_constants():
+    doubled = jit.inline(lambda x: 2 * x)
+    assert numba.njit(lambda x: doubled(1) + doubled(2) + doubled(x))(3) == 12
+    assert len(doubled.signatures) == 1
+
+
+def test_scratch_starts_on_a_cache_line_but_never_overruns():
+    start_of, memory = numba.njit(lambda *given: jit.aligned_start(*given)), np.empty(64, np.float32)
+    for shift in range(16):
+        scratch = memory[shift : shift + 48]
+        assert scratch[start_of(scratch, 32) :].ctypes.data % 64 == 0
+        assert start_of(scratch, 32) < 16
+        assert start_of(scratch, 48) == 0

@@ -114,7 +114,7 @@ class _Notice:
 _NOTICE = _Notice()
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Cache(FunctionCache):
     """Numba's cache, such that a damaged entry or a full disk costs only a compile."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -169,7 +169,8 @@ def _checksum(payload: bytes) -> bytes:
 @inline
 def aligned_start(scratch: np.ndarray, size: int) -> int:
     """Where `size` values start on a cache line, if `scratch` has the room. NumPy aligns to only 16 bytes."""
-    return min((-np.int64(scratch.ctypes.data) & 63) // scratch.itemsize, scratch.size - size)
+    address: Any = np.int64(scratch.ctypes.data)
+    return min((-address & 63) // scratch.itemsize, scratch.size - size)
 
 
 _UNWEIGHTED = np.empty(0)
