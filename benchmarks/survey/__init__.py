@@ -50,16 +50,18 @@ def survey(case, quick):
 
 def main(only=None, quick=False):
     sizes = ["small", "usual", "ten times that"][: 3 - quick]
-    print(f"{'':58}{'usual':>8}" + f"{'ms':>9}{'ratio':>7}{'MB':>6}" * len(sizes))
+    heading, memory = ("", "") if quick else (f"{'MB':>6}", "{:6.0f}")
+    print(f"{'':66}{'usual':>8}" + f"{'ms':>9}{'ratio':>7}{heading}" * len(sizes))
     ratios, losses, growths = [], [], []
     for case in cases():
         if only and not any(part in case.title for part in only.split("|")):
             continue
         ours, theirs, megabytes = survey(case, quick).T
         cells = (
-            f"{1e3 * a:9.1f}{b / a:7.1f}{c:6.0f}" for a, b, c in zip(ours, theirs, megabytes, strict=True)
+            f"{1e3 * a:9.1f}{b / a:7.1f}" + memory.format(c)
+            for a, b, c in zip(ours, theirs, megabytes, strict=True)
         )
-        print(f"{case.title:58}{case.n:8}" + "".join(cells), flush=True)
+        print(f"{case.title:66}{case.n:8}" + "".join(cells), flush=True)
         if not case.fused:
             continue
         ratios.append(theirs / ours)
