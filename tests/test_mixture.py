@@ -57,7 +57,8 @@ def test_iterations_and_results_are_those_of_scikit_learn(backend, kind, d, k):
     model = backend.fit(xc.GaussianMixture(accelerate=False, **options), X)
     for name in ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"):
         assert_close(getattr(model, name), getattr(expected, name), atol=1e-10)
-    assert_close(np.array(model.lower_bounds_[:-1]), np.array(expected.lower_bounds_[1:]))
+    if hasattr(expected, "lower_bounds_"):  # from scikit-learn 1.7
+        assert_close(np.array(model.lower_bounds_[:-1]), np.array(expected.lower_bounds_[1:]))
     np.testing.assert_array_equal(to_host(model.labels_), expected.predict(X))
     for name in ("predict", "predict_proba", "score_samples"):
         assert_close(backend.call(getattr(model, name), X), getattr(expected, name)(X), atol=1e-12)

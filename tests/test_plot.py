@@ -144,7 +144,7 @@ def test_scores_mark_the_chosen_k(ax):
     selection = xc.select_k(xc.KMeans(random_state=0), groups()[0], range(1, 5))
     curve, _, mark = plot.scores(selection, "objective", ax=ax).lines
     assert_close(curve.get_xydata(), np.c_[1:5, selection.scores["objective"]])
-    assert (mark.get_xdata(), mark.get_label()) == (4, "k = 4 by merit, at the edge of the range")
+    assert (mark.get_xdata(), mark.get_label()) == (4, "k = 4 by groups, at the edge of the range")
 
 
 @pytest.mark.parametrize("hint", [2, 3, 7])

@@ -102,7 +102,7 @@ def test_importing_loads_nothing_heavy():
     loaded = run_python("import sys, xpcluster; print(*sys.modules)").split()
     assert not {"cupy", "numba", "sklearn", "numpy"} & set(loaded)
     loaded = run_python(
-        "import sys, xpcluster; xpcluster.KMeans(1, engine='array-api').fit([[1]]); print(*sys.modules)"
+        "import sys, xpcluster; xpcluster.KMeans(1, engine='array-api').fit([[1, 2]]); print(*sys.modules)"
     )
     assert not {"cupy", "numba"} & set(loaded.split())
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ._estimators.selection import select_k as select_k
     from ._estimators.verdict import verdict as verdict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package costs nothing. A new one is entered here, which also
 # lets it be saved; the imports above only show it to type checkers.

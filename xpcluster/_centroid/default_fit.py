@@ -53,6 +53,7 @@ def default_fit(
         reported, centers, _ = number(centers)
         rows = _watched(rows, report) if rows.remembers else rows
         clusters = assign(rows, centers)
+    stopping.report(clusters.objective)
     converged = bool(clusters.mass.all() and clusters.gain <= price * clusters.objective)
     if converged or stopping.max_iter == 1:
         return Solution(Means(clusters.centers), clusters, [clusters.objective], converged, reported=reported)
