@@ -12,8 +12,10 @@ from .support import assert_close
 
 @pytest.mark.parametrize(("n", "count"), [(1, 1), (1, 4), (7, 50), (100, 31), (1001, 3), (3000, 2)])
 @pytest.mark.parametrize("width", [(), (3,)])
-def test_segment_sums(backend, n, count, width):
+@pytest.mark.parametrize("few", [0, 2**18])
+def test_segment_sums(monkeypatch, backend, n, count, width, few):
     """Some labels have no rows, and one has values that would swamp a running sum over all of them."""
+    monkeypatch.setattr("xpcluster._xp._FEW_TERMS", few)
     rng = np.random.default_rng(n)
     labels = (count * rng.random(n) ** 3).astype(np.int32)
     values = rng.random((n, *width))

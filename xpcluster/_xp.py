@@ -22,6 +22,7 @@ Namespace: TypeAlias = Any
 T = TypeVar("T")
 
 NOTHING: AbstractContextManager[None] = nullcontext()
+_FEW_TERMS = 2**18  # a table of so many costs less than the hundred small calls of a sorted sum
 _HOST = np.empty((0, 0))
 _DLPACK_GPUS = (2, 10, 13)  # CUDA, ROCm, and CUDA's managed memory
 _KINDS = {"f": "real floating", "c": "complex floating", "b": "bool", "u": "unsigned integer"}
@@ -211,6 +212,9 @@ def segment_sums(values: Array, labels: Array, count: int) -> Array:
     if values.ndim == 1:
         return segment_sums(values[:, None], labels, count)[:, 0]
     xp, place = namespace(values), device(values)
+    if count * n * values.shape[1] <= _FEW_TERMS:
+        own = xp.arange(count, dtype=labels.dtype, device=place)[:, None, None] == labels[:, None]
+        return xp.sum(xp.where(own, values, 0), axis=1)
     order = xp.argsort(labels, stable=True)
     bounds = xp.searchsorted(xp.take(labels, order), xp.arange(count + 1, dtype=labels.dtype, device=place))
     # Each label's rows are padded to whole chunks, which plain sums reduce. The last gets any spare ones.

@@ -98,7 +98,7 @@ def _exchange(c: Clusters, line: int, fetch: bool) -> None:
 def cached(c: Clusters, name: int, pinned: int) -> int:
     """The line that holds the row of a cluster. To make room, any but the `pinned` one may be evicted."""
     if c.line_of[name] >= 0:
-        return c.line_of[name]  # type: ignore[no-any-return]
+        return c.line_of[name]
     lines, stride = c.rows.shape
     if c.counts[_FREE]:
         c.counts[_FREE] -= 1
@@ -120,7 +120,7 @@ def cached(c: Clusters, name: int, pinned: int) -> int:
     row[name] = np.nan
     for other in range(c.counts[_OPENED]):
         row[np.uint64(peek(c.name_of, other))] = peek(c.rows, other * stride + name)
-    return line  # type: ignore[no-any-return]
+    return line
 
 
 @inline

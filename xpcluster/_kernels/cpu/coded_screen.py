@@ -149,8 +149,8 @@ def _find_candidates(
                 while candidates:
                     lane = lowest_bit(candidates)
                     candidates &= candidates - 1
-                    i, slot = np.uint32(at + lane), np.uint32(count)
-                    pairs[slot, 0], pairs[slot, 1] = i, page + j
+                    slot = np.uint32(count)
+                    pairs[slot, 0], pairs[slot, 1] = at + lane, page + j
                     lowers[slot] = peek(table, j * LANES + lane) - peek(doubts, j * LANES + lane)
                     count += 1
             if count > room:

@@ -125,7 +125,7 @@ def _on_registers(e: Emitter, name: str, result: Any, *operands: Any) -> Any:
         b.call(function, [b.bitcast(e.shuffle(v, v, range(at, at + half)), kind) for v, kind in operands])
         for at in (0, half)
     ]
-    return e.shuffle(*parts, range(2 * result.count))
+    return e.shuffle(parts[0], parts[1], range(2 * result.count))
 
 
 def _vector(bits: int, n_registers: int = 1) -> Any:

@@ -62,7 +62,7 @@ def _fill(classes: np.ndarray, width: int, seed: int, least: int, patch: np.ndar
 @inline
 def _longest_border(classes: np.ndarray, width: int, patch: np.ndarray, borders: np.ndarray) -> int:
     """The commonest class beside pixels that have been set to 0; or 0, if there is none."""
-    best = 0
+    best = np.int64(0)
     for position in patch:
         for other in _neighbors(position, width, len(classes)):
             beside = np.int64(classes[other])
@@ -73,4 +73,4 @@ def _longest_border(classes: np.ndarray, width: int, patch: np.ndarray, borders:
     for position in patch:
         for other in _neighbors(position, width, len(classes)):
             borders[classes[other]] = 0
-    return best
+    return int(best)

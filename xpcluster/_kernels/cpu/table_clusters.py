@@ -88,7 +88,7 @@ def _entry(origins: np.ndarray, i: int, j: int) -> int:
 def _updated(lance_williams: int, first: float, second: float, share: float, apart: float) -> float:
     if lance_williams == FARTHER:
         return max(first, second)
-    return interpolated(lance_williams, first, second, share, apart)  # type: ignore[no-any-return]
+    return interpolated(lance_williams, first, second, share, apart)
 
 
 @kernel
