@@ -85,6 +85,15 @@ def test_few_candidates_reach_across_groups(apart, monkeypatch):
         assert model.inertia_ < 1.8 * len(X)  # no cluster needs to span two groups
 
 
+def test_predict_agrees_where_many_rows_crowd_the_middle(monkeypatch):
+    monkeypatch.setattr(balanced, "_FREE_TABLE", 0)
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(3000, 40)) * rng.random((3000, 1)) ** 2).astype(np.float32)
+    model = xc.BalancedKMeans(60, random_state=0).fit(X)
+    assert set(sizes_of(model)) == {50}
+    assert np.mean(model.predict(X) != model.labels_) < 0.02
+
+
 def test_a_wild_row_spoils_only_its_own_cluster():
     X = np.random.default_rng(0).random((1000, 2), np.float32)
     X[0] = 1e7

@@ -40,6 +40,12 @@ def test_groups_are_found_at_an_offset(backend, dtype):
     assert np.all(np.diff(found.centers.sum(axis=2)) > 0)
 
 
+def test_moves_find_every_one_of_many_groups(backend):
+    X = problems(4, 240, 8, 40, spread=5.0)
+    planted = 6 * X.reshape(4, 6, 40, 8).var(axis=1).sum(axis=(1, 2))
+    assert np.all(run(backend, X, 40).inertia <= planted * (1 + 1e-9))
+
+
 def test_mini_batches_agree_with_the_definition(backend):
     X, weight = problems(2, 2100, spread=1.0), np.random.default_rng(0).integers(3, size=(2, 2100)) * 1.0
     found = run(backend, X, 3, sample_weight=weight, effort=0.2, max_iter=2)

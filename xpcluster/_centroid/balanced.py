@@ -18,12 +18,13 @@ from .._rows.host import transport
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters
 from .._xp import Array, like, namespace, spans, squared_norms, to_host, widen
+from .lloyd import iterate_hard
 from .model import Model, Update
-from .records import Solution
+from .records import Solution, Stopping
 
 _CANDIDATES = 4, 64  # the fewest and the most that a row gets
 _FREE_TABLE = 2**18  # entries; up to so many, rows get more than the fewest
-_SETTLING_STEPS = 8
+_SETTLING_STEPS = 12
 _STRAYING = 0.005  # the share of the rows whose own labels may differ from the fitted ones
 
 
@@ -89,6 +90,7 @@ class Balanced(Offset):
 
     limits: Limits
     last: np.ndarray | None = None  # labels of the present rows that keep the limits
+    rivals: tuple[np.ndarray, np.ndarray] | None = None  # earlier candidates and costs, at these same centres
 
     def step(self, rows: Rows) -> Update:
         present = to_host(rows.present(np.arange(rows.n_present)))
@@ -105,6 +107,7 @@ class Balanced(Offset):
         moved = len(changed) if rows.weight is None else to_host(rows.weight)[changed].sum()
         clusters = clusters._replace(moved=float(moved), labels=(rows.beside(nearest),))
         model = replace(self, offsets=_untied(offsets, candidates, costs, labels, squared), last=labels)
+        model = replace(model, rivals=_closest_rivals(offsets, candidates, costs, _CANDIDATES[0]))
         return Update(model, clusters, Balanced(clusters.means, offsets, self.limits, labels))
 
     def _candidates(self, rows: Rows, present: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -127,25 +130,50 @@ class Balanced(Offset):
             for span in spans(0, len(far), most_rows(rows) // 4 + 1):
                 x, own = rows.take(present[far[span]]), like(self.last[far[span]], self.centers)
                 costs[far[span], -1] = to_host(squared_to(x, self.centers, own))
+        if self.rivals is not None:
+            new = np.stack([np.all(candidates != each[:, None], axis=1) for each in self.rivals[0].T], axis=1)
+            candidates = np.concatenate([candidates, np.where(new, self.rivals[0], -1)], axis=1)
+            costs = np.concatenate([costs, self.rivals[1]], axis=1)
         return found[:, 0].copy(), candidates, costs
 
 
-def settled(rows: Rows, solution: Solution) -> Solution:
-    """The solution with offsets that hold beyond the candidates, so that single rows get the fitted labels.
+def iterate_balanced(rows: Rows, model: Balanced, stopping: Stopping) -> Solution:
+    """`iterate_hard`, settled. Late candidates can change many labels, and the centres then go on."""
+    history: list[float] = []
+    while True:
+        solution = iterate_hard(rows, model, stopping._replace(max_iter=stopping.max_iter - len(history)))
+        assert isinstance(solution.model, Balanced)
+        model, clusters = _settled(rows, solution.model, solution.clusters)
+        history += [*solution.history[:-1], clusters.objective]
+        arrived = clusters.gain <= 0.01 * clusters.objective or clusters.is_exact(rows)
+        if arrived or len(history) == stopping.max_iter:
+            return Solution(model, clusters, history, solution.converged and arrived)
+        model = replace(model, centers=clusters.means, rivals=None)
+
+
+def _settled(rows: Rows, model: Balanced, clusters: Clusters) -> tuple[Balanced, Clusters]:
+    """Offsets that hold beyond the candidates, so that single rows get the fitted labels.
 
     A flow may raise an offset until it would win rows that never listed its centre. Further steps with the
-    centres held still let those rows have their say.
+    centres held still let those rows have their say. Equal rows that the limits parted will always stray.
     """
-    model, clusters = solution.model, solution.clusters
-    present = to_host(rows.present(np.arange(rows.n_present)))
+    present, straying, objective = to_host(rows.present(np.arange(rows.n_present))), np.inf, np.inf
     for _ in range(_SETTLING_STEPS):
-        assert isinstance(model, Balanced)
-        if np.mean(to_host(model.labels(rows))[present] != model.last) < _STRAYING:
+        before, straying = straying, np.mean(to_host(model.labels(rows))[present] != model.last)
+        stuck = straying > 0.9 * before and clusters.objective >= (1 - 1e-6) * objective
+        if straying < _STRAYING or stuck:
             break
+        objective = clusters.objective
         model, clusters, _ = model.step(rows)
-    return solution._replace(
-        model=model, clusters=clusters, history=[*solution.history[:-1], clusters.objective]
-    )
+    return model, clusters
+
+
+def _closest_rivals(
+    offsets: np.ndarray, candidates: np.ndarray, costs: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `count` cheapest candidates, and their squared distances."""
+    slots = np.argsort(np.where(candidates < 0, np.inf, costs - offsets[candidates]), axis=1)[:, :count]
+    return np.take_along_axis(candidates, slots, axis=1), np.take_along_axis(costs, slots, axis=1)
 
 
 def _forced(labels: np.ndarray, k: int, limits: Limits) -> np.ndarray:

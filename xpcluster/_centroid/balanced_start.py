@@ -53,7 +53,7 @@ def balanced_start(rows: Rows, k: int, limits: Limits, effort: float, rng: np.ra
     )
     best = min(trials, key=lambda trial: trial.clusters.objective).model
     assert isinstance(best, Balanced)
-    return replace(best, limits=limits, last=best.last if sample is rows else None)
+    return replace(best, limits=limits, last=best.last if sample is rows else None, rivals=None)
 
 
 def _misplaced(rows: Rows, model: Balanced) -> float:

@@ -5,7 +5,7 @@ one that it would get alone.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .._xp import Array, like, namespace, spans, take_rows, to_host, widen
 
 _ROWS_A_CENTER = 2048  # that the epochs sweep, at most
 _MEMORY = 0.5  # how much of an epoch the means remember at the end
+_MOST_MOVES = 64
 _FULL_PRICE = 2**34  # the work of a pass that would have to remove the whole objective
 _HOPELESS = 0.005  # a gain that is worth any pass after the mini-batches; with none, a tenth of it is
 
@@ -36,7 +37,15 @@ class Plan(NamedTuple):
 class Solved(NamedTuple):
     centers: Array
     labels: Array
-    inertia: Array
+    mass: Array  # (B, k)
+    scatter: Array
+
+    @property
+    def inertia(self) -> Array:
+        return namespace(self.scatter).sum(self.scatter, axis=1)
+
+
+Tables = TypeVar("Tables", Problems, Solved)
 
 
 def make_plan(n: int, d: int, k: int, effort: float, max_iter: int, rng: np.random.Generator) -> Plan:
@@ -66,7 +75,8 @@ def solve(problems: Problems, start: Array | None, plan: Plan, engine: Engine) -
     if start is not None:
         return _lloyd(problems, start, plan, engine, renumber=False)
     centers = engine.batched.seed(_coreset(problems, plan.strata, engine), plan.draws)
-    return _lloyd(problems, _anneal(problems, centers, plan, engine), plan, engine, renumber=True)
+    solved = _lloyd(problems, _anneal(problems, centers, plan, engine), plan, engine, renumber=True)
+    return _with_moves(problems, solved, plan, engine, min(plan.max_iter, _MOST_MOVES))
 
 
 def _coreset(problems: Problems, strata: np.ndarray, engine: Engine) -> Problems:
@@ -113,7 +123,7 @@ def _lloyd(problems: Problems, centers: Array, plan: Plan, engine: Engine, renum
             centers = rows_at(centers, xp.argsort(xp.sum(widen(centers), axis=2), axis=1, stable=True))
         found = engine.batched.assign(problems, centers, None)
         means, gain = _means(centers, found, engine)
-        solved = Solved(centers, found.labels, xp.sum(found.scatter, axis=1))
+        solved = Solved(centers, found.labels, found.mass, found.scatter)
         unfilled = xp.any(found.mass == 0, axis=1) & (solved.inertia > 0)
         going = unfilled | (gain > plan.least_gain * solved.inertia)
         any_unfilled, active = to_host(xp.any(unfilled)), np.flatnonzero(to_host(going))
@@ -122,16 +132,66 @@ def _lloyd(problems: Problems, centers: Array, plan: Plan, engine: Engine, renum
         following = _refilled(problems, means, found) if any_unfilled else means
         centers = xp.where(going[:, None, None], following, centers)
         if 3 * len(active) <= 2 * count:  # go on without the others
-            x, weight, centers = (
-                each if each is None else take_rows(each, active) for each in (*problems, centers)
-            )
-            later = _lloyd(
-                Problems(x, weight), centers, plan._replace(max_iter=steps_left - 1), engine, renumber
-            )
-            places = np.arange(count)
-            places[active] = count + np.arange(len(active))
-            return Solved(*(take_rows(xp.concat(both), places) for both in zip(solved, later, strict=True)))
+            rest = plan._replace(max_iter=steps_left - 1)
+            later = _lloyd(_some(problems, active), take_rows(centers, active), rest, engine, renumber)
+            return _updated(solved, active, later)
     return solved
+
+
+def _some(tables: Tables, chosen: np.ndarray) -> Tables:
+    """The entries of the chosen problems."""
+    return tables._make(None if each is None else take_rows(each, chosen) for each in tables)
+
+
+def _updated(solved: Solved, chosen: np.ndarray, later: Solved) -> Solved:
+    xp, places = namespace(solved.centers), np.arange(solved.centers.shape[0])
+    places[chosen] = len(places) + np.arange(len(chosen))
+    return _some(Solved(*map(xp.concat, zip(solved, later, strict=True))), places)
+
+
+def _with_moves(problems: Problems, solved: Solved, plan: Plan, engine: Engine, n_moves: int) -> Solved:
+    """Where clusters lie apart, no iteration frees a centre that shares a group with another.
+
+    So the centre that is cheapest to merge moves to the far end of the worst cluster, while that helps.
+    """
+    xp, k = namespace(solved.centers), plan.k
+    if k < 3 or not n_moves:
+        return solved
+    movers, costs = _merge_costs(solved, engine)
+    apart = xp.sort(costs, axis=1)[:, len(movers) // 2] > 2 * xp.sort(solved.scatter, axis=1)[:, k // 2]
+    hopeful = np.flatnonzero(to_host(apart & (xp.max(solved.scatter, axis=1) > xp.min(costs, axis=1))))
+    if not len(hopeful):
+        return solved
+    problems, before = _some(problems, hopeful), _some(solved, hopeful)
+    found, worst = engine.batched.assign(problems, before.centers, None), xp.argmax(before.scatter, axis=1)
+    within = found.labels == worst[:, None]
+    within = within if problems.weight is None else within & (problems.weight > 0)
+    far = rows_at(problems.x, xp.argmax(xp.where(within, found.squared, -1.0), axis=1, keepdims=True))
+    mover = take_rows(like(movers, costs), xp.argmin(take_rows(costs, hopeful), axis=1))
+    moving = like(np.arange(k), mover) == mover[:, None]
+    trial = _lloyd(problems, xp.where(moving[:, :, None], far, before.centers), plan, engine, renumber=True)
+    if not len(better := np.flatnonzero(to_host(trial.inertia < 0.999 * before.inertia))):
+        return solved
+    later = _with_moves(_some(problems, better), _some(trial, better), plan, engine, n_moves - 1)
+    return _updated(solved, hopeful[better], later)
+
+
+def _merge_costs(solved: Solved, engine: Engine) -> tuple[np.ndarray, Array]:
+    """Some centres, and what merging each with a near one would add to each problem's objective (Ward 1963).
+
+    Any two numbers differ in some bit, so searches between halves find the nearest pair with no k-by-k table.
+    """
+    xp, numbers = namespace(solved.centers), np.arange(solved.centers.shape[1])
+    movers, costs = [], []
+    for bit in 1 << np.arange((len(numbers) - 1).bit_length()):
+        movers.append(numbers[numbers & bit > 0])
+        halves = [like(half, solved.mass) for half in (movers[-1], numbers[numbers & bit == 0])]
+        points, others = (xp.take(solved.centers, half, axis=1) for half in halves)
+        found = engine.batched.assign(Problems(points, None), others, None)
+        own, theirs = (xp.take(solved.mass, half, axis=1) for half in halves)
+        theirs = xp.take_along_axis(theirs, xp.astype(found.labels, halves[0].dtype), axis=1)
+        costs.append(widen(found.squared) * own * theirs / xp.where(own > 0, own + theirs, 1.0))
+    return np.concatenate(movers), xp.concat(costs, axis=1)
 
 
 def _refilled(problems: Problems, means: Array, found: Assigned) -> Array:

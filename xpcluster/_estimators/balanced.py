@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._centroid.balanced import Balanced, Limits, Offset, settled
+from .._centroid.balanced import Balanced, Limits, Offset, iterate_balanced
 from .._centroid.balanced_start import balanced_start
-from .._centroid.lloyd import iterate_hard
 from .._centroid.model import Model
 from .._centroid.records import Solution, Stopping
 from .._rows.rows import Rows
@@ -126,7 +125,7 @@ class BalancedKMeans(CenterEstimator):
                 stopping = stopping._replace(least_gain=_HOPELESS / effort**2)
         else:
             model = Balanced(self._start(rows, rng), np.zeros(k), limits)
-        return self._numbered(rows, settled(rows, iterate_hard(rows, model, stopping)))
+        return self._numbered(rows, iterate_balanced(rows, model, stopping))
 
     def _numbered(self, rows: Rows, solution: Solution) -> Solution:
         """The solution for the centres as they are reported. No pass over single rows could relabel it."""
@@ -136,7 +135,9 @@ class BalancedKMeans(CenterEstimator):
         reported, centers, order = self._number(rows, model.centers)
         order = np.arange(len(model.offsets)) if order is None else order
         numbers = np.argsort(order).astype(np.int32)
-        model = replace(model, centers=centers, offsets=model.offsets[order], last=numbers[model.last])
+        model = replace(
+            model, centers=centers, offsets=model.offsets[order], last=numbers[model.last], rivals=None
+        )
         if rows.space.plain and centers.dtype == reported.dtype:
             labels = rows.beside(numbers[to_host(clusters.labels[0])])
             clusters = clusters._replace(

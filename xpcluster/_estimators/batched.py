@@ -96,10 +96,10 @@ def batched_kmeans(
         with on_device_of(place.home):
             own = (None if each is None else each[span, ...] for each in (X, weight, start))
             problems, centers, unit, weight_unit = make_safe(*own, place, span.start)
-            centers, labels, inertia = solve(problems, centers, plan, place.engine)
-            inertia = inertia * weight_unit / unit / unit
-            centers = place.xp.astype(widen(centers) / unit[:, None, None], centers.dtype)
-            return tuple(like(each, X) for each in (centers, labels, inertia))
+            solved = solve(problems, centers, plan, place.engine)
+            inertia = solved.inertia * weight_unit / unit / unit
+            centers = place.xp.astype(widen(solved.centers) / unit[:, None, None], problems.x.dtype)
+            return tuple(like(each, X) for each in (centers, solved.labels, inertia))
 
     on_host = isinstance(place.home, np.ndarray)
     n_threads = thread_count() if on_host else 1
