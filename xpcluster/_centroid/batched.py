@@ -140,7 +140,7 @@ def _lloyd(problems: Problems, centers: Array, plan: Plan, engine: Engine, renum
 
 def _some(tables: Tables, chosen: np.ndarray) -> Tables:
     """The entries of the chosen problems."""
-    return tables._make(None if each is None else take_rows(each, chosen) for each in tables)
+    return type(tables)(*(None if each is None else take_rows(each, chosen) for each in tables))
 
 
 def _updated(solved: Solved, chosen: np.ndarray, later: Solved) -> Solved:

@@ -94,8 +94,10 @@ def batched_kmeans(
 
     def solve_group(span: slice) -> tuple[Array, ...]:
         with on_device_of(place.home):
-            own = (None if each is None else each[span, ...] for each in (X, weight, start))
-            problems, centers, unit, weight_unit = make_safe(*own, place, span.start)
+            x, own_weight, own_start = (
+                None if each is None else each[span, ...] for each in (X, weight, start)
+            )
+            problems, centers, unit, weight_unit = make_safe(x, own_weight, own_start, place, span.start)
             solved = solve(problems, centers, plan, place.engine)
             inertia = solved.inertia * weight_unit / unit / unit
             centers = place.xp.astype(widen(solved.centers) / unit[:, None, None], problems.x.dtype)

@@ -84,7 +84,7 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         if out is not None and not (isinstance(out, tuple | list) and len(out) == 2):
             raise TypeError("out must be a pair of arrays: one for the distances and one for the numbers.")
         nearest = partial(_nearest, int(n), self._distances_have_units)
-        distances, indices = self._apply_several(X, nearest, out)
+        distances, indices = self._apply_several(X, nearest, None if out is None else tuple(out))
         return distances, indices
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -61,7 +61,7 @@ class GivenCenters(CenterEstimator):
             reported = like(model._report(rows, working, rows.natural_dtype)[0], table.home)
         if (names := feature_names(centers)) is not None:
             fitted["feature_names_in_"] = names
-        vars(model).update(
+        model.__dict__.update(
             fitted | {cls._objective_name: 0.0},
             init=reported,
             cluster_centers_=reported,

@@ -7,7 +7,7 @@ potentials are offsets: every row stays at its candidate of least cost minus off
 """
 
 import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -119,7 +119,8 @@ def _meld(graph: _Graph, first: int, second: int) -> int:
 @inline
 def _pop(graph: _Graph, top: int) -> int:
     """The heap without its top (Fredman et al. 1986): meld the children in pairs, then the pairs."""
-    nodes, child, pairs = graph.nodes, np.int64(graph.nodes[top, 1]), -1
+    nodes, pairs = graph.nodes, -1
+    child: Any = np.int64(nodes[top, 1])
     while child >= 0:
         other = np.int64(nodes[child, 2])
         following = nodes[other, 2] if other >= 0 else -1
@@ -231,7 +232,7 @@ def _shortcuts(flow: _Flow, graph: _Graph, paths: _Paths, node: int, bound: floa
         target = np.int64(peek(edges, 3 * edge))
         limit = min(bound, peek(paths.distances, target)) - base + peek(offsets, target)
         if peek(graph.floors, edge) < limit:
-            top = np.int64(edges[edge, 2])
+            top: Any = np.int64(edges[edge, 2])
             while top >= 0 and flow.labels[graph.nodes[top, 0]] != node:
                 top = _pop(graph, top)
             edges[edge, 2], graph.floors[edge] = top, graph.keys[top] if top >= 0 else np.inf
