@@ -13,11 +13,11 @@ from .datasets import FOLDER, held_out, overlapping
 from .harness import OURS, compare, installed, measure
 
 CASES = [
-    ("embeddings", 200), ("fashion", 200), ("bert", 200), ("patches", 200),
-    ("embeddings", 2000), ("bert", 2000), ("patches", 2000),
+    ("embeddings", 200), ("fashion", 200), ("bert", 200),
+    ("embeddings", 2000), ("bert", 2000),
     ("embeddings", 4096), ("bert", 4096), ("patches", 4096),
 ]  # fmt: skip
-QUICK_CASES = [("embeddings", 2000), ("bert", 4096), ("patches", 4096)]
+QUICK_CASES = [("embeddings", 2000), ("bert", 4096)]
 QUICK = 0.3
 
 

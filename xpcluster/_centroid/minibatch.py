@@ -79,7 +79,9 @@ def best_start(
         if few.n_present < rows.n_present:
             state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
         # A batch must repay the Python of its step, and the work on k dense centres.
-        least_batch = max(4 * _STEP_WORK / plan.row_work, 4 * rows.shape[1] / rows.row_length, k / 2)
+        least_batch = max(
+            4 * _STEP_WORK / plan.row_work, _CENTER_WORK * rows.shape[1] / rows.row_length, k / 2
+        )
         labels = anneal(state, plan.epochs, least_batch, effort, count)
         if plan.sweeps:
             hartigan(state, labels, plan.sweeps, count)
@@ -95,7 +97,7 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     # Large clusters gain from more epochs, and small ones from Hartigan's rule.
     epochs = max(1.0, effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
 
-    narrow = (rows.row_length + 4) * (k + 16) < _NARROW
+    narrow = (rows.shape[1] + 4) * (k + 16) < _NARROW
     n_trial_rows = max(32 * k, 2048, min(rows.n_present // 5, 192 * k) * narrow)
     n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
     budget = _FREE_WORK * effort + (2 * rows.n_present if narrow else _TRIAL_SHARE * epochs * n) * row_work
