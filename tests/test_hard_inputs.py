@@ -318,7 +318,12 @@ def test_more_than_2_to_the_31_elements(Estimator):
     X[-500:] = 200
     model = make(Estimator, 2, init=X[[0, -1]] + 1, max_iter=1, **FIXED_K).fit(X)
     assert np.flatnonzero(model.labels_).tolist() == list(range(len(X) - 500, len(X)))
-    assert_close(model.cluster_centers_, X[[0, -1]].astype(float), atol=1e-2)
+    # After one step, the 67 million other rows still have a small share in a fuzzy ellipsoid.
+    assert_close(
+        model.cluster_centers_,
+        X[[0, -1]].astype(float),
+        atol=0.03 if Estimator is xc.GustafsonKessel else 1e-2,
+    )
 
 
 @pytest.mark.slow

@@ -36,12 +36,17 @@ class _FixedPointTest(MixtureTest):
     def __init__(self, rows: Rows, stopping: Stopping, start: Update) -> None:
         super().__init__(rows, stopping, start)
         self._least_shift = math.inf
+        self._was_exact = False
         self._starved = start.clusters.mass / start.clusters.mass.sum() / 3
         if not stopping.on_collapse:  # a poor start may rightly lose more, so only a handful of rows counts
             self._starved = np.minimum(self._starved, 2 * (rows.shape[1] + 1) / rows.n_present)
 
     def observe(self, earlier: Update, later: Update) -> None:
         super().observe(earlier, later)
+        # Once every row lies on a centre, any spare clusters only starve and are refilled in turn.
+        if later.clusters.is_exact(self.rows):
+            self.converged = self.finished = self.converged or self._was_exact
+            self._was_exact = True
         mass = later.clusters.mass
         self.collapsed = bool(np.any(mass < self._starved * mass.sum()))
         self.finished |= self.collapsed and self.stopping.on_collapse
