@@ -241,9 +241,9 @@ def _shortcuts(flow: _Flow, graph: _Graph, paths: _Paths, node: int, bound: floa
         edge = np.int64(peek(edges, 3 * edge + 1))
     if node < k and flow.quotas[node] < flow.most:
         count += _offer(paths, count, node, k, -1, 0.0, offsets)
-    for target in range(k if node == k else 0):
-        if flow.quotas[target] > flow.least:
-            count += _offer(paths, count, node, target, -1, 0.0, offsets)
+    for cluster in range(k if node == k else 0):
+        if flow.quotas[cluster] > flow.least:
+            count += _offer(paths, count, node, cluster, -1, 0.0, offsets)
     return count
 
 
