@@ -30,6 +30,7 @@ def examples():
         "gmm-diag": (xc.GaussianMixture(3, covariance_type="diag"), X),
         "gath-geva": (xc.GathGeva(3, scale="standard"), X),
         "fcm-noise": (xc.FuzzyCMeans(3, noise="auto", scale="standard"), X),
+        "balanced": (xc.BalancedKMeans(3, max_size=31, scale="standard"), X),
         "gk": (xc.GustafsonKessel(3, scale="standard"), X),
     }
     fitted = {name: model.set_params(random_state=0).fit(rows) for name, (model, rows) in models.items()}

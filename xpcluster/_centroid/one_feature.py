@@ -29,7 +29,9 @@ class Values(NamedTuple):
 
 def optimal_centers(rows: Rows, k: int) -> Array:
     """Exact for up to a million rows, or for few distinct values; and else within 0.01% of the optimum."""
-    n_bins = _EXACT_ROWS if rows.shape[0] <= _EXACT_ROWS else max(_LEAST_BINS, _BINS_A_CLUSTER * k)
+    n = rows.shape[0]
+    affordable = max(2**19, n // 8, 2 * k)  # at about 160 bytes a bin
+    n_bins = _EXACT_ROWS if n <= _EXACT_ROWS else min(max(_LEAST_BINS, _BINS_A_CLUSTER * k), affordable)
     sweep = over_tiles(partial(_of_tile, n_bins), merge := partial(_merge, n_bins), width=8)
     x, weight = map(to_host, rows.reduce(sweep, merge))
     centers = interval_means(x, None if np.all(weight == 1) else weight.astype(float), k)
