@@ -20,14 +20,14 @@ def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float
     """Mini-batch k-means with a falling rate, and with moves. Returns each row's last label, or -1.
 
     A batch's sums get the weight `rate`, and those of the past the rest. The laws for the size of a batch and
-    for the first rate are those of e-means (Bessa et al. 2026).
+    for the first rate are those of e-means (Bessa et al. 2026), with about half its batch.
     """
     batches, k, n = state.batches, state.k, state.batches.size
-    size = max(0.036 * k**0.135 * n**0.876 * epochs**0.813, least_batch)
+    size = max(0.02 * k**0.135 * n**0.876 * epochs**0.813, least_batch)
     parts = _equal_parts(batches, max(2, round(n / size)))
     size = n / len(parts)
-    first_rate = min(0.9, 0.8244 * k**-0.4617 * size**0.9 * n**-0.45 * epochs**-0.106)
-    n_steps, interval = math.ceil(epochs * len(parts)), max(2, len(parts) // 2)
+    first_rate = min(0.6, 0.8244 * k**-0.4617 * size**0.9 * n**-0.45 * epochs**-0.106)
+    n_steps, interval = math.ceil(epochs * len(parts)), max(2, min(len(parts) // 2, 8))
 
     past = size / first_rate / 2  # the rows that the start counts for
     state.sums[MASS] *= past * batches.rows.mass / batches.rows.n_present / state.sums[MASS].sum()

@@ -95,7 +95,7 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     n = rows.n_present if rows.n_present <= 2 * n else n
     row_work = (rows.row_length + 4) * (centers_met(k) + 16)
     # Large clusters gain from more epochs, and small ones from Hartigan's rule.
-    epochs = max(1.0, effort * min(4.5, 1.2 + 0.42 * math.log2(max(n / k / 2, 1))))
+    epochs = max(1.0, effort * min(5.5, 1.0 + 0.6 * math.log2(max(n / k / 2, 1))))
 
     narrow = (rows.shape[1] + 4) * (k + 16) < _NARROW
     n_trial_rows = max(32 * k, 2048, min(rows.n_present // 5, 192 * k) * narrow)
