@@ -19,6 +19,7 @@ CASES = [
 ]  # fmt: skip
 QUICK_CASES = [("embeddings", 2000), ("bert", 4096)]
 QUICK = 0.3
+FALLING = np.float32(0.7) ** np.arange(16, dtype=np.float32)  # deviations, as of principal components
 
 
 def ours(X, k, **options):
@@ -75,7 +76,7 @@ def main(only=None):
     jobs = {f"default {name} {k}": partial(against_e_means, name, k) for name, k in CASES}
     jobs |= {f"quick {name} {k}": partial(against_quick_peers, name, k) for name, k in QUICK_CASES}
     jobs["65536"] = lambda: many_centres(held_out("patches")[0], 65_536, peer_rows=32_768)
-    jobs["million"] = lambda: many_centres(overlapping(4_000_000, 16, 4096, apart=20), 1_000_000)
+    jobs["million"] = lambda: many_centres(overlapping(4_000_000, 16, 4096) * FALLING, 1_000_000)
     for title, job in jobs.items():
         if not only or only in title:
             job()

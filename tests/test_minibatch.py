@@ -196,3 +196,13 @@ def test_a_tree_of_centres_gives_the_labels_of_a_sweep(dtype):
     search._tree._sweeping = np.inf
     assert np.array_equal(search.labels(points[9000:]), swept)
     assert search._tree._pays
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_row_costs_more_than_a_centre_is_worth(seed):
+    """In a heavy tail, the worst row's squared distance is below what merging some two clusters would add."""
+    X = np.random.default_rng(seed).standard_cauchy((4000, 6))
+    model = xc.KMeans(40, random_state=seed).fit(X)
+    centers, sizes = model.cluster_centers_, model.cluster_weights_
+    merging = squared_distances(centers, centers) * sizes * sizes[:, None] / (sizes + sizes[:, None])
+    assert squared_distances(X, centers).min(axis=1).max() < 2 * merging[merging > 0].min()

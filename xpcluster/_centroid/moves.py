@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._rows.batches import Batch
+from .._xp import namespace, take_rows, to_host
 from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
@@ -32,6 +33,7 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int) -> RunningMeans:
     batch = best.batches[slice(0, best.batches.size)]
     tol = 0.01 / best.k
     n_steps -= _settle(best, batch, tol)
+    best = _isolate_outliers(best, batch, tol)
     failures = singles = 0
     while n_steps > 0 and failures < patience and best.objective > 0:
         costs, gains = best.costs(), best.gains()
@@ -53,13 +55,36 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int) -> RunningMeans:
         if trial.objective < best.objective * (1 - tol):
             failures = singles = 0
         best = min(best, trial, key=lambda state: state.objective)
+    best = _isolate_outliers(best, batch, tol)
     if n_steps > _MOST_STEPS and abs(best.fall) > _SETTLED * best.objective:
         _settle(best, batch, _SETTLED)
     return best
 
 
-def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count: int) -> Moves:
-    """Up to `count` moves of the cheapest centres into the clusters of the highest gain."""
+def _isolate_outliers(best: RunningMeans, batch: Batch, tol: float) -> RunningMeans:
+    """Give centres to rows that cost more than those are worth. Halving a cluster would not reach them."""
+    xp = namespace(best.means)
+    for _ in range(_MOST_STEPS):
+        costs = best.costs() * best.batches.size
+        losses = best.squared if batch.weight is None else best.squared * batch.weight
+        if to_host(xp.max(losses)) <= costs.min():
+            break
+        rows = xp.argsort(-losses, stable=True)[: best.k]
+        count = int(np.count_nonzero(to_host(take_rows(losses, rows)) > np.sort(costs)))
+        trial, movers = best.copy(), _cheapest(best, costs, count)[0]
+        if not len(movers):
+            break
+        trial.isolate(batch, movers, rows[: len(movers)])
+        trial.filing.update(trial.centers)
+        _settle(trial, batch, tol, 0.0)
+        if trial.objective >= best.objective:
+            break
+        best = trial
+    return best
+
+
+def _cheapest(state: RunningMeans, costs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` centres to move, and their heirs."""
     movers = heirs = costs.argsort(kind="stable")[: min(2 * count, np.count_nonzero(costs < np.inf))]
     if len(movers):
         heirs = state.filing.neighbors(state.means, movers)
@@ -67,13 +92,18 @@ def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count
     ranks = np.full(state.k, state.k)
     ranks[movers] = np.arange(len(movers))
     free = np.flatnonzero(ranks[heirs] > ranks[movers])[:count]
+    return movers[free], heirs[free]
+
+
+def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count: int) -> Moves:
+    """Up to `count` moves of the cheapest centres into the clusters of the highest gain."""
+    movers, heirs = _cheapest(state, costs, count)
     gains = gains.copy()
-    gains[movers[free]] = 0
+    gains[movers] = 0
     if count > 1:
-        gains[heirs[free]] = 0
-    donors = (-gains).argsort(kind="stable")[: min(len(free), np.count_nonzero(gains))]
-    free = free[: len(donors)]
-    return Moves(movers[free], heirs[free], donors)
+        gains[heirs] = 0
+    donors = (-gains).argsort(kind="stable")[: min(len(movers), np.count_nonzero(gains))]
+    return Moves(movers[: len(donors)], heirs[: len(donors)], donors)
 
 
 def _settle(

@@ -41,6 +41,7 @@ class RunningMeans:
         direction = rng.normal(size=self.means.shape)
         self.axes = like(direction / np.linalg.norm(direction), self.means, self.means.dtype)
         self.sums = np.zeros((7, 1))
+        self.squared: Array = None  # the last batch's squared distances, before its step
         self.objective = np.inf  # for each row of the last batch, after its step
         self.fall = np.inf  # of the objective, in that step
 
@@ -89,6 +90,7 @@ class RunningMeans:
             sums[UTILITY:] *= remember
         else:
             sums.fill(0)
+        self.squared = choice.squared
         mass = sums[MASS]
         moving = Moving(self.means, mass, self.axes if axes else None, sums[SPREAD])
         moved, tally = self.batches.absorb(batch, choice, moving)
@@ -125,6 +127,12 @@ class RunningMeans:
         self.sums = (self.sums / np.bincount(family)).take(family, axis=1)
         self.sums[SPREAD:] = 0
         self.filing.update(self.centers)
+
+    def isolate(self, batch: Batch, movers: np.ndarray, rows: Array) -> None:
+        """Put each mover on a row of its own."""
+        order = np.arange(self.k)
+        order[movers] = self.k + np.arange(len(movers))
+        self.means = take_rows(namespace(self.means).concat([self.means, _dense(batch.x, rows)]), order)
 
     def costs(self) -> np.ndarray:
         """What removing each centre would add to `objective`.
