@@ -14,7 +14,7 @@ from .._rows.rows import Rows
 from .._statistics.closest import ClosestDistances, quantiles
 from .._statistics.sampling import random_indices
 from .._statistics.summaries import Clusters
-from .._xp import Array, take_rows, widen
+from .._xp import Array, like, take_rows, to_host, widen
 from .cmeans import FuzzyMeans, probe, probing_sample
 from .minibatch import best_start
 from .noise import noise_level
@@ -31,8 +31,11 @@ _LEAST_GAIN = 5e-4  # of the objective
 def first_centers(rows: Rows, k: int, rng: np.random.Generator, trim: bool) -> Array:
     """Where the search begins. With `trim`, rows that are far from all of a few random rows do not count."""
     if trim and (rows := probing_sample(rows, k, rng)).n_present >= 8 * k:
-        pivots = rows.take(random_indices(rows, min(4 * k, rows.n_present // 4), rng))
+        drawn = random_indices(rows, min(4 * k, rows.n_present // 4), rng)
+        pivots = rows.take(drawn)
         near = ClosestDistances(rows, pivots).values <= noise_level(rows, pivots)
+        # A pivot is near itself, and may yet be an outlier.
+        near = near & like(~np.isin(np.arange(rows.shape[0]), to_host(drawn)), near)
         rows = rows.but(weight=widen(near) * (1 if rows.weight is None else rows.weight))
     if k <= 16 and _work(rows, k) <= _SMALL:  # the search needs no help
         return greedy_seeds(probing_sample(rows, k, rng), k, rng)
