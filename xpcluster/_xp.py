@@ -158,6 +158,17 @@ def take_rows(x: Array, indices: Any) -> Array:
     return namespace(x).take(x, like(indices, x), axis=0)
 
 
+def replace_rows(x: Array, indices: Any, new: Array) -> Array:
+    """A copy of `x` with the rows of `new` at the distinct `indices`, which are on the host."""
+    if isinstance(x, np.ndarray):
+        result = x.copy()
+        result[indices] = new
+        return result
+    sources = np.arange(x.shape[0])
+    sources[indices] = x.shape[0] + np.arange(new.shape[0])
+    return take_rows(namespace(x).concat([x, new]), sources)
+
+
 def rows_in(x: Array, span: slice) -> Array:
     """Consecutive rows of an array, which may be sparse."""
     return x.span(span) if hasattr(x, "indptr") else x[span, :]

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.batches import Batches, most_rows
+from .._rows.blocks import row_work
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array
@@ -93,23 +94,23 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     if 4 * most_rows(rows) > n:  # a smaller coreset is better than a uniform sample, which is not held whole
         n = min(n, most_rows(rows))
     n = rows.n_present if rows.n_present <= 2 * n else n
-    row_work = (rows.row_length + 4) * (centers_met(k) + 16)
+    work = row_work(rows.row_length, centers_met(k))
     # Large clusters gain from more epochs, and small ones from Hartigan's rule.
     epochs = max(1.0, effort * min(5.5, 1.0 + 0.6 * math.log2(max(n / k / 2, 1))))
 
-    narrow = (rows.shape[1] + 4) * (k + 16) < _NARROW
+    narrow = row_work(rows.shape[1], k) < _NARROW
     n_trial_rows = max(32 * k, 2048, min(rows.n_present // 5, 192 * k) * narrow)
     n_trial_rows = n if n <= 2 * n_trial_rows else n_trial_rows
-    budget = _FREE_WORK * effort + (2 * rows.n_present if narrow else _TRIAL_SHARE * epochs * n) * row_work
-    step_work = n_trial_rows * row_work + _STEP_WORK
+    budget = _FREE_WORK * effort + (2 * rows.n_present if narrow else _TRIAL_SHARE * epochs * n) * work
+    step_work = n_trial_rows * work + _STEP_WORK
     # The centres of sparse rows are dense, and can outweigh them.
     center_work = _CENTER_WORK * k * (rows.shape[1] - rows.row_length)
     n_trial_steps = max(_FEWEST_STEPS, int(budget / (step_work + center_work)))
     if budget < _FEWEST_STEPS * step_work or n_trial_rows > most_rows(rows):
         n_trial_steps = 0
-    elif narrow or (n_trial_rows == n and n * row_work < 32 * _STEP_WORK):
+    elif narrow or (n_trial_rows == n and n * work < 32 * _STEP_WORK):
         epochs = 0.0
-    return Plan(n, row_work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps)
+    return Plan(n, work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps)
 
 
 def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> RunningMeans:

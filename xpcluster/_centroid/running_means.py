@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels.csr import Csr
 from .._kernels.minibatch_contract import Choice, Moving, Pricing
 from .._rows.batches import Batch, Batches
-from .._xp import Array, like, namespace, row_sums, take_rows, to_host, widen
+from .._xp import Array, like, namespace, replace_rows, row_sums, take_rows, to_host, widen
 from .probing import Filing
 
 # The rows of `RunningMeans.sums`. Each is a sum over past batches, in which older ones count for less.
@@ -130,9 +130,7 @@ class RunningMeans:
 
     def isolate(self, batch: Batch, movers: np.ndarray, rows: Array) -> None:
         """Put each mover on a row of its own."""
-        order = np.arange(self.k)
-        order[movers] = self.k + np.arange(len(movers))
-        self.means = take_rows(namespace(self.means).concat([self.means, _dense(batch.x, rows)]), order)
+        self.means = replace_rows(self.means, movers, _dense(batch.x, rows))
 
     def costs(self) -> np.ndarray:
         """What removing each centre would add to `objective`.
@@ -155,9 +153,7 @@ class RunningMeans:
         homes = take_rows(self.means, donors)
         halves = like(reach[:, None], homes, homes.dtype) * take_rows(self.axes, donors)
         pairs = np.concatenate([movers, donors])
-        order = np.arange(self.k)
-        order[pairs] = self.k + np.arange(len(pairs))
-        self.means = take_rows(xp.concat([self.means, homes + halves, homes - halves]), order)
+        self.means = replace_rows(self.means, pairs, xp.concat([homes + halves, homes - halves]))
         sums[:SPREAD, movers] = sums[:SPREAD, donors] = sums[:SPREAD, donors] / 2
         sums[SPREAD:, pairs] = 0
         sums[UTILITY:, heirs] = 0

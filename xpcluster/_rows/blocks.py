@@ -51,7 +51,7 @@ class RowBlock:
         if rows.mapped and rows.mapped[0] is rows.space and stop <= len(rows.mapped[1]):
             self.values, self.space, self.omitted = rows.mapped[1], PLAIN[rows.space.dtype], None
         if isinstance(rows.home, np.ndarray):
-            self._most_rows = max(256, _TILE_WORK // _row_work(d, rows.n_clusters))
+            self._most_rows = max(256, _TILE_WORK // row_work(d, rows.n_clusters))
             self._room = 2**19  # values that stay in cache
             if rows.engine.uses_blas:  # array code needs long calls: it gets this block's share of the memory
                 share = (_bytes(rows) // 16 + 16 * _MB) * self.size // rows.values.shape[0]
@@ -88,14 +88,15 @@ def cut(rows: Source) -> list[RowBlock]:
     # Each block has its own sums, which must repay their merging and fit in memory.
     affordable = max(4, (min(_bytes(rows) // 8, 256 * _MB) + 16 * _MB) // (16 * rows.n_clusters * d))
     # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
-    worthwhile = math.isqrt(n * rows.pass_cost * _row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
+    worthwhile = math.isqrt(n * rows.pass_cost * row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
     count = 1 << max(min(worthwhile, max(2, n // 1024), affordable, _MOST_BLOCKS).bit_length() - 1, 0)
     grain = rows.values.grain if isinstance(rows.values, Stored) else 1
     edges = sorted({n, *(n * block // count // grain * grain for block in range(count))})
     return [RowBlock(rows, start, stop) for start, stop in pairwise(edges)]
 
 
-def _row_work(d: int, k: int) -> int:
+def row_work(d: int, k: int) -> int:
+    """What a pass spends on a row of d values among k centres, in multiply-adds."""
     return (d + 4) * (k + 16)
 
 
