@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import ndimage
 
@@ -146,6 +147,15 @@ def test_errors_name_the_cause(image, options, message):
 def test_a_fitted_estimator_needs_its_channels():
     with pytest.raises(ValueError, match="Check channel_axis"):
         segment(xc.KMeans(3).fit(IMAGE[0]), IMAGE, channel_axis=0)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+def test_a_model_with_named_bands_is_applied_without_a_warning(wrap):
+    bands = pd.DataFrame(IMAGE.reshape(-1, 2), columns=["B3", "B4"])
+    model = xc.KMeans(3, random_state=0).fit(bands)
+    result = segment(model, wrap(IMAGE))
+    assert np.array_equal(np.asarray(result.labels), model.labels_.reshape(TRUTH.shape))
+    assert result.estimator.feature_names_in_.tolist() == ["B3", "B4"]
 
 
 def test_a_patch_of_noise_stays_noise_and_a_speck_goes():

@@ -46,7 +46,8 @@ def segment(
     Parameters
     ----------
     estimator : estimator
-        An unfitted one is cloned, and the clone is fitted to the pixels. A fitted one is only applied.
+        An unfitted one is cloned, and the clone is fitted to the pixels. A fitted one is only applied,
+        to channels in the order of its features.
     image : array or xarray.DataArray
         From any supported library, with any number of axes. A pixel with NaN follows the estimator's
         `nan_policy`.
@@ -154,6 +155,9 @@ def _move_centers(model: Any, image: Image, radius: int) -> None:
 
 
 def _apply(model: Any, image: Image, radius: int, memberships: bool) -> Classified:
+    model = copy(model)  # the caller's may change before a lazy result is computed
+    vars(model).pop("labels_", None)
+    vars(model).pop("feature_names_in_", None)  # channels are known by their order
     if is_dask_array(image.pixels):
         return _apply_lazily(model, image, radius, memberships)
 
@@ -172,8 +176,6 @@ def _apply_lazily(model: Any, image: Image, radius: int, memberships: bool) -> C
     from dask.array import map_blocks, ones_like
     from dask.array.overlap import overlap, trim_overlap
 
-    model = copy(model)  # the caller's may change before the result is computed
-    vars(model).pop("labels_", None)
     pixels = image.pixels.rechunk({-1: -1})
     valid = ones_like(pixels[..., :1], bool) if image.valid is None else image.valid[..., None]
     depth = {axis: min(radius, length) for axis, length in enumerate(image.shape)}
