@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from xpcluster._cli.main import run
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
@@ -15,6 +17,11 @@ def examples(page):
     return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text(encoding="utf-8"))
 
 
+def options(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
+
+
+@pytest.mark.filterwarnings("error")  # also the one about max_iter, which other tests may ignore
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     pyplot = pytest.importorskip("matplotlib.pyplot")
@@ -34,9 +41,20 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
+def test_the_options_that_the_manual_names_exist(capsys):
+    for command in ("fit", "predict", "compare", "tree"):
+        with pytest.raises(SystemExit):
+            run([command, "--help"])
+    offered = options(capsys.readouterr().out)
+    about_other_programs = {"architecture.md", "gpu.md", "performance.md"}
+    for page in PAGES:
+        if page.name not in about_other_programs:
+            assert options(page.read_text(encoding="utf-8")) - offered == set(), page.name
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_reference_is_current():

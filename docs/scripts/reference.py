@@ -5,9 +5,15 @@ import re
 from pathlib import Path
 
 import xpcluster as xc
+from xpcluster._estimators.batched import BatchedResult
+from xpcluster._estimators.selection import Selection
+from xpcluster._estimators.verdict import Verdict
 
 PAGE = Path(__file__).parent.parent / "api.md"
 TABLES = {"Parameters": "Parameter", "Attributes": "Attribute"}
+INTRODUCTION = """`docs/scripts/reference.py` writes this page from the docstrings, which `help()` also shows.
+A method that an estimator shares with `KMeans` is listed only there; [Limits](limits.md) says which have
+`partial_fit` and `from_centers`."""
 
 
 def signature(name, function):
@@ -41,30 +47,34 @@ def described(thing):
                 )
             paragraphs.append("\n".join(rows))
         elif title != "Examples":
-            paragraphs += [f"{title} {heading}. {text}".strip() for heading, text in entries(section)]
+            for heading, text in entries(section):
+                heading = re.sub(r"^(\w+) : (.*)", r"`\1` (\2)", heading.rstrip("."))
+                paragraphs.append(f"{title} {heading}. {text}".strip())
     return paragraphs
 
 
 def methods(Class):
     rows = ["| Method | Gives |", "|---|---|"]
-    for name, method in inspect.getmembers(Class, inspect.isfunction):
-        inherited = Class is not xc.KMeans and method is getattr(xc.KMeans, name, None)
-        if method.__module__.startswith("xpcluster") and not name.startswith("_") and not inherited:
+    for name, method in inspect.getmembers(Class, inspect.isroutine):
+        own, shared = (inspect.getattr_static(each, name, None) for each in (Class, xc.KMeans))
+        inherited = Class is not xc.KMeans and own is shared
+        if not name.startswith("_") and method.__module__.startswith("xpcluster") and not inherited:
             rows.append(f"| {signature(name, method)} | {described(method)[0]} |")
     return ["\n".join(rows)] if rows[2:] else []
 
 
 def page():
-    parts = ["# API reference", "`docs/scripts/reference.py` writes this page from the docstrings."]
+    parts = ["# API reference", INTRODUCTION]
     for module in (xc, xc.distance, xc.hierarchy, xc.metrics, xc.plot):
         parts.append(f"## {module.__name__}")
         for name in sorted(module.__all__, key=lambda name: (name != "KMeans", name)):
             thing = getattr(module, name)
             parts += [f"### {name}", signature(name, thing), *described(thing)]
             parts += methods(thing) if inspect.isclass(thing) else []
-    from xpcluster._estimators.selection import Selection
-
-    return "\n\n".join([*parts, "## Results", "### Selection", *described(Selection)]) + "\n"
+    parts.append("## Results")
+    for Result in (BatchedResult, Selection, Verdict):
+        parts += [f"### {Result.__name__}", *described(Result)]
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":

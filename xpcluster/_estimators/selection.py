@@ -37,6 +37,10 @@ class Selection:
     scores : dict of lists of float
         By name, one value for each of `k_values`; NaN where a score is undefined. It also holds each fit's
         ``"objective"``, and its ``"m"`` if fuzzy.
+    runner_up : int or None
+        The k that scored best among the others.
+    at_edge : bool
+        Whether `best_k` is at an end of the range, so that a better one may lie beyond.
     """
 
     best_k: int
