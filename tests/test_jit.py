@@ -137,3 +137,18 @@ def test_scratch_starts_on_a_cache_line_but_never_overruns():
         assert scratch[start_of(scratch, 32) :].ctypes.data % 64 == 0
         assert start_of(scratch, 32) < 16
         assert start_of(scratch, 48) == 0
+
+
+def test_a_helper_gets_no_machine_code_of_its_own():
+    doubled = jit.inline(lambda x: 2 * x)
+    assert numba.njit(lambda x: doubled(x))(3) == 6
+    (compiled,) = doubled.overloads.values()
+    assert compiled.fndesc.mangled_name.encode() not in compiled.library._get_compiled_object()
+
+
+def test_only_the_wrapper_of_a_kernel_is_left_unoptimised(fresh):
+    double = fresh()
+    double(2)
+    (compiled,) = double.overloads.values()
+    names = compiled.fndesc.llvm_cpython_wrapper_name, compiled.fndesc.llvm_func_name
+    assert ["optnone" in str(compiled.library.get_function(name)) for name in names] == [True, False]

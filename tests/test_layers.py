@@ -10,7 +10,7 @@ import xpcluster
 
 PACKAGE = Path(xpcluster.__file__).parent
 LAYERS = [
-    {"_xp", "_files", "_colors", "_text", "_progress"},
+    {"_xp", "_files", "_colors", "_text", "_progress", "_collector"},
     {"_kernels"},
     {"_rows"},
     {"_statistics"},

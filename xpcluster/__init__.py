@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ._collector import uncollected
+
 if TYPE_CHECKING:
     from . import distance, hierarchy, metrics, plot  # noqa: F401
     from ._backends import show_backends as show_backends
@@ -50,6 +52,7 @@ _MODULES = ("distance", "hierarchy", "metrics", "plot")
 __all__ = sorted(_HOMES)
 
 
+@uncollected()
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f".{name}", __name__)

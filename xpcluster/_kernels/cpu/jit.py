@@ -1,6 +1,5 @@
 """How kernels are compiled: serial, free of the GIL, and cached on disk."""
 
-import gc
 import hashlib
 import io
 import logging
@@ -21,9 +20,12 @@ import numba
 import numpy as np
 from numba import njit, types
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from ..._collector import uncollected
 from ..._progress import Progress
+from .pipeline import Pipeline
 
 # Numba checks only a kernel's own file before it trusts its cache, and kernels inline code from other
 # files. Naming each cache entry after all of them means that an upgrade never runs stale code.
@@ -32,7 +34,12 @@ _SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file_
 _LOG = logging.getLogger("xpcluster")
 
 # Plain loops may reorder their sums, so that they vectorise. Infinities and NaN keep their meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Pipeline,
+}
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -42,8 +49,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     compiled = njit(nogil=True, **_OPTIONS | options)(function)
     with suppress(RuntimeError):  # neither the install folder nor the user's cache folder is writable
         compiled._cache = _Cache(function)
-    compiled._compiler.compile = partial(_NOTICE.around, partial(_uncollected, compiled._compiler.compile))
-    compiled._compile_for_args = partial(_interruptibly, compiled._compile_for_args)
+    compiled._compiler.compile = partial(_NOTICE.around, compiled._compiler.compile)
+    compiled._compile_for_args = partial(_interruptibly, uncollected()(compiled._compile_for_args))
     compiled.__reduce_ex__ = lambda protocol: name  # a worker process imports it, and so finds its cache
     return compiled
 
@@ -82,17 +89,6 @@ def _interruptibly(compile_for: Callable[..., Any], *arguments: Any) -> Any:
         compiler.shutdown(wait=False)
 
 
-def _uncollected(compile_for: Callable[..., Any], *arguments: Any) -> Any:
-    """Compile with the garbage collector paused. Its rounds would take a tenth of the time."""
-    if not gc.isenabled():
-        return compile_for(*arguments)
-    gc.disable()
-    try:
-        return compile_for(*arguments)
-    finally:
-        gc.enable()
-
-
 class _Notice:
     """Tells somebody at a terminal or a notebook why they wait: once for each run of compiles."""
 
@@ -121,6 +117,11 @@ class _Cache(FunctionCache):
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which takes longer than loading every kernel."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
