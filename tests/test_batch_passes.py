@@ -11,7 +11,7 @@ from xpcluster._kernels.cpu import coded_screen, codes, sparse
 from xpcluster._kernels.cpu.jit import frozen
 from xpcluster._kernels.cpu.nearest import NearestSearch
 from xpcluster._kernels.csr import Csr
-from xpcluster._kernels.minibatch_contract import Choice, Index, Moving, Pricing
+from xpcluster._kernels.minibatch_contract import Choice, Index, Moving, Pricing, Standing
 
 from .reference import squared_distances
 from .support import assert_close, assert_nearest, both_floats
@@ -121,3 +121,32 @@ def test_many_wide_centres_give_right_labels():
     X = np.random.default_rng(0).normal(size=(1300, 100)).astype(np.float32)
     model = xc.KMeans(515, init=X[:515], max_iter=1).fit(X[:1000])
     assert_nearest(X, model.cluster_centers_, model.predict(X))
+
+
+@both_floats
+@pytest.mark.parametrize(("n", "d", "k"), [(203, 1, 1), (203, 3, 6), (500, 21, 9), (9000, 40, 30)])
+@pytest.mark.parametrize("by_hartigan", [False, True])
+def test_a_fused_step_gives_each_centre_the_mean_of_its_cheapest_rows(n, d, k, by_hartigan, dtype):
+    rng = np.random.default_rng(d)
+    x, means, axes = (rng.normal(size=(count, d)).astype(dtype) for count in (n, k, k))
+    axes /= np.linalg.norm(axes, axis=1, keepdims=True)
+    weight, own, pull = rng.random(n), rng.integers(k, size=n, dtype=np.int32), rng.uniform(1, 2, k)
+    sizes = rng.integers(1, 9, k).astype(float)
+    standing = Standing(means, means.copy(), axes.copy(), own if by_hartigan else None, sizes, pull)
+    labels, squared, sums, objective = cpu.ENGINE.hartigan_step(x, weight, standing, in_thirds)
+
+    costs = table = squared_distances(x, means)
+    if by_hartigan:
+        stay = np.where(sizes > 1, 1 + pull / np.maximum(sizes - 1, 1), 0)
+        costs = table * np.where(own[:, None] == np.arange(k), stay, sizes / (sizes + pull))
+    assert np.allclose(costs[np.arange(n), labels], costs.min(axis=1), rtol=1e-5)
+    assert np.allclose(squared, table[np.arange(n), labels], rtol=1e-5)
+    margins = np.diff(np.sort(costs)[:, :2])[:, 0] if k > 1 else squared
+    for row, terms in (0, weight), (2, None), (4, weight * margins):
+        assert np.allclose(sums[row], np.bincount(labels, terms, k), rtol=1e-4)
+    assert objective == pytest.approx(weight @ np.sum((x - standing.means[labels]) ** 2, axis=1), rel=1e-5)
+    for j in np.unique(labels):
+        offsets, amounts = x[labels == j] - means[j], weight[labels == j]
+        assert np.allclose(standing.means[j], means[j] + amounts @ offsets / amounts.sum(), atol=1e-5)
+        turned = (amounts * (offsets @ axes[j])) @ offsets
+        assert np.allclose(sums[1, j] * standing.axes[j], turned, atol=1e-4 * np.linalg.norm(turned))

@@ -11,6 +11,7 @@ from sklearn.datasets import load_iris
 
 import xpcluster as xc
 from xpcluster._centroid import default_fit
+from xpcluster._centroid.minibatch import Start
 from xpcluster._kernels.cpu.nearest import NearestSearch
 
 from .reference import squared_distances
@@ -114,9 +115,9 @@ def test_empty_clusters_are_refilled_after_the_last_pass(one_pass, monkeypatch, 
 
     def given(rows, k, rng, effort, report):
         report(1, 1)
-        return start
+        return Start(start)
 
-    monkeypatch.setattr(default_fit, "best_start", given)
+    monkeypatch.setattr(default_fit, "search", given)
     model = xc.KMeans(30).fit(X)
     assert model.n_iter_ == 1
     assert np.array_equal(model.cluster_weights_, np.bincount(model.labels_))

@@ -149,6 +149,10 @@ def _across_gpu_libraries(values: Array, model: Array) -> Array:
         return namespace(model).from_dlpack(cupy.asarray(values, order="C"))  # JAX takes no other strides
 
 
+def copy_of(x: Array) -> Array:
+    return x.copy() if isinstance(x, np.ndarray) else namespace(x).asarray(x, copy=True)
+
+
 def take_rows(x: Array, indices: Any) -> Array:
     """The rows of `x` at `indices`, which may be on the host."""
     if isinstance(x, np.ndarray):
@@ -258,6 +262,14 @@ def _segmented_scan(values: Array, labels: Array) -> Array:
     carried = xp.where(even_labels[1:, :] == odd_labels[:-1, :], odd[:-1, :], 0)
     even = xp.concat([even[:1, :], even[1:, :] + carried])
     return xp.reshape(xp.stack([even, odd], axis=1), (-1, values.shape[1]))[:n, :]
+
+
+def greatest(x: Array, count: int) -> Array:
+    """The positions of the `count` greatest entries of a vector, greatest first and earliest on a tie."""
+    if isinstance(x, np.ndarray) and len(x) > 128 + 4 * count:
+        (places,) = (x >= np.partition(x, -count)[-count]).nonzero()
+        return places[(-x[places]).argsort(kind="stable")[:count]]
+    return namespace(x).argsort(-x, stable=True)[:count]
 
 
 def true_first(mask: Array, count: int) -> Array:

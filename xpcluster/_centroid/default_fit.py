@@ -4,21 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._kernels.contract import Assignment, Block, HardStep, Mapper, Step
+from .._rows.blocks import row_work
 from .._rows.rows import Rows
+from .._statistics.results import nearest
 from .._statistics.summaries import Clusters, assign
-from .._xp import Array, like, segment_sums, take_rows, to_host, widen
+from .._xp import Array, like, replace_rows, segment_sums, take_rows, to_host, widen
 from .lloyd import Means, lloyd, next_centers
-from .minibatch import best_start
+from .minibatch import search
 from .records import Solution, Stopping
+from .refilling import spare_centers
 
-# From centres to the same in their final order, as reported and as `predict` sees them; and any new order.
-Numbering = Callable[[Array], tuple[Array, Array, np.ndarray | None]]
+# Centres in their final order, as reported and as `predict` sees them; and any new order.
+Numbered = tuple[Array, Array, np.ndarray | None]
+Numbering = Callable[[Array], Numbered]
 
 _SMALL_WORK = 2**26  # of a pass that is always worth making
 _FULL_PRICE = 2**26  # the work on a row that only removing the whole objective would pay for
 _HOPELESS = 0.005  # a gain that no pass brings after the mini-batches
-_REFILLS = 8  # rounds, after which Lloyd's iteration fills the empty clusters one by one
+_REFILLS = 8  # rounds, after which Lloyd's iteration fills the empty clusters
 _CLOSE = 3e-5  # the relative difference within which two searches may disagree
 _SCREENED = 0.3  # the time of an exact pass for each unit of work, beside that of a mini-batch
 
@@ -30,31 +33,39 @@ def default_fit(
 
     The centres are numbered before the first pass, so if no other follows, its labels are final.
     """
-    row_work = (rows.row_length + 4) * (k + 16)
-    work, done, whole = rows.shape[0] * row_work, 0.0, 0.0
+    work_a_row = row_work(rows.row_length, k)
+    work, done, whole = rows.shape[0] * work_a_row, 0.0, 0.0
 
     def starting(start_done: float, start_work: float) -> None:
         nonlocal done, whole
         done, whole = start_done, start_work + _SCREENED * work
         stopping.report.advance(done / whole)
 
-    def report(n_rows: int) -> None:
+    def passing(n_rows: int) -> None:
         nonlocal done
-        done += _SCREENED * n_rows * row_work
+        done += _SCREENED * n_rows * work_a_row
         stopping.report.advance(done / whole)
 
-    centers = best_start(rows, k, rng, effort, starting)
+    start = search(rows, k, rng, effort, starting)
     # A pass costs more for each row, and among very many rows patience runs out too.
-    price = row_work * max(1, rows.shape[0] / 2**20) ** 0.5 / _FULL_PRICE / effort**2
+    price = work_a_row * max(1, rows.shape[0] / 2**20) ** 0.5 / _FULL_PRICE / effort**2
     price = 0.0 if work < _SMALL_WORK * effort else price
+    reported, centers, order = number(start.centers)
+    rows.watcher = passing
     if price > _HOPELESS and rows.remembers:
-        reported, clusters = _label(rows, centers, number, report)
+        reported, clusters = _label_and_refill(rows, start.centers, (reported, centers, order), number)
+        converged = True
+    elif start.labels is not None and rows.remembers:
+        clusters = _measure(rows, centers, *nearest(rows, centers))
+        # If the exact labels are those whose means the centres are, no step would change either.
+        labels = take_rows(clusters.labels[0], rows.present(np.arange(rows.n_present)))
+        labels = labels if order is None else take_rows(like(order, labels, labels.dtype), labels)
+        converged = bool(to_host(rows.xp.all(labels == start.labels)))
     else:
-        reported, centers, _ = number(centers)
-        rows = _watched(rows, report) if rows.remembers else rows
         clusters = assign(rows, centers)
+        converged = clusters.gain <= price * clusters.objective
     stopping.report(clusters.objective)
-    converged = bool(clusters.mass.all() and clusters.gain <= price * clusters.objective)
+    converged = converged and bool(clusters.mass.all())
     if converged or stopping.max_iter == 1:
         return Solution(Means(clusters.centers), clusters, [clusters.objective], converged, reported=reported)
     rest = stopping._replace(max_iter=stopping.max_iter - 1, least_gain=price)
@@ -62,56 +73,36 @@ def default_fit(
     return solution._replace(history=[clusters.objective, *solution.history])
 
 
-def _watched(rows: Rows, report: Callable[[int], None]) -> Rows:
-    """These rows, which report each block of their first hard step."""
-
-    def hard_step(centers: Array, step: Step) -> HardStep:
-        run = rows.engine.hard_step(centers, step)
-
-        def watch(block: Block, last: Assignment | None) -> Assignment:
-            assignment = run(block, last)
-            if last is None:
-                report(block.size)
-            return assignment
-
-        return watch
-
-    return rows.but(engine=rows.engine._replace(hard_step=hard_step))
+def _measure(rows: Rows, centers: Array, labels: Array, squared: Array) -> Clusters:
+    """What a hard step would find, but that the means stay put."""
+    k, none = centers.shape[0], np.empty(0)
+    weight = rows.xp.ones_like(widen(squared)) if rows.weight is None else rows.weight
+    mass, scatter = (to_host(segment_sums(each, labels, k)) for each in (weight, weight * squared))
+    objective = float(scatter.sum())
+    return Clusters(centers, centers, mass, scatter, np.zeros(k), 0.0, none, none, None, objective, (labels,))
 
 
-def _label(
-    rows: Rows, centers: Array, number: Numbering, report: Callable[[int], None]
+def _label_and_refill(
+    rows: Rows, centers: Array, numbered: Numbered, number: Numbering
 ) -> tuple[Array, Clusters]:
     """The reported centres, and a hard pass that sums no offsets. Empty clusters get the farthest rows."""
-    xp, k = rows.xp, centers.shape[0]
-    reported, seen, order = number(centers)
-    labels, squared = _nearest(rows, seen, report)
-    weight = xp.ones_like(widen(squared)) if rows.weight is None else rows.weight
+    xp, k, (reported, seen, order) = rows.xp, centers.shape[0], numbered
+    labels, squared = nearest(rows, seen)
     for refills_left in reversed(range(_REFILLS + 1)):
-        mass, scatter = (to_host(segment_sums(each, labels, k)) for each in (weight, weight * squared))
-        none, objective = np.empty(0), float(scatter.sum())
-        clusters = Clusters(
-            seen, seen, mass, scatter, np.zeros(k), 0.0, none, none, None, objective, (labels,)
-        )
-        empty = np.flatnonzero(mass == 0)
+        clusters = _measure(rows, seen, labels, squared)
+        empty = np.flatnonzero(clusters.mass == 0)
         if not len(empty) or not refills_left or clusters.is_exact(rows):
             break
-
-        # Only one row of each cluster is taken, since its farthest rows may be equal.
-        farthest = xp.argsort(xp.where(weight > 0, -squared, 1.0), stable=True)
-        farthest = farthest[: min(64 * len(empty), rows.n_present)]
-        firsts = np.sort(np.unique(to_host(take_rows(labels, farthest)), return_index=True)[1])[: len(empty)]
-        empty, sources = empty[: len(firsts)], np.arange(k) if order is None else order
-        sources[empty] = k + np.arange(len(empty))
-        centers = take_rows(xp.concat([centers, rows.take(take_rows(farthest, firsts))]), sources)
+        centers = centers if order is None else take_rows(centers, order)
+        centers = replace_rows(centers, empty, spare_centers(rows, seen, len(empty), (labels, squared)))
         reported, seen, order = number(centers)
         numbers = np.arange(k) if order is None else np.argsort(order)
 
         # The rows need meet only the new centres, unless one of those is too close a rival to call.
         refilled = np.sort(numbers[empty])
-        rivals, challenge = _nearest(rows, take_rows(seen, refilled), lambda n_rows: None)
+        rivals, challenge = nearest(rows, take_rows(seen, refilled))
         if to_host(xp.any(xp.abs(challenge - squared) <= _CLOSE * squared)):
-            labels, squared = _nearest(rows, seen, report)
+            labels, squared = nearest(rows, seen)
         else:
             kept = take_rows(like(numbers, labels, labels.dtype), labels)
             labels = xp.where(
@@ -119,14 +110,3 @@ def _label(
             )
             squared = xp.minimum(challenge, squared)
     return reported, clusters
-
-
-def _nearest(rows: Rows, centers: Array, report: Callable[[int], None]) -> tuple[Array, ...]:
-    search = rows.engine.nearest(centers)
-
-    def run(x: Array) -> tuple[Array, ...]:
-        found = search.run(x)
-        report(x.shape[0])
-        return found
-
-    return rows.map(Mapper(run, search.width), rows.empty("int32"), rows.empty(rows.space.dtype))

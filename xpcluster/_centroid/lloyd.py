@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._rows.rows import Rows
-from .._statistics.closest import ClosestDistances
 from .._statistics.summaries import Clusters, assign
-from .._xp import Array, take_rows
+from .._xp import Array, replace_rows, take_rows
 from .medians import Medians
 from .model import Model, Update
 from .records import Solution, Stopping
+from .refilling import spare_centers
 from .stopping import HardTest
 
 
@@ -55,16 +55,10 @@ def next_model(rows: Rows, update: Update) -> Any:
 
 
 def next_centers(rows: Rows, clusters: Clusters) -> Array:
-    """The means, with each empty cluster moved to the row farthest from every other centre."""
+    """The means, with the empty clusters moved to the rows farthest from the others."""
     if clusters.mass.all():
         return clusters.means
     filled, empty = np.flatnonzero(clusters.mass), np.flatnonzero(clusters.mass == 0)
-    parts = [take_rows(clusters.means, filled)]
-    closest = ClosestDistances(rows, parts[0])
-    while len(parts) <= len(empty):
-        row, squared = closest.farthest()
-        if squared <= rows.space.resolution:  # every row has a centre on it, so the rest can only repeat one
-            parts += [parts[0][:1, :]] * (len(empty) + 1 - len(parts))
-        else:
-            parts.append(closest.add_best(row))
-    return take_rows(rows.xp.concat(parts), np.argsort(np.concatenate([filled, empty])))
+    return replace_rows(
+        clusters.means, empty, spare_centers(rows, take_rows(clusters.means, filled), len(empty))
+    )

@@ -22,7 +22,7 @@ from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array
 from .epochs import anneal, hartigan
-from .moves import try_moves
+from .moves import is_settled, try_moves
 from .one_feature import optimal_centers
 from .probing import centers_met
 from .running_means import RunningMeans
@@ -50,6 +50,13 @@ class Plan(NamedTuple):
         return (self.epochs + self.sweeps) * self.n_rows + self.n_trial_steps * self.n_trial_rows
 
 
+class Start(NamedTuple):
+    centers: Array
+    labels: Array | None = (
+        None  # of the present rows, if the centres are their means and seem to have settled
+    )
+
+
 def best_start(
     rows: Rows,
     k: int,
@@ -58,9 +65,16 @@ def best_start(
     report: Callable[[float, float], None] = lambda done, planned: None,
 ) -> Array:
     """k centres, at a cost in proportion to `effort`. `report` hears of the work done and planned."""
+    return search(rows, k, rng, effort, report).centers
+
+
+def search(
+    rows: Rows, k: int, rng: np.random.Generator, effort: float, report: Callable[[float, float], None]
+) -> Start:
+    """`best_start`, with the labels where they may be the last word."""
     if rows.shape[1] == 1 and rows.space.metric == "euclidean":
         report(rows.n_present, rows.n_present)
-        return optimal_centers(rows, k)
+        return Start(optimal_centers(rows, k))
     plan, visits = _plan(rows, k, effort), 0
     if plan.epochs and plan.n_rows < rows.n_present and plan.n_rows <= most_rows(rows):
         rows = coreset(rows, plan.n_rows, rng)
@@ -74,8 +88,13 @@ def best_start(
     few = coreset(rows, plan.n_trial_rows if plan.n_trial_steps else max(4 * k, 2048), rng)
     state = _grow(Batches(few, few.n_present, rng), k, 2 if plan.n_rows > 32 * k else 8, rng)
     if plan.n_trial_steps:
-        state = try_moves(state, plan.n_trial_steps, math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE)))
+        final = few.n_present == rows.n_present and not plan.epochs
+        state = try_moves(
+            state, plan.n_trial_steps, math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE)), final
+        )
         count(plan.n_trial_steps * plan.n_trial_rows)
+        if final and is_settled(state):
+            return Start(state.centers, state.batches.unshuffled(state.labels))
     if plan.epochs:
         if few.n_present < rows.n_present:
             state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
@@ -86,7 +105,7 @@ def best_start(
         labels = anneal(state, plan.epochs, least_batch, effort, count)
         if plan.sweeps:
             hartigan(state, labels, plan.sweeps, count)
-    return state.centers
+    return Start(state.centers)
 
 
 def _plan(rows: Rows, k: int, effort: float) -> Plan:
@@ -121,7 +140,7 @@ def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> Ru
     for size in reversed(sizes):
         batch = batches[slice(0, batches.size if size == k else min(batches.size, max(256, 4 * size)))]
         for _ in range(1 if factor == 2 else 2):
-            choice = state.step(batch, None, axes=False)
+            state.refit(batch, None, axes=False)
         if size > state.k:
-            state.grow(batch, choice, size - state.k, rng)
+            state.grow(batch, size - state.k, rng)
     return state

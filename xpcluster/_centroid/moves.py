@@ -1,11 +1,12 @@
 """Moving the least useful centres into the longest clusters (after Patanè and Russo 2001)."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from .._rows.batches import Batch
-from .._xp import namespace, take_rows, to_host
+from .._xp import greatest, like, namespace, take_rows, to_host
 from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
@@ -13,6 +14,24 @@ _MOST_STEPS = 6  # that a trial gets to settle
 _SETTLED = 1e-6  # the relative fall of the objective at which the last steps end
 # In units of a move's expected gain: the cost, and the loss after one step, from which it hardly ever pays.
 _HOPELESS_COST, _HOPELESS_LOSS = 6.0, 1.5
+_FEW_DIFFERENCES = 2**15  # that take no longer than the Python of a search
+
+
+class _Prospects(NamedTuple):
+    """Which centres might move, and into which clusters."""
+
+    costs: np.ndarray
+    gains: np.ndarray
+    cheapest: np.ndarray  # the centres that have a cost, by ascending cost
+    longest: np.ndarray  # those that have a gain, by descending gain
+    n_promising: int  # the moves that cost not much more than they gain
+
+
+def _prospects(costs: np.ndarray, gains: np.ndarray) -> _Prospects:
+    cheapest, longest = costs.argsort(kind="stable"), (-gains).argsort(kind="stable")
+    n_promising = int(np.count_nonzero(costs[cheapest] < 1.5 * gains[longest]))
+    cheapest, longest = cheapest[: np.count_nonzero(costs < np.inf)], longest[: np.count_nonzero(gains)]
+    return _Prospects(costs, gains, cheapest, longest, n_promising)
 
 
 def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:
@@ -20,45 +39,63 @@ def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> M
     ascending = np.sort(costs)
     limit = _CHEAP * ascending[np.count_nonzero(costs < np.inf) // 2]
     count = np.count_nonzero(ascending < np.minimum(np.sort(gains)[::-1], limit))
-    moves = _best_moves(state, costs, gains, int(count))
+    moves = _best_moves(state, _prospects(costs, gains), int(count))
     pays = costs[moves.movers] < np.minimum(gains[moves.donors], limit)
     return Moves(*(each[pays] for each in moves))
 
 
-def try_moves(best: RunningMeans, n_steps: int, patience: int) -> RunningMeans:
+def try_moves(best: RunningMeans, n_steps: int, patience: int, final: bool) -> RunningMeans:
     """Make moves that may not pay, on all the rows at once, and keep those that do.
 
-    This ends after about `n_steps`, or after so many failures in a row as `patience` allows.
+    This ends after about `n_steps`, or after so many failures in a row as `patience` allows. If the
+    result is `final`, all the steps that are left may go to settling it.
     """
     batch = best.batches[slice(0, best.batches.size)]
     tol = 0.01 / best.k
     n_steps -= _settle(best, batch, tol)
-    best = _isolate_outliers(best, batch, tol)
+    best, prospects = _isolate_outliers(best, batch, tol), None
     failures = singles = 0
     while n_steps > 0 and failures < patience and best.objective > 0:
-        costs, gains = best.costs(), best.gains()
-        count = int(np.count_nonzero(np.sort(costs) < 1.5 * np.sort(gains)[::-1])) >> failures
-        if count <= 1:  # single moves are tried in order of promise
-            diagonal = (math.isqrt(8 * singles + 1) - 1) // 2
-            passed_movers = singles - diagonal * (diagonal + 1) // 2
-            costs[costs.argsort(kind="stable")[:passed_movers]] = np.inf
-            gains[(-gains).argsort(kind="stable")[: diagonal - passed_movers]] = 0
-            singles += 1
-        failures += 1
-        if costs.min() > _HOPELESS_COST * gains.max():
+        prospects = prospects or _prospects(best.costs(), best.gains())
+        if (count := prospects.n_promising >> failures) > 1:
+            movers, _, donors = _best_moves(best, prospects, count)
+        elif single := _single_move(prospects, singles := singles + 1):
+            movers, donors = single
+        else:
+            failures += 1
             continue
-        trial, moves = best.copy(), _best_moves(best, costs, gains, max(count, 1))
-        trial.move(moves)
+        trial = best.copy()
+        trial.halve(movers, donors)
         trial.filing.update(trial.centers)
-        limit = best.objective + _HOPELESS_LOSS * gains[moves.donors].sum()
+        limit = best.objective + _HOPELESS_LOSS * math.fsum(prospects.gains[donors].tolist())
         n_steps -= 1 + _settle(trial, batch, tol, best.objective, limit)
+        failures += 1
         if trial.objective < best.objective * (1 - tol):
             failures = singles = 0
-        best = min(best, trial, key=lambda state: state.objective)
+        if trial.objective < best.objective:
+            best, prospects = trial, None
     best = _isolate_outliers(best, batch, tol)
-    if n_steps > _MOST_STEPS and abs(best.fall) > _SETTLED * best.objective:
-        _settle(best, batch, _SETTLED)
+    if n_steps > _MOST_STEPS and not is_settled(best):
+        _settle(best, batch, _SETTLED, most=n_steps if final else _MOST_STEPS)
     return best
+
+
+def is_settled(state: RunningMeans) -> bool:
+    return abs(state.fall) <= _SETTLED * state.objective
+
+
+def _single_move(prospects: _Prospects, rank: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The mover and the donor that come `rank`-th in promise, counting from 1; unless they are hopeless."""
+    diagonal = (math.isqrt(8 * rank - 7) - 1) // 2
+    passed = rank - 1 - diagonal * (diagonal + 1) // 2
+    movers, donors = prospects.cheapest[passed : passed + 1], prospects.longest[diagonal - passed :]
+    if (
+        not (len(movers) and len(donors))
+        or prospects.costs[movers[0]] > _HOPELESS_COST * prospects.gains[donors[0]]
+    ):
+        return None
+    donors = donors[1:2] if donors[0] == movers[0] else donors[:1]
+    return movers[: len(donors)], donors
 
 
 def _isolate_outliers(best: RunningMeans, batch: Batch, tol: float) -> RunningMeans:
@@ -69,9 +106,9 @@ def _isolate_outliers(best: RunningMeans, batch: Batch, tol: float) -> RunningMe
         losses = best.squared if batch.weight is None else best.squared * batch.weight
         if to_host(xp.max(losses)) <= costs.min():
             break
-        rows = xp.argsort(-losses, stable=True)[: best.k]
-        count = int(np.count_nonzero(to_host(take_rows(losses, rows)) > np.sort(costs)))
-        trial, movers = best.copy(), _cheapest(best, costs, count)[0]
+        rows, cheapest = greatest(losses, best.k), costs.argsort(kind="stable")
+        count = int(np.count_nonzero(to_host(take_rows(losses, rows)) > costs[cheapest]))
+        trial, movers = best.copy(), _movers(best, cheapest[: np.count_nonzero(costs < np.inf)], count)[0]
         if not len(movers):
             break
         trial.isolate(batch, movers, rows[: len(movers)])
@@ -83,41 +120,55 @@ def _isolate_outliers(best: RunningMeans, batch: Batch, tol: float) -> RunningMe
     return best
 
 
-def _cheapest(state: RunningMeans, costs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` centres to move, and their heirs."""
-    movers = heirs = costs.argsort(kind="stable")[: min(2 * count, np.count_nonzero(costs < np.inf))]
-    if len(movers):
-        heirs = state.filing.neighbors(state.means, movers)
+def _movers(state: RunningMeans, cheapest: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` of the `cheapest` centres to move, and their heirs."""
+    movers = cheapest[: 2 * count]
+    heirs = _neighbors(state, movers) if len(movers) else movers
     # Two neighbours make each other look useless, so only the cheaper may go.
-    ranks = np.full(state.k, state.k)
-    ranks[movers] = np.arange(len(movers))
-    free = np.flatnonzero(ranks[heirs] > ranks[movers])[:count]
+    ranks, places = np.full(state.k, state.k), np.arange(len(movers))
+    ranks[movers] = places
+    free = places[ranks[heirs] > places][:count]
     return movers[free], heirs[free]
 
 
-def _best_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray, count: int) -> Moves:
+def _neighbors(state: RunningMeans, these: np.ndarray) -> np.ndarray:
+    """The nearest other centre to each of these."""
+    means = state.means
+    if len(these) * state.k * means.shape[1] > _FEW_DIFFERENCES:
+        return state.filing.neighbors(means, these)
+    xp, differences = namespace(means), take_rows(means, these)[:, None, :] - means
+    others = like(these[:, None] != np.arange(state.k), means)
+    return to_host(xp.argmin(xp.where(others, xp.sum(differences * differences, axis=2), xp.inf), axis=1))
+
+
+def _best_moves(state: RunningMeans, prospects: _Prospects, count: int) -> Moves:
     """Up to `count` moves of the cheapest centres into the clusters of the highest gain."""
-    movers, heirs = _cheapest(state, costs, count)
-    gains = gains.copy()
-    gains[movers] = 0
+    movers, heirs = _movers(state, prospects.cheapest, count)
+    free = np.ones(state.k, bool)
+    free[movers] = False
     if count > 1:
-        gains[heirs] = 0
-    donors = (-gains).argsort(kind="stable")[: min(len(movers), np.count_nonzero(gains))]
+        free[heirs] = False
+    donors = prospects.longest[free[prospects.longest]][: len(movers)]
     return Moves(movers[: len(donors)], heirs[: len(donors)], donors)
 
 
 def _settle(
-    state: RunningMeans, batch: Batch, tol: float, target: float = np.inf, limit: float = np.inf
+    state: RunningMeans,
+    batch: Batch,
+    tol: float,
+    target: float = np.inf,
+    limit: float = np.inf,
+    most: int = _MOST_STEPS,
 ) -> int:
     """Step until the objective stops falling, or is unlikely to reach the target. Returns the steps made.
 
     If the first leaves the objective over the `limit`, no other is made.
     """
-    labels = state.step(batch, None).labels
+    state.refit(batch, None)
     if state.objective > limit:
         return 1
-    for n_steps in range(2, _MOST_STEPS + 1):
-        labels = state.step(batch, labels).labels
+    for n_steps in range(2, most + 1):
+        state.refit(batch, state.labels)
         if state.fall <= tol * state.objective or state.objective - 3 * state.fall > target:
             return n_steps
-    return _MOST_STEPS
+    return most

@@ -11,7 +11,10 @@ def stable_order(centers: Array) -> np.ndarray:
     """Order centres by the sum of their coordinates, and sums equal within rounding by each coordinate."""
     xp, wide = namespace(centers), widen(centers) / centers.shape[1]
     rounding = max(4 * float(xp.finfo(centers.dtype).eps), _SUMMING)
-    sums, sizes = to_host(xp.stack([xp.sum(wide, axis=1), xp.sum(xp.abs(wide), axis=1)]))
+    sums, sizes = to_host(xp.sum(xp.concat([wide[None, ...], xp.abs(wide)[None, ...]]), axis=2))
+    order = sums.argsort()
+    if (sums[order[1:]] - sums[order[:-1]] > rounding * sizes.max()).all():
+        return order
     groups = _refine(np.zeros(len(sums), int), sums, rounding * sizes)
     if groups.max() + 1 < len(groups):
         for coordinates in to_host(wide).T:

@@ -1,14 +1,13 @@
 """Centres that follow mini-batches, and that gather on the way what is needed to move the useless ones."""
 
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.csr import Csr
-from .._kernels.minibatch_contract import Choice, Moving, Pricing
+from .._kernels.minibatch_contract import Choice, Moving, Pricing, Standing
 from .._rows.batches import Batch, Batches
-from .._xp import Array, like, namespace, replace_rows, row_sums, take_rows, to_host, widen
+from .._xp import Array, copy_of, greatest, like, namespace, replace_rows, row_sums, take_rows, to_host, widen
 from .probing import Filing
 
 # The rows of `RunningMeans.sums`. Each is a sum over past batches, in which older ones count for less.
@@ -19,6 +18,7 @@ SPREAD_SEEN = 3  # the size of the batches behind that
 UTILITY = 4  # what they would lose by going to their runners-up
 UTILITY_SEEN = 5  # the size of the batches behind that
 WITNESSES = 6  # the number of rows behind it
+_FROM_STEPPED = np.array([0, 2, 1, 2, 4, 2, 2])  # where each of them is in `Stepped.sums`, but for the sizes
 
 _ROUNDING = 0.01  # a search may round rows by this share of their squared distance to their centres
 
@@ -36,12 +36,14 @@ class RunningMeans:
 
     def __init__(self, batches: Batches, rng: np.random.Generator) -> None:
         self.batches = batches
+        self._spherical = batches.rows.space.spherical
         self.filing = Filing(batches, rng)
         self.means = _dense(batches[slice(0, 1)].x, np.zeros(1, int))
         direction = rng.normal(size=self.means.shape)
         self.axes = like(direction / np.linalg.norm(direction), self.means, self.means.dtype)
         self.sums = np.zeros((7, 1))
-        self.squared: Array = None  # the last batch's squared distances, before its step
+        self.labels: Array = None  # of the last batch
+        self.squared: Array = None  # its squared distances, before its step
         self.objective = np.inf  # for each row of the last batch, after its step
         self.fall = np.inf  # of the objective, in that step
 
@@ -51,30 +53,48 @@ class RunningMeans:
 
     @property
     def centers(self) -> Array:
-        rows = self.batches.rows
-        return rows.as_centers(self.means) if rows.space.spherical else self.means
+        return self.batches.rows.as_centers(self.means) if self._spherical else self.means
 
     def copy(self) -> "RunningMeans":
-        twin, xp = copy(self), namespace(self.means)
-        twin.means = xp.asarray(self.means, copy=True)
-        twin.axes = xp.asarray(self.axes, copy=True)
-        twin.sums = self.sums.copy()
+        twin = object.__new__(RunningMeans)
+        vars(twin).update(
+            vars(self), means=copy_of(self.means), axes=copy_of(self.axes), sums=self.sums.copy()
+        )
         return twin
 
     def choose(self, batch: Batch, own: Array | None, sizes: np.ndarray) -> Choice:
         """Each row's best cluster by Hartigan's rule (Hartigan and Wong 1979); without `own`, its nearest.
 
         A row at the squared distance s adds ``s N / (N + 1)`` to a cluster of N rows by joining it, and takes
-        ``s N / (N - 1)`` from its own by leaving. On the sphere it pulls harder where the mean is short.
+        ``s N / (N - 1)`` from its own by leaving.
         """
-        pricing, pull = None, 1.0
+        pricing = None
         if own is not None:
-            if self.batches.rows.space.spherical:
-                pull = 0.5 + 0.5 / np.sqrt(np.maximum(to_host(row_sums(widen(self.means) ** 2)), 0.01))
-            sizes = np.maximum(sizes, 1.0)
+            sizes, pull = np.maximum(sizes, 1.0), self._pull() if self._spherical else 1.0
             stay = (1 + pull / np.maximum(sizes - 1, 0.5)) * (sizes > 1)
             pricing = Pricing(sizes / (sizes + pull), stay, own)
         return self.batches.choose(batch.x, self.centers, self.filing.index, pricing)
+
+    def _pull(self) -> np.ndarray:
+        """On the sphere a row pulls a centre harder where the mean is short."""
+        return 0.5 + 0.5 / np.sqrt(np.maximum(to_host(row_sums(widen(self.means) ** 2)), 0.01))
+
+    def refit(self, batch: Batch, own: Array | None, axes: bool = True) -> None:
+        """A `step` that keeps nothing of the past. Only a batch of all the rows may have `own` labels."""
+        batches, stepped = self.batches, None
+        if (fused := batches.rows.engine.hartigan_step) and self.filing.index is None:
+            pull = self._pull() if self._spherical and own is not None else None
+            standing = Standing(
+                self.centers, self.means, self.axes if axes else None, own, self.sums[COUNT], pull
+            )
+            stepped = fused(*batch, standing, batches.run)
+        if stepped is None:
+            self.step(batch, own, axes=axes)
+            return
+        self.labels, self.squared, sums, objective = stepped
+        self.sums = sums.take(_FROM_STEPPED, axis=0)
+        self.sums[SPREAD_SEEN] = self.sums[UTILITY_SEEN] = n = len(self.labels)
+        self._note(objective, n, n if batch.weight is None else sums[0].sum())
 
     def step(
         self, batch: Batch, own: Array | None, keep: float = 0.0, remember: float = 0.0, axes: bool = True
@@ -90,17 +110,15 @@ class RunningMeans:
             sums[UTILITY:] *= remember
         else:
             sums.fill(0)
-        self.squared = choice.squared
+        self.labels, self.squared = choice.labels, choice.squared
         mass = sums[MASS]
         moving = Moving(self.means, mass, self.axes if axes else None, sums[SPREAD])
         moved, tally = self.batches.absorb(batch, choice, moving)
         self.means = moved.means
         if axes:
             self.axes, sums[SPREAD] = moved.axes, moved.spread
-        objective = float((tally.scatter - (moved.mass + mass) * tally.shift).sum()) / n
-        self.objective, self.fall = objective, self.objective - objective
         added = n if batch.weight is None else (moved.mass - mass).sum()
-        self.batches.tolerance = _ROUNDING * self.objective * n / (added or 1)
+        self._note(float((tally.scatter - (moved.mass + mass) * tally.shift).sum()), n, added)
         mass[:] = moved.mass
         counts += tally.n_rows
         sums[WITNESSES] += tally.n_rows
@@ -109,17 +127,22 @@ class RunningMeans:
         sums[UTILITY_SEEN] += n
         return choice
 
-    def grow(self, batch: Batch, choice: Choice, count: int, rng: np.random.Generator) -> None:
+    def _note(self, objective: float, n_rows: int, mass: float) -> None:
+        """A step on so many rows, of so much weight, has ended at this objective."""
+        self.objective, self.fall = objective / n_rows, self.objective - objective / n_rows
+        self.batches.tolerance = _ROUNDING * objective / (mass or 1)
+
+    def grow(self, batch: Batch, count: int, rng: np.random.Generator) -> None:
         """Add centres, each halfway from its parent to a row that is drawn by its part of the objective.
 
         With many features a centre placed on the row itself would win no other row.
         """
         xp = namespace(self.means)
-        chances = choice.squared if batch.weight is None else choice.squared * batch.weight
+        chances = self.squared if batch.weight is None else self.squared * batch.weight
         # The least of exponential times over the chances are draws without replacement.
         times = like(rng.standard_exponential(batch.x.shape[0]) + 1e-30, chances)
-        drawn = xp.argsort(-chances / times, stable=True)[:count]
-        parents = to_host(take_rows(choice.labels, drawn))
+        drawn = greatest(chances / times, count)
+        parents = to_host(take_rows(self.labels, drawn))
         homes = take_rows(self.means, parents)
         family = np.concatenate([np.arange(self.k), parents])
         self.means = xp.concat([self.means, homes + (_dense(batch.x, drawn) - homes) / 2])
@@ -145,17 +168,20 @@ class RunningMeans:
         """What splitting each cluster across its long axis would take from `objective`, were it Gaussian."""
         return 2 / np.pi * self.sums[SPREAD] / np.maximum(self.sums[SPREAD_SEEN], 1)
 
-    def move(self, moves: Moves) -> None:
+    def halve(self, movers: np.ndarray, donors: np.ndarray) -> None:
         """Put each mover and its donor at the means of the two halves of the donor's cluster."""
-        xp, sums, (movers, heirs, donors) = namespace(self.means), self.sums, moves
-        mass_per_row = sums[MASS, donors] / sums[COUNT].sum()
+        mass_per_row = self.sums[MASS][donors] / self.sums[COUNT].sum()
         reach = np.sqrt(self.gains()[donors] / np.maximum(mass_per_row, 1e-300))
         homes = take_rows(self.means, donors)
         halves = like(reach[:, None], homes, homes.dtype) * take_rows(self.axes, donors)
-        pairs = np.concatenate([movers, donors])
-        self.means = replace_rows(self.means, pairs, xp.concat([homes + halves, homes - halves]))
+        self.means = replace_rows(replace_rows(self.means, movers, homes + halves), donors, homes - halves)
+
+    def move(self, moves: Moves) -> None:
+        """`halve`, and share out what the centres have gathered."""
+        sums, (movers, heirs, donors) = self.sums, moves
+        self.halve(movers, donors)
         sums[:SPREAD, movers] = sums[:SPREAD, donors] = sums[:SPREAD, donors] / 2
-        sums[SPREAD:, pairs] = 0
+        sums[SPREAD:, movers] = sums[SPREAD:, donors] = 0
         sums[UTILITY:, heirs] = 0
 
 

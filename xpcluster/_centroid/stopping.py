@@ -17,14 +17,14 @@ class HardTest:
         self._variance = np.inf
 
     def __call__(self, before: Clusters, after: Clusters) -> bool:
-        if np.count_nonzero(before.mass) != np.count_nonzero(after.mass):
+        if (n_filled := np.count_nonzero(after.mass)) != np.count_nonzero(before.mass):
             return False
-        if not after.mass.all() and not after.is_exact(self.rows):
+        if n_filled < len(after.mass) and not after.is_exact(self.rows):
             return False
         tol, stop_on = self.stopping.tol, self.stopping.stop_on
         if before.moved == 0 and after.moved == 0:
             return True
-        if after.gain < self.stopping.least_gain * after.objective:
+        if self.stopping.least_gain and after.gain < self.stopping.least_gain * after.objective:
             return True
         if stop_on == "objective":
             return abs(before.objective - after.objective) < tol

@@ -56,3 +56,27 @@ class Tally(NamedTuple):
     scatter: np.ndarray  # the weighted sum of `Choice.squared`
     margin: np.ndarray  # that of `Choice.margins`
     shift: np.ndarray  # the squared distance that the mean moved
+
+
+class Standing(NamedTuple):
+    """Means that are to forget their past, and become those of the rows that now choose them.
+
+    With `own` the rows choose by Hartigan's rule, which `RunningMeans.choose` defines. The pass overwrites
+    the means and the axes.
+    """
+
+    centers: Array  # (k, d) the means, or on the sphere their directions
+    means: Array
+    axes: Array | None
+    own: Array | None  # (rows,) int32
+    sizes: np.ndarray  # (k,) the rows that each centre has in `own`
+    pull: np.ndarray | None  # (k,) how hard a row pulls each centre, unless that is 1
+
+
+class Stepped(NamedTuple):
+    """What `choose` and then `absorb` would make of a `Standing`."""
+
+    labels: Array
+    squared: Array
+    sums: np.ndarray  # (6, k) the mass and the spread of `Moving`, and then the four rows of `Tally`
+    objective: float  # about the new means

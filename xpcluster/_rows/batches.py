@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,10 @@ class BatchPasses:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.tolerance = 0.0  # the mean squared distance by which a search may round the rows
-        self._n_threads = thread_count()
+
+    @cached_property
+    def _n_threads(self) -> int:
+        return thread_count()
 
     def choose(
         self, x: Array, centers: Array, index: Index | None = None, pricing: Pricing | None = None
@@ -86,12 +90,19 @@ class Batches(BatchPasses):
             ranks = np.arange(size)
         else:
             ranks = np.sort(rng.choice(rows.n_present, size, replace=False, shuffle=False))
-        self._order = take_rows(rows.present(ranks), rng.permutation(size))
+        self._shuffle = rng.permutation(size)
+        self._order = take_rows(rows.present(ranks), self._shuffle)
         # From disk or Dask, filling a buffer reads all the rows.
         at_hand = rows.remembers and not isinstance(rows.values, Stored)
         self._capacity = 0 if at_hand and size * _row_bytes(rows) > _NEAR_BYTES else most_rows(rows)
         self._held = slice(0, 0)
         self._buffer = Batch(None, None)
+
+    def unshuffled(self, per_row: Array) -> Array:
+        """An entry for each of the shuffled rows, put in the order that those had."""
+        places = np.empty_like(self._shuffle)
+        places[self._shuffle] = np.arange(self.size)
+        return take_rows(per_row, places)
 
     def __getitem__(self, span: slice) -> Batch:
         if span.start < self._held.start or span.stop > self._held.stop:

@@ -1,13 +1,14 @@
 """How rows are cut into blocks for threads and into tiles for memory. Only shapes decide, never threads."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from .._kernels.contract import Engine, Tile
+from .._kernels.csr import Csr
 from .._kernels.space import PLAIN, Space
 from .._xp import Array, item_bytes, rows_in, spans
 from .stored import Stored
@@ -17,6 +18,7 @@ _MB = 2**20
 # Work is counted in multiply-adds. A block is worth waking a thread for; a tile keeps Ctrl-C prompt.
 _BLOCK_WORK = 2**23
 _TILE_WORK = 2**30
+_SPARSE_COST = 4  # of a stored value, in dense ones
 _MOST_BLOCKS = 64
 _LEAST_ROWS = 192  # of a block
 
@@ -56,28 +58,42 @@ class RowBlock:
             if rows.engine.uses_blas:  # array code needs long calls: it gets this block's share of the memory
                 share = (_bytes(rows) // 16 + 16 * _MB) * self.size // rows.values.shape[0]
                 self._room = min(max(2**19, share), 2**22)
-            strided = isinstance(self.values, np.ndarray) and not self.values.flags.c_contiguous
-            usable = self.values.dtype == self.space.dtype and not strided
-            self._copied = 0 if usable and self.space.plain and self.omitted is None else d
+            self._copied = d if self.values is rows.values and is_converted(rows) else 0
         else:  # a device needs large tiles to hide the cost of its launches
             self._most_rows = self.size
             self._room = min(max(2**24, _bytes(rows) // 16), 2**29)
             self._copied = 4 * d
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
-        step = min(self._most_rows, max(48, self._room // max(1, width + self._copied)))
-        for span, raw in self._pieces(step):
-            checkpoint()
-            x = self.engine.prepare(raw, self.space, None if self.omitted is None else self.omitted[span])
-            within = slice(span.start - self.start, span.stop - self.start)
-            yield Tile(within, x, None if self.weight is None else self.weight[span])
-
-    def _pieces(self, step: int) -> Iterator[tuple[slice, Array]]:
-        if isinstance(self.values, Stored):
-            return self.values.pieces(self.start, self.start + self.size, step)
-        return (
-            (span, rows_in(self.values, span)) for span in spans(self.start, self.start + self.size, step)
+        step = min(self._most_rows, max(48, self._room // (width + self._copied or 1)))
+        start, stop, values, weight, omitted = (
+            self.start,
+            self.start + self.size,
+            self.values,
+            self.weight,
+            self.omitted,
         )
+        if step >= self.size and isinstance(values, np.ndarray):  # spares small passes a tenth of their time
+            pieces: Iterable[tuple[slice, Array]] = ((slice(start, stop), values[start:stop]),)
+        elif isinstance(values, Stored):
+            pieces = values.pieces(start, stop, step)
+        else:
+            pieces = ((span, rows_in(values, span)) for span in spans(start, stop, step))
+        for span, raw in pieces:
+            checkpoint()
+            x = self.engine.prepare(raw, self.space, None if omitted is None else omitted[span])
+            yield Tile(
+                slice(span.start - start, span.stop - start), x, None if weight is None else weight[span]
+            )
+
+
+def is_converted(rows: Source) -> bool:
+    """Whether a pass on the host copies the rows, to map, cast, reorder or blank them."""
+    values = rows.values
+    if not isinstance(rows.home, np.ndarray):
+        return False
+    strided = isinstance(values, np.ndarray) and not values.flags.c_contiguous
+    return strided or values.dtype != rows.space.dtype or not rows.space.plain or rows.omitted is not None
 
 
 def cut(rows: Source) -> list[RowBlock]:
@@ -88,7 +104,9 @@ def cut(rows: Source) -> list[RowBlock]:
     # Each block has its own sums, which must repay their merging and fit in memory.
     affordable = max(4, (min(_bytes(rows) // 8, 256 * _MB) + 16 * _MB) // (16 * rows.n_clusters * d))
     # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
-    worthwhile = math.isqrt(n * rows.pass_cost * row_work(rows.row_length, rows.n_clusters) // _BLOCK_WORK)
+    length = rows.row_length * (_SPARSE_COST if isinstance(rows.values, Csr) else 1)
+    work = n * rows.pass_cost * row_work(length, rows.n_clusters)
+    worthwhile = max(math.isqrt(work // _BLOCK_WORK), min(work // _BLOCK_WORK, 2))
     count = 1 << max(min(worthwhile, max(2, n // 1024), affordable, _MOST_BLOCKS).bit_length() - 1, 0)
     grain = rows.values.grain if isinstance(rows.values, Stored) else 1
     edges = sorted({n, *(n * block // count // grain * grain for block in range(count))})

@@ -16,7 +16,17 @@ from array_api_compat import is_cupy_array
 
 from .._kernels.contract import Block, HardStep, Mapper, Sums
 from .._kernels.space import Space
-from .._xp import Array, like, merge_pairwise, natural_dtype, on_device_of, take_rows, to_host, widen
+from .._xp import (
+    Array,
+    greatest,
+    like,
+    merge_pairwise,
+    natural_dtype,
+    on_device_of,
+    take_rows,
+    to_host,
+    widen,
+)
 from .rows import Rows
 from .threads import one_thread
 
@@ -174,6 +184,13 @@ class DaskRows(Rows):
         ]
         return np.concatenate(_compute(picks)) + self._starts[owners]
 
+    def greatest(self, scores: Array, count: int) -> Array:
+        found = _compute([_task(_greatest, part, count) for part in self._parts(scores)])
+        indices = np.concatenate(
+            [each + start for (each, _), start in zip(found, self._starts, strict=False)]
+        )
+        return indices[greatest(np.concatenate([values for _, values in found]), count)]
+
     def present(self, ranks: np.ndarray) -> Array:
         if self.n_present == self.shape[0]:
             return ranks
@@ -247,6 +264,11 @@ def _take(part: Array, indices: np.ndarray) -> Array:
 
 def _mass_by_label(labels: Array, weight: Array | None, k: int) -> np.ndarray:
     return np.bincount(to_host(labels) + 1, None if weight is None else to_host(weight), k + 1)[1:]
+
+
+def _greatest(scores: Array, count: int) -> tuple[np.ndarray, np.ndarray]:
+    indices = greatest(scores, count)
+    return to_host(indices), to_host(take_rows(scores, indices))
 
 
 def _total(scores: Array) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from .._xp import (
     NOTHING,
     Array,
     Namespace,
+    greatest,
     home_of,
     like,
     merge_pairwise,
@@ -30,13 +31,14 @@ from .._xp import (
     true_first,
     widen,
 )
-from .blocks import cut
+from .blocks import cut, is_converted
 from .checking import CheckedBlock
 from .threads import run_all, serial_blas, thread_count
 
 T = TypeVar("T")
 
 _MAPPED_BYTES = 40 * 2**20
+_MAPPING_COST = 4  # in hard passes with one centre
 
 
 @dataclass
@@ -67,8 +69,9 @@ class Rows:
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, Array] | None = None  # the first rows, already in that space
     fill: np.ndarray | None = None  # (d,) if rows may lack values: what `take` puts there, in data units
+    watcher: Callable[[int], None] | None = field(default=None, init=False)  # hears of the next pass's rows
     known: Known = field(default_factory=Known, init=False)
-    _assignments: dict[int, Assignment] = field(default_factory=dict, init=False)  # by each block's start
+    _assignments: list[Assignment] = field(default_factory=list, init=False)  # the blocks' last
 
     remembers = True  # whether blocks are at hand, so that hard steps keep their state and return labels
 
@@ -133,11 +136,13 @@ class Rows:
 
     def each(self, sweep: Callable[[Block], T]) -> list[T]:
         """The result of a pass on each block, in order."""
-        blocks = self.blocks
+        blocks, watcher, self.watcher = self.blocks, self.watcher, None
         if self.unchecked:
             blocks = [CheckedBlock(block, self.engine, self.space, self.row_length) for block in blocks]
+        if watcher:
+            sweep = partial(_watched, sweep, watcher)
         with self.repeatable(self.engine.uses_blas):
-            results = run_all(sweep, blocks, self._n_threads if len(blocks) > 1 else 1)
+            results = [sweep(blocks[0])] if len(blocks) == 1 else run_all(sweep, blocks, self._n_threads)
         self.unchecked = False
         return results
 
@@ -147,16 +152,18 @@ class Rows:
 
     def reassign(self, step: HardStep) -> tuple[Sums, tuple[Array, ...]]:
         """A hard step that goes on from the last one: its sums, and each block's labels if at hand."""
-        last, self._assignments = self._assignments, {}  # an interrupted pass leaves nothing half updated
-        made = self._assignments = dict(
-            self.each(lambda block: (block.start, step(block, last.get(block.start))))
-        )
-        sums, labels, _ = zip(*made.values(), strict=True)
+        last, self._assignments = self._assignments, []  # an interrupted pass leaves nothing half updated
+        if len(self.blocks) == 1:
+            (only,) = self._assignments = self.each(lambda block: step(block, last[0] if last else None))
+            return only.sums, (only.labels,)
+        earlier = {block.start: assignment for block, assignment in zip(self.blocks, last, strict=False)}
+        self._assignments = self.each(lambda block: step(block, earlier.get(block.start)))
+        sums, labels, _ = zip(*self._assignments, strict=True)
         return merge_pairwise(sums, Sums.plus), labels
 
     def map(self, mapper: Mapper, *out: Array) -> tuple[Array, ...]:
         """Fill the arrays `out`, which come from `empty`, with the leading results of a pass, row for row."""
-        results = list(out)
+        results, watcher, self.watcher = list(out), self.watcher, None
 
         def sweep(block: Block) -> None:
             for tile in block.tiles(mapper.width):
@@ -165,6 +172,8 @@ class Rows:
                     if values.dtype != out[position].dtype:
                         values = self.xp.astype(values, out[position].dtype)
                     results[position] = put_rows(results[position], span, values)
+                if watcher:  # among very many centres a block takes minutes
+                    watcher(span.stop - span.start)
 
         self.each(sweep)
         return tuple(results)
@@ -198,6 +207,10 @@ class Rows:
     def pick(self, scores: Array, weight: Array | None, quantiles: Array) -> Array:
         """The indices at ascending `quantiles`, each in (0, 1], of the running sum of weighted scores."""
         return self.engine.pick(scores, weight, quantiles)
+
+    def greatest(self, scores: Array, count: int) -> Array:
+        """The indices of the `count` greatest scores, greatest first and earliest on a tie."""
+        return greatest(scores, count)
 
     def mark_omitted(self, result: Array, value: float) -> Array:
         """`result` with `value` for each omitted row."""
@@ -273,12 +286,12 @@ class Rows:
         return self._in_memory(self.raw(indices), self.space, weight).for_many_passes()
 
     def for_many_passes(self) -> Self:
-        """These rows, of which as many as memory allows are mapped to the working space once and for all."""
-        if self.space.plain or self.mapped or not self._in_one_array:
+        """These rows, of which as many as memory allows are put in the working space once and for all."""
+        if self.mapped or not self._in_one_array or (self.space.plain and not is_converted(self)):
             return self
         (n, d), dtype = self.shape, np.dtype(self.space.dtype)
         count = min(n, (_MAPPED_BYTES + self.values.nbytes // 4) // (d * dtype.itemsize))
-        first = self.but(values=self.values[:count], n_clusters=1)
+        first = self.but(values=self.values[:count], n_clusters=1, pass_cost=_MAPPING_COST)
         (table,) = first.map(Mapper(lambda x: (x,), 0), first.empty(dtype.name, d))
         return self.but(mapped=(self.space, table))
 
@@ -300,3 +313,9 @@ class Rows:
             self.pass_cost,
             fill=self.fill,
         )
+
+
+def _watched(sweep: Callable[[Block], T], watcher: Callable[[int], None], block: Block) -> T:
+    result = sweep(block)
+    watcher(block.size)
+    return result

@@ -29,8 +29,15 @@ class _Shared:
         self.usual_count = 1  # the thread count from before BLAS was held
 
 
+class _Task(threading.local):
+    """What a thread knows of the sweep that it works for."""
+
+    alone = False  # whether it may start no threads
+    failures: list[BaseException] | None = None
+
+
 _shared = _Shared()
-_task = threading.local()
+_task = _Task()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _Shared.__init__(_shared))
@@ -52,7 +59,7 @@ def _allowed() -> int:
 
 def thread_count() -> int:
     """The least of the usable cores, ``OMP_NUM_THREADS`` and the limits that threadpoolctl reports."""
-    if getattr(_task, "alone", False):
+    if _task.alone:
         return 1
     with _shared.lock:
         return _shared.usual_count if _shared.blas_users else _allowed()
@@ -61,7 +68,7 @@ def thread_count() -> int:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Start no threads from this one, because another scheduler is sharing out the cores."""
-    before, _task.alone = getattr(_task, "alone", False), True
+    before, _task.alone = _task.alone, True
     try:
         yield
     finally:
@@ -97,7 +104,7 @@ def _set_threads(library: Any, count: int) -> None:
 
 def checkpoint() -> None:
     """Called between tiles: ends the current task if its sweep has been abandoned."""
-    if getattr(_task, "failures", None):
+    if _task.failures:
         raise Cancelled
 
 

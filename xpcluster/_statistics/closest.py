@@ -1,4 +1,4 @@
-"""Each row's squared distance to the nearest centre chosen so far: what seeding and repairs draw on."""
+"""Each row's squared distance to the nearest centre chosen so far: what seeding draws on."""
 
 import operator
 
@@ -7,6 +7,7 @@ import numpy as np
 from .._kernels.contract import Block
 from .._rows.rows import Rows
 from .._xp import Array, like, merge_pairwise, namespace, to_host
+from .results import nearest
 
 
 class ClosestDistances:
@@ -14,14 +15,12 @@ class ClosestDistances:
 
     def __init__(self, rows: Rows, centers: Array) -> None:
         self.rows = rows
-        self.values = rows.keep(self._to(centers))
-
-    def _to(self, centers: Array) -> Array:
-        rows = self.rows
-        return rows.map(rows.engine.nearest(centers), rows.empty("int32"), rows.empty(rows.space.dtype))[1]
+        self.values = rows.keep(nearest(rows, centers)[1])
 
     def add_all(self, centers: Array) -> None:
-        self.values = self.rows.keep(namespace(self.values).minimum(self.values, self._to(centers)))
+        self.values = self.rows.keep(
+            namespace(self.values).minimum(self.values, nearest(self.rows, centers)[1])
+        )
 
     def draw(self, quantiles: Array) -> Array:
         """A row for each of the ascending `quantiles`, with a chance in proportion to weight times value."""

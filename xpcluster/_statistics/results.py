@@ -18,9 +18,14 @@ def labels_of(rows: Rows, clusters: Clusters) -> Array:
     return rows.mark_omitted(rows.xp.concat(clusters.labels), -1)
 
 
+def nearest(rows: Rows, centers: Array) -> tuple[Array, ...]:
+    """Each row's nearest centre and the squared distance to it. Omitted rows are not marked."""
+    return rows.map(rows.engine.nearest(centers), rows.empty("int32"), rows.empty(rows.space.dtype))
+
+
 def labels_and_inertia(rows: Rows, centers: Array) -> tuple[Array, float]:
     """Each row's nearest centre, and the weighted sum of the squared distances to them."""
-    result, terms = rows.map(rows.engine.nearest(centers), rows.empty("int32"), rows.empty(rows.space.dtype))
+    result, terms = nearest(rows, centers)
     terms = terms if rows.weight is None else terms * rows.weight
     inertia = namespace(terms).sum(terms, dtype=widest_float(terms))
     return rows.mark_omitted(result, -1), float(to_host(inertia))

@@ -33,7 +33,7 @@ class Clusters(NamedTuple):
     @property
     def gain(self) -> float:
         """What moving the centres to the means takes from a sum of squares."""
-        return float(np.sum(self.mass * self.shift))
+        return float(np.add.reduce(self.mass * self.shift))
 
     def is_exact(self, rows: Rows) -> bool:
         """Whether every row lies on a centre."""

@@ -73,4 +73,4 @@ def make_generator(random_state: Any) -> np.random.Generator:
     if not (legacy is np.random or isinstance(legacy, np.random.RandomState)):
         problem = f"must be an integer, a NumPy Generator or RandomState, or None; got {random_state!r}."
         raise ParameterError("random_state", problem)
-    return np.random.default_rng(legacy.randint(2**32, size=4, dtype=np.uint64))
+    return np.random.default_rng(legacy.randint(2**32, size=4, dtype=np.uint32))

@@ -9,6 +9,7 @@ from . import (
     elliptic,
     fuzzy,
     hard,
+    hartigan,
     labelled,
     nearest,
     nearest_few,
@@ -47,4 +48,5 @@ ENGINE = Engine(
     group_sums=labelled.group_sums,
     group_products=labelled.group_products,
     group_distances=labelled.group_distances,
+    hartigan_step=hartigan.hartigan_step,
 )

@@ -56,21 +56,23 @@ def _tally(
 
 
 @inline
-def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.ndarray, j: int) -> None:
-    """Move mean j by ``steps[0]`` and turn its axis by ``steps[1]``. Both are then cleared."""
+def advance(
+    means: np.ndarray, axes: np.ndarray, steps: np.ndarray, share: float, sums: np.ndarray, j: int
+) -> None:
+    """Move mean j by a `share` of ``steps[0]``, turn its axis by that of ``steps[1]``, and clear both."""
     d = means.shape[1]
     shift = length = 0.0
     for f in range(d):
-        step = steps[0, f]
+        step = share * steps[0, f]
         means[j, f] += step
-        shift += np.float64(step) * step
+        shift += step * step
         steps[0, f] = 0
     sums[5, j] = shift
     if len(axes) and sums[0, j]:
         variance = steps.dtype.type(sums[1, j] / sums[0, j])
         size = steps.dtype.type(0)
         for f in range(d):
-            steps[1, f] = turned = steps[1, f] + variance * axes[j, f]
+            steps[1, f] = turned = share * steps[1, f] + variance * axes[j, f]
             size += abs(turned)
         unit = 1 / max(np.float64(size), 1e-300)  # a variance may be too large or small to square
         for f in range(d):
@@ -84,7 +86,7 @@ def _advance(means: np.ndarray, axes: np.ndarray, steps: np.ndarray, sums: np.nd
 
 
 @inline
-def _features(table: np.ndarray, row: int, f: int) -> Vector:
+def features(table: np.ndarray, row: int, f: int) -> Vector:
     """A vector of a row's features from f on, with zeros past the last."""
     d = table.shape[1]
     return load(table, row * d + f) if f + width(table) <= d else load_first(table, row * d + f, d - f)
@@ -113,25 +115,25 @@ def _absorb_dense(
         unit = _tally(weight, squared, margins, items, starts, sums, j)
         # The first vector of features, which is all of a short row, stays in registers.
         step = turn = fill(x, 0.0)
-        mean, axis = _features(means, j, 0), _features(axes, j, 0) if len(axes) else step
+        mean, axis = features(means, j, 0), features(axes, j, 0) if len(axes) else step
         for at in range(first, last):
             prefetch_rows(x, items, at + 3, min(at + 4, len(items)))
             i = np.int64(peek(items, at))
             share = unit * peek(weight, i) if len(weight) else unit
-            head = _features(x, i, 0) - mean
+            head = features(x, i, 0) - mean
             products = head * axis
             for f in range(w, d if len(axes) else 0, w):
-                offsets = _features(x, i, f) - _features(means, j, f)
-                products = multiply_add(offsets, _features(axes, j, f), products)
+                offsets = features(x, i, f) - features(means, j, f)
+                products = multiply_add(offsets, features(axes, j, f), products)
             along, head = total(products), head * share
             step, turn = step + head, multiply_add(head, along, turn)
             for f in range(w, d, w):
-                offsets = (_features(x, i, f) - _features(means, j, f)) * share
+                offsets = (features(x, i, f) - features(means, j, f)) * share
                 store(steps, f, load(steps, f) + offsets)
                 store(steps, stride + f, multiply_add(offsets, along, load(steps, stride + f)))
         store(steps, 0, step)
         store(steps, stride, turn)
-        _advance(means, axes, steps, sums, j)
+        advance(means, axes, steps, 1.0, sums, j)
 
 
 @kernel
@@ -175,4 +177,4 @@ def _absorb_sparse(
             steps[0, f] -= (shares - stored[0, f]) * means[j, f]
             steps[1, f] -= (projections - stored[1, f]) * means[j, f] * (shares != stored[0, f])
             stored[0, f] = stored[1, f] = 0.0
-        _advance(means, axes, steps, sums, j)
+        advance(means, axes, steps, 1.0, sums, j)

@@ -43,7 +43,7 @@ def choose(
     join, _, own = pricing or _UNPRICED
     tables = [x, centers, *(index[:1] if index else ())]
     coded = None
-    if codes.SUPPORTED and 48 <= d <= codes.MOST_FEATURES and k >= 32 and n * k * d >= 2**22 and tolerance:
+    if tolerance and codes_pay(n, d, k):
         coded_tables = _encode(tables, run)
         if np.mean(np.square(coded_tables[0][:, codes.ERROR], dtype=float)) <= tolerance:
             tables, coded = coded_tables, True
@@ -59,6 +59,11 @@ def choose(
         visits = _visits(by_label(probes.ravel(), n_groups), index.n_probes)
         members = by_label(index.groups, n_groups)
     return merge(*_cheapest(x, tables[1], coded, join, 2, visits, members, run), n, pricing, run)
+
+
+def codes_pay(n: int, d: int, k: int) -> bool:
+    """Whether n rows find their centres sooner by 8-bit codes."""
+    return codes.SUPPORTED and 48 <= d <= codes.MOST_FEATURES and k >= 32 and n * k * d >= 2**22
 
 
 def _encode(tables: list[np.ndarray], run: Run) -> list[np.ndarray]:
