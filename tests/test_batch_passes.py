@@ -149,4 +149,4 @@ def test_a_fused_step_gives_each_centre_the_mean_of_its_cheapest_rows(n, d, k, b
         offsets, amounts = x[labels == j] - means[j], weight[labels == j]
         assert np.allclose(standing.means[j], means[j] + amounts @ offsets / amounts.sum(), atol=1e-5)
         turned = (amounts * (offsets @ axes[j])) @ offsets
-        assert np.allclose(sums[1, j] * standing.axes[j], turned, atol=1e-4 * np.linalg.norm(turned))
+        assert np.allclose(sums[1, j] * standing.axes[j], turned, atol=1e-5 * sums[3, j])

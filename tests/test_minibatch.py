@@ -13,6 +13,8 @@ import xpcluster as xc
 from xpcluster._centroid import default_fit
 from xpcluster._centroid.minibatch import Start
 from xpcluster._kernels.cpu.nearest import NearestSearch
+from xpcluster._rows.batches import Batches
+from xpcluster._rows.engines import open_rows
 
 from .reference import squared_distances
 from .support import around, assert_close, assert_nearest, groups, sipu
@@ -207,3 +209,12 @@ def test_no_row_costs_more_than_a_centre_is_worth(seed):
     centers, sizes = model.cluster_centers_, model.cluster_weights_
     merging = squared_distances(centers, centers) * sizes * sizes[:, None] / (sizes + sizes[:, None])
     assert squared_distances(X, centers).min(axis=1).max() < 2 * merging[merging > 0].min()
+
+
+@pytest.mark.parametrize("n", [500, 70_001])
+def test_batches_hold_each_present_row_once_and_mix_sorted_ones(n):
+    rows = open_rows(np.arange(2.0 * n)[:, None], None, "auto").but(weight=np.arange(2.0 * n) % 2)
+    batches = Batches(rows, n, np.random.default_rng(0))
+    shuffled = batches[slice(0, n)].x[:, 0]
+    assert np.array_equal(batches.unshuffled(shuffled), np.arange(1, 2 * n, 2))
+    assert np.histogram(shuffled[:250], 5, (0, 2 * n))[0].min() > 30

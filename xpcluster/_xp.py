@@ -266,10 +266,12 @@ def _segmented_scan(values: Array, labels: Array) -> Array:
 
 def greatest(x: Array, count: int) -> Array:
     """The positions of the `count` greatest entries of a vector, greatest first and earliest on a tie."""
-    if isinstance(x, np.ndarray) and len(x) > 128 + 4 * count:
-        (places,) = (x >= np.partition(x, -count)[-count]).nonzero()
-        return places[(-x[places]).argsort(kind="stable")[:count]]
-    return namespace(x).argsort(-x, stable=True)[:count]
+    if not isinstance(x, np.ndarray):
+        return namespace(x).argsort(-x, stable=True)[: min(count, x.shape[0])]
+    if len(x) <= 256 + 2 * count:
+        return (-x).argsort(kind="stable")[:count]
+    (places,) = (x >= np.partition(x, -count)[-count]).nonzero()
+    return places[(-x[places]).argsort(kind="stable")[:count]]
 
 
 def true_first(mask: Array, count: int) -> Array:

@@ -36,10 +36,12 @@ def _prospects(costs: np.ndarray, gains: np.ndarray) -> _Prospects:
 
 def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:
     """The moves that are expected to lower the objective."""
-    ascending = np.sort(costs)
-    limit = _CHEAP * ascending[np.count_nonzero(costs < np.inf) // 2]
-    count = np.count_nonzero(ascending < np.minimum(np.sort(gains)[::-1], limit))
-    moves = _best_moves(state, _prospects(costs, gains), int(count))
+    limit = _CHEAP * np.partition(costs, middle := np.count_nonzero(costs < np.inf) // 2)[middle]
+    # Each move bars at most a mover and an heir from giving, so only so many need be ranked.
+    n_cheap = int(np.count_nonzero(costs < limit))
+    cheapest, longest = greatest(-costs, 2 * n_cheap + 1), greatest(gains, 3 * n_cheap + 1)
+    count = int(np.count_nonzero(costs[cheapest[:n_cheap]] < gains[longest[:n_cheap]]))
+    moves = _best_moves(state, cheapest[costs[cheapest] < np.inf], longest[gains[longest] > 0], count)
     pays = costs[moves.movers] < np.minimum(gains[moves.donors], limit)
     return Moves(*(each[pays] for each in moves))
 
@@ -58,7 +60,7 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int, final: bool) -> R
     while n_steps > 0 and failures < patience and best.objective > 0:
         prospects = prospects or _prospects(best.costs(), best.gains())
         if (count := prospects.n_promising >> failures) > 1:
-            movers, _, donors = _best_moves(best, prospects, count)
+            movers, _, donors = _best_moves(best, prospects.cheapest, prospects.longest, count)
         elif single := _single_move(prospects, singles := singles + 1):
             movers, donors = single
         else:
@@ -141,14 +143,14 @@ def _neighbors(state: RunningMeans, these: np.ndarray) -> np.ndarray:
     return to_host(xp.argmin(xp.where(others, xp.sum(differences * differences, axis=2), xp.inf), axis=1))
 
 
-def _best_moves(state: RunningMeans, prospects: _Prospects, count: int) -> Moves:
-    """Up to `count` moves of the cheapest centres into the clusters of the highest gain."""
-    movers, heirs = _movers(state, prospects.cheapest, count)
+def _best_moves(state: RunningMeans, cheapest: np.ndarray, longest: np.ndarray, count: int) -> Moves:
+    """Up to `count` moves of the `cheapest` centres into the `longest` clusters."""
+    movers, heirs = _movers(state, cheapest, count)
     free = np.ones(state.k, bool)
     free[movers] = False
     if count > 1:
         free[heirs] = False
-    donors = prospects.longest[free[prospects.longest]][: len(movers)]
+    donors = longest[free[longest]][: len(movers)]
     return Moves(movers[: len(donors)], heirs[: len(donors)], donors)
 
 

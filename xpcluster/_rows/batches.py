@@ -9,13 +9,14 @@ import numpy as np
 
 from .._kernels.csr import Csr
 from .._kernels.minibatch_contract import Choice, Index, Moving, Pricing, Tally
-from .._xp import Array, rows_in, spans, take_rows
+from .._xp import Array, like, namespace, rows_in, spans, take_rows
 from .rows import Rows
 from .stored import Stored
 from .threads import run_all, thread_count
 
 _MB = 2**20
 _NEAR_BYTES = 32 * _MB  # rows in memory are copied whole up to this size, and else a batch at a time
+_FEW_DRAWS = 2**16
 _THREAD_WORK, _TASK_WORK = 2**22, 2**30  # multiply-adds that repay waking a thread, and keep Ctrl-C prompt
 
 
@@ -86,12 +87,12 @@ class Batches(BatchPasses):
     def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
         super().__init__(rows)
         self.size = size
-        if size == rows.n_present:
-            ranks = np.arange(size)
-        else:
+        self._order = _shuffle(size, rows.home, rng)
+        if size < rows.n_present:
             ranks = np.sort(rng.choice(rows.n_present, size, replace=False, shuffle=False))
-        self._shuffle = rng.permutation(size)
-        self._order = take_rows(rows.present(ranks), self._shuffle)
+            self._order = take_rows(like(rows.present(ranks), self._order), self._order)
+        elif size < rows.shape[0]:
+            self._order = take_rows(like(rows.present(np.arange(size)), self._order), self._order)
         # From disk or Dask, filling a buffer reads all the rows.
         at_hand = rows.remembers and not isinstance(rows.values, Stored)
         self._capacity = 0 if at_hand and size * _row_bytes(rows) > _NEAR_BYTES else most_rows(rows)
@@ -100,9 +101,7 @@ class Batches(BatchPasses):
 
     def unshuffled(self, per_row: Array) -> Array:
         """An entry for each of the shuffled rows, put in the order that those had."""
-        places = np.empty_like(self._shuffle)
-        places[self._shuffle] = np.arange(self.size)
-        return take_rows(per_row, places)
+        return take_rows(per_row, namespace(self._order).argsort(self._order, stable=False))
 
     def __getitem__(self, span: slice) -> Batch:
         if span.start < self._held.start or span.stop > self._held.stop:
@@ -116,6 +115,22 @@ class Batches(BatchPasses):
             self._buffer = self.gather(self._order[self._held])
         (x, weight), within = self._buffer, slice(span.start - self._held.start, span.stop - self._held.start)
         return Batch(rows_in(x, within), None if weight is None else weight[within])
+
+
+def _shuffle(size: int, home: Array, rng: np.random.Generator) -> Array:
+    """``range(size)`` in a random order. A long one is made at `home`, from about its square root of draws.
+
+    It is cut into equal stretches, and each round takes one number from every stretch. So a batch also
+    gets an even share of each part of sorted data.
+    """
+    if size <= _FEW_DRAWS:
+        return rng.permutation(size)
+    xp, count = namespace(home), math.isqrt(size)
+    length, dtype = size // count, xp.int32 if size < 2**31 else xp.int64
+    draws = length * rng.permutation(count), rng.integers(length, size=count), rng.permutation(length)
+    firsts, shifts, rounds = (like(each, home, dtype) for each in draws)
+    order = xp.reshape((rounds[:, None] + shifts) % length + firsts, (-1,))
+    return xp.concat([order, like(np.arange(count * length, size), home, dtype)])
 
 
 def most_rows(rows: Rows) -> int:
