@@ -1,14 +1,17 @@
 """The command line against the scripts that it replaces, from process start to finished file."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+import xpcluster
 
 K = 8
 
@@ -99,7 +102,14 @@ class Process(NamedTuple):
     megabytes: float
 
 
+@cache
+def as_installed():
+    """Write our bytecode, as pip has the peers'. A checkout under PYTHONDONTWRITEBYTECODE has none."""
+    compileall.compile_dir(Path(xpcluster.__file__).parent, quiet=2)
+
+
 def script(code, *arguments):
+    as_installed()
     start = time.perf_counter()
     line = [sys.executable, "-c", REPORT_PEAK + code, *map(str, arguments)]
     output = subprocess.run(line, capture_output=True, text=True, check=True).stdout

@@ -6,6 +6,8 @@ import sys
 import tempfile
 import time
 
+from .commands import as_installed
+
 FIT = (
     "import numpy as np; from {} import {} as Model; Model({}).fit(np.random.default_rng(0).random({}, 'f4'))"
 )
@@ -18,6 +20,7 @@ def seconds(code, cache):
 
 
 def main(only=None):
+    as_installed()
     for name, k, shape in [
         ("KMeans", 3, (150, 4)),
         ("KMeans", 32, (20_000, 64)),

@@ -35,7 +35,7 @@ def _common(
 
 @app.command()
 def demo() -> None:
-    """Cluster Fisher's iris flowers with each method."""
+    """Cluster Fisher's iris flowers in three ways."""
     from .demo import demo
 
     demo()
@@ -72,7 +72,9 @@ def fit(
     ] = None,
     criterion: Annotated[
         str | None,
-        Option(metavar="NAME", help="What chooses k, such as groups, merit, gap or bic; for ISODATA, hint."),
+        Option(
+            metavar="NAME", help="What chooses k, such as groups, silhouette, gap or bic; for ISODATA, hint."
+        ),
     ] = None,
     m: o.M = None,
     accelerate: Annotated[
@@ -94,7 +96,8 @@ def fit(
     ] = None,
     n_init: Annotated[Any, o.number_or_auto("--n-init", "Restarts, of which the best is kept.")] = None,
     effort: Annotated[
-        float | None, Option(help="kmeans: more gives a better fit, and less a quicker one. [default: 1]")
+        float | None,
+        Option(help="kmeans, balanced: more gives a better fit, and less a quicker one. [default: 1]"),
     ] = None,
     max_iter: Annotated[int | None, Option(help="The most iterations.")] = None,
     tol: Annotated[float | None, Option(help="The threshold of --stop-on.")] = None,
@@ -229,7 +232,7 @@ def compare(
 
 @app.command()
 def tree(
-    data: o.Data,
+    data: Annotated[list[Path], Argument(help="Tables or vectors, as for fit.")],
     method: Annotated[
         Literal["single", "complete", "average", "weighted", "centroid", "median", "ward"],
         Option(help="The linkage."),
@@ -241,7 +244,9 @@ def tree(
     k: Annotated[int | None, Option("-k", "--clusters", min=1, help="Cut into this many clusters.")] = None,
     plot: Annotated[Path | None, Option(help="Draw the dendrogram (.png, .svg, .pdf).")] = None,
     leaves: Annotated[int, Option(min=0, metavar="COUNT", help="The leaves to draw; 0 for all.")] = 30,
-    output: o.Output = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="The table with a cluster column, or labels (.npy).")
+    ] = None,
     report: o.Report = None,
     stats: o.Stats = None,
     columns: o.Columns = None,

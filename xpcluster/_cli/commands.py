@@ -172,8 +172,8 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str, **cuts: fl
     source = job.read()
     if (count := np.isfinite(source.X[:]).all(axis=1).sum()) < 2:
         raise ValueError(f"A tree needs at least 2 complete rows, and {source.path} has {count}.")
-    scaling = steps.choose_scale(source, scale, {"metric": metric, **cuts})
-    rows, kept, scaler = steps.complete_rows(source.X, scaling)
+    chosen = steps.choose_scale(source, scale, {"metric": metric, **cuts})
+    rows, kept, scaling = steps.complete_rows(source.X, chosen)
     job.say(f"Linking {counted(len(rows), 'row')} of {counted(rows.shape[1], 'column')}")
     Z = xc.hierarchy.linkage(rows, method, metric, verbose=job.verbose)
     labels = np.where(kept, 0, -1).astype(np.int32)
@@ -194,7 +194,7 @@ def tree(job: Job, method: str, metric: str, leaves: int, scale: str, **cuts: fl
 
         with job.outputs.draft(job.plot) as draft:
             save_tree(draft, **drawing)
-    facts = {"method": f"{method} linkage", "metric": metric, "scale": scaling}
+    facts = {"method": f"{method} linkage", "metric": metric, "scale": chosen}
     if not cuts:
         return summaries.of_source(source, len(rows), len(kept) - len(rows), job.notes) | facts
-    return job.deliver(source, Clustering(k, None, labels, tree=drawing, scaler=scaler), **facts)
+    return job.deliver(source, Clustering(k, None, labels, tree=drawing, tree_scaling=scaling), **facts)

@@ -73,7 +73,7 @@ def of_rows(
 ) -> Iterator[Picture]:
     """The pictures of the clusters themselves."""
     model = clustering.model
-    scaler = model or clustering.scaler
+    scaling = clustering.scaling
     d = len(source.names)
     picks = thinned(len(source.X), min(100_000, 2**22 // d + 100))
     X = np.asarray(source.X[picks])
@@ -85,10 +85,10 @@ def of_rows(
 
     def points(most: int, mapped: bool = True) -> Points:
         chosen = choose_points(X, labels, centers, most)._replace(names=source.names)
-        return chosen.mapped(clustering.space, scaler.scale, scaler.metric) if mapped else chosen
+        return chosen.mapped(*scaling) if mapped else chosen
 
     # Scaling each of two axes only changes its ticks, which are more telling in the data's units.
-    as_given = d <= 2 and scaler.scale in (None, "standard", "minmax") and not clustering.space.spherical
+    as_given = d <= 2 and scaling.scale in (None, "standard", "minmax") and not scaling.space.spherical
     yield Picture(
         f"The {source.unit}s and the centres",
         lambda ax: draw_clusters(ax, points(10_000, not as_given), palette, source.first),

@@ -22,7 +22,7 @@ from . import summaries
 from .formats import source_type
 from .sources import Clustering, Reading, Request, Source, companion
 from .summaries import Summary
-from .wording import joined, listing, printable
+from .wording import joined, listing, printable, with_options
 
 _ENDINGS = {
     "stats": (".csv", ".xlsx"),
@@ -99,7 +99,7 @@ class Job:
             for path in self.destinations():
                 self.outputs.reserve(path)
             warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: self.notes.append(str(message))
+            warnings.showwarning = lambda message, *_, **__: self.notes.append(with_options(str(message)))
             yield
 
     def _load_model(self, path: Path) -> None:

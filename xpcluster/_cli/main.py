@@ -12,8 +12,8 @@ def main() -> None:
     for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
         if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:  # and not ignored, as under nohup
             signal.signal(signal.Signals[name], lambda number, _: sys.exit(128 + number))  # removes drafts
-    # Imports make a million objects and no garbage. Searching them costs half a second, most of it on exit.
-    gc.set_threshold(50_000)
+    # Imports make many objects and no garbage. Searching them costs half a second, most of it on exit.
+    gc.set_threshold(1_000_000)
     try:
         run(sys.argv[1:])
     finally:

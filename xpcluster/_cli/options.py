@@ -24,7 +24,7 @@ def number_or_auto(name: str, text: str) -> Any:
 Data = Annotated[
     list[Path],
     Argument(
-        help="A table (CSV, TSV, text, xls, xlsx, Parquet), a raster, "
+        help="A table (CSV, TSV, text, xls, xlsx, ods, Parquet), a raster, "
         "or vectors (.npy, .npz, .safetensors, or a list column of Parquet or Arrow). "
         "Several rasters are the bands of one scene; several tables or arrays are its rows, in order."
     ),

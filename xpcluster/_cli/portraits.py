@@ -115,7 +115,7 @@ def _members_and_divisions(
     labels = clustering.labels
     if labels is None or source.unit != "row":
         return [[] for _ in shown], []
-    nearest = typical_rows(source.X, labels, centers, clustering.space, _MOST_MEMBERS)
+    nearest = typical_rows(source.X, labels, centers, clustering.scaling.space, _MOST_MEMBERS)
     rows = np.union1d(thinned(len(labels), _SAMPLE), np.concatenate([nearest[j] for j in shown]))
     columns = {
         name: cells.str.strip_chars().replace("", None) for name, cells in source.text_columns(rows).items()

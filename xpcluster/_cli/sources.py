@@ -54,6 +54,14 @@ class Reading:
     n_features: int | None = None  # of a fitted model
 
 
+class Scaling(NamedTuple):
+    """The map from the data's units to those in which distances were taken, and the options that gave it."""
+
+    space: Space
+    scale: str | None
+    metric: str
+
+
 class Clustering(NamedTuple):
     """What is to be written about a source."""
 
@@ -64,7 +72,7 @@ class Clustering(NamedTuple):
     selection: Any = None  # the scores of each k, if several were tried
     tree: dict[str, Any] | None = None  # the arguments of `figures.draw_tree`
     noise: np.ndarray | None = None  # the rows of X that are in the noise cluster
-    scaler: Any = None  # for a cut tree, a model that scales rows as the tree's were
+    tree_scaling: Scaling | None = None
 
     def memberships(self, X: Any, span: slice) -> np.ndarray:
         """Those of some rows, with NaN for the omitted and the dropped ones."""
@@ -72,9 +80,8 @@ class Clustering(NamedTuple):
         return shares if self.outliers is None else np.where(self.outliers[span, None], np.nan, shares)
 
     @property
-    def space(self) -> Space:
-        """The map from the data's units to those in which distances were taken."""
-        return (self.model or self.scaler)._space
+    def scaling(self) -> Scaling:
+        return self.tree_scaling or Scaling(self.model._space, self.model.scale, self.model.metric)
 
 
 class Request(NamedTuple):

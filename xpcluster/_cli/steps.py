@@ -9,10 +9,13 @@ import numpy as np
 
 import xpcluster as xc
 
+from .._rows.engines import open_rows
 from .._scores.scaling import auto_scale
+from .._validation import validate
+from .._validation.inputs import read_source
 from .._validation.metrics import canonical_name
 from .._xp import spans
-from .sources import Source, thinned
+from .sources import Scaling, Source, thinned
 from .wording import option
 
 _IN_UNITS = ("euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski")  # metrics
@@ -38,17 +41,21 @@ def choose_scale(source: Source, scale: str, options: dict[str, Any]) -> str | N
     return chosen
 
 
-def complete_rows(X: Any, scale: str | None, metric: str = "euclidean") -> tuple[Any, np.ndarray, Any]:
-    """The rows that a fit would use, as it would scale them; which they are; and a model that does so."""
-    model = xc.KMeans(1, init="maximin", scale=scale, metric=metric, nan_policy="omit")
-    kept = model.set_params(random_state=0).fit(X).labels_ >= 0
-    rows = X[np.flatnonzero(kept)]
-    return (as_fitted(model, rows) if scale or model._space.spherical else rows), kept, model
-
-
-def as_fitted(model: Any, X: np.ndarray) -> np.ndarray:
-    """Rows after the model's scaling, in which its distances are taken."""
-    return model._space.transform(np.asarray(X))
+def complete_rows(X: Any, scale: str | None, metric: str = "euclidean") -> tuple[Any, np.ndarray, Scaling]:
+    """The rows that a fit would use, as it would scale them; which they are; and that scaling."""
+    rows = open_rows(read_source(X).values, "cpu", "auto")
+    rows = validate.choose_precision(*validate.check_finite(rows, "omit", None))
+    if not rows.n_present:
+        raise ValueError("Every row has a gap. See --exclude.")
+    space = validate.fit_space(rows, scale, metric)
+    omitted = validate.omit_directionless(rows.but(space=space)).omitted
+    kept = np.ones(len(X), bool) if omitted is None else ~omitted
+    values = X[np.flatnonzero(kept)]
+    return (
+        space.transform(values) if scale or space.spherical else values,
+        kept,
+        Scaling(space, scale, metric),
+    )
 
 
 def _distance(model: Any) -> str:
@@ -71,7 +78,7 @@ def validity(model: Any, X: np.ndarray) -> dict[str, float]:
     """Scores of a fitted model's labels; on a sample, if X is large."""
     picks = thinned(len(X), max(10_000, 2**24 // X.shape[1]))
     picks = picks[model.labels_[picks] >= 0]
-    pair = as_fitted(model, X[picks]), model.labels_[picks]
+    pair = model._space.transform(np.asarray(X[picks])), model.labels_[picks]
     if not 1 < len(np.unique(pair[1])) < len(picks):
         return dict.fromkeys(("silhouette", "calinski_harabasz", "davies_bouldin"), np.nan)
     sampling = {"sample_size": 10_000, "random_state": 0}

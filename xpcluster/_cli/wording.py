@@ -1,5 +1,6 @@
 """Messages in the command's own terms."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -10,10 +11,20 @@ _OPTIONS = {
     "init_params": "--init",
     "nan_policy": "With --keep-incomplete, nan_policy",
 }
+_NAMED_IN_MESSAGES = (
+    *("n_clusters", "n_components", "max_iter", "max_samples", "min_clusters", "max_clusters"),
+    *("min_size", "max_size", "max_std", "min_distance"),
+)
 
 
 def option(parameter: str) -> str:
     return _OPTIONS.get(parameter, "--" + parameter.replace("_", "-"))
+
+
+def with_options(message: str) -> str:
+    """A message from the library, followed by the option for each parameter that it names."""
+    named = [word for word in dict.fromkeys(re.findall(r"\w+", message)) if word in _NAMED_IN_MESSAGES]
+    return f"{message} ({', '.join(f'{name} is {option(name)}' for name in named)}.)" if named else message
 
 
 def explain(error: Exception) -> str:
@@ -23,7 +34,7 @@ def explain(error: Exception) -> str:
         return printable(f"{option(error.name)} {error.problem}")
     if isinstance(error, OSError) and error.filename:
         return f"Cannot read {error.filename}: {error.strerror}."
-    return "\n".join(map(printable, str(error).split("\n"))) or "There is not enough memory."
+    return "\n".join(map(printable, with_options(str(error)).split("\n"))) or "There is not enough memory."
 
 
 def printable(text: str) -> str:

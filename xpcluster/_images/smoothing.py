@@ -26,7 +26,7 @@ def classify(model: Any, pixels: Array, valid: Array | None, radius: int, member
     """
     xp, shape = namespace(pixels), tuple(pixels.shape[:-1])
     rows = xp.reshape(pixels, (-1, pixels.shape[-1]))
-    if valid is not None:
+    if valid is not None and not _takes_any(model, rows):
         # A valid pixel stands in for the others, so that no shape depends on the data.
         counted = xp.reshape(valid, (-1, 1))
         first = int(xp.argmax(xp.astype(counted, xp.int8)))
@@ -41,6 +41,12 @@ def classify(model: Any, pixels: Array, valid: Array | None, radius: int, member
             return _spatial(shares, radius, getattr(model, "noise", None) is not None, memberships)
     labels = xp.reshape(model.predict(rows), shape)
     return Classified(labels if valid is None else _only(labels, valid), shares)
+
+
+def _takes_any(model: Any, rows: Array) -> bool:
+    """Whether the model can label whatever the rows hold. Integers are finite, but may have no direction."""
+    finite = namespace(rows).isdtype(rows.dtype, "integral")
+    return finite and hasattr(model, "_space") and not model._space.normalizes
 
 
 def _spatial(shares: Array, radius: int, noise: bool, memberships: bool) -> Classified:

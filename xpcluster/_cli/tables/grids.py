@@ -13,7 +13,6 @@ from itertools import filterfalse, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import chardet
 import polars as pl
 
 from ..sources import PARQUET, WORKBOOKS, Reading
@@ -106,11 +105,7 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
         data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is damaged or incomplete: {error}") from error
-    # Digits and plain lines would drown the few words that show the encoding. UTF-16 has to stay whole.
-    lines = data.translate(bytes.maketrans(b";\t", b",,"), b"0123456789.-").splitlines()
-    words = data if b"\0" in data else b"\n".join(line for line in lines if not line.isascii())
-    options: Any = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "exclude_encodings": _MISTAKEN}
-    encoding = encoding or chardet.detect(words, max_bytes=len(words) + 1, **options)["encoding"]
+    encoding = encoding or _guess_encoding(data)
     if encoding is None:
         raise ValueError(
             f"{path} has bytes that are not plain text. If it is a table of text, name its encoding, as in "
@@ -120,6 +115,18 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
         return data.decode(encoding).removeprefix("\ufeff"), encoding
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{path} cannot be read as {encoding}: {error}. Set --encoding.") from error
+
+
+def _guess_encoding(data: bytes) -> str | None:
+    if data.isascii() and b"\0" not in data:
+        return "utf-8"
+    import chardet
+
+    # Digits and plain lines would drown the few words that show the encoding. UTF-16 has to stay whole.
+    lines = data.translate(bytes.maketrans(b";\t", b",,"), b"0123456789.-").splitlines()
+    words = data if b"\0" in data else b"\n".join(line for line in lines if not line.isascii())
+    options: Any = {"encoding_era": chardet.EncodingEra.MODERN_WEB, "exclude_encodings": _MISTAKEN}
+    return chardet.detect(words, max_bytes=len(words) + 1, **options)["encoding"]
 
 
 def _records(text: str, separator: str, **options: Any) -> Iterator[list[str]]:
@@ -151,7 +158,10 @@ def _separator(text: str) -> str:
         return count
 
     start = text[: max(2**15, text.find("\n", 2**15) * 3)]
-    return max("," + _SEPARATORS + " ", key=lambda each: (digits(each), each == "\t" and each in start))
+    return max(
+        dict.fromkeys("," + _SEPARATORS + " "),
+        key=lambda each: (digits(each), each == "\t" and each in start),
+    )
 
 
 def _split(text: str, separator: str, width: int, path: Path) -> pl.DataFrame:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from ..._rows.shards import Shards
@@ -49,12 +48,16 @@ class VectorSource(Source):
         found = find([label], self._schema.names, "--label")
         if len(found) != 1 or not _is_plain(self._schema.field(found[0]).type):
             raise ValueError(f"--label takes one column of classes; got {label!r}.")
+        import polars as pl  # a job that needs none starts a tenth of a second sooner
+
         column = pl.concat(pl.Series(batch[0]) for batch in self._batches([self._schema.names[found[0]]]))
         column = column if column.dtype.is_numeric() else column.cast(pl.String)
         self.class_names = column.drop_nulls().unique().sort().cast(pl.String).to_list()
         self.classes = column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy() - 1
 
     def text_columns(self, rows: np.ndarray) -> dict[str, Any]:
+        import polars as pl
+
         names = [field.name for field in self._schema if _is_text_or_code(field.type)]
         pieces, start = [], 0
         for batch in self._batches(names) if names else ():
@@ -113,6 +116,8 @@ def _is_plain(kind: pa.DataType) -> bool:
 def _write(request: Request, path: Path, batches: Iterator[pa.RecordBatch]) -> None:
     with request.outputs.draft(path) as draft, draft.open("wb") as file:
         if path.suffix.lower() == ".csv":
+            import polars as pl
+
             for number, batch in enumerate(batches):
                 file.write(pl.DataFrame(batch).write_csv(include_header=not number).encode())
         else:
