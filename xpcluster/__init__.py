@@ -9,16 +9,16 @@ if TYPE_CHECKING:
     from . import distance, hierarchy, metrics, plot  # noqa: F401
     from ._backends import show_backends as show_backends
     from ._estimators.agglomerative import AgglomerativeClustering as AgglomerativeClustering
-    from ._estimators.balanced import BalancedKMeans as BalancedKMeans
     from ._estimators.batched import batched_kmeans as batched_kmeans
-    from ._estimators.fuzzy_cmeans import FuzzyCMeans as FuzzyCMeans
-    from ._estimators.gath_geva import GathGeva as GathGeva
-    from ._estimators.gaussian_mixture import GaussianMixture as GaussianMixture
-    from ._estimators.gustafson_kessel import GustafsonKessel as GustafsonKessel
-    from ._estimators.isodata import ISODATA as ISODATA
-    from ._estimators.isodata import FuzzyISODATA as FuzzyISODATA
-    from ._estimators.kmeans import KMeans as KMeans
     from ._estimators.outlier_factor import LocalOutlierFactor as LocalOutlierFactor
+    from ._estimators.public import ISODATA as ISODATA
+    from ._estimators.public import BalancedKMeans as BalancedKMeans
+    from ._estimators.public import FuzzyCMeans as FuzzyCMeans
+    from ._estimators.public import FuzzyISODATA as FuzzyISODATA
+    from ._estimators.public import GathGeva as GathGeva
+    from ._estimators.public import GaussianMixture as GaussianMixture
+    from ._estimators.public import GustafsonKessel as GustafsonKessel
+    from ._estimators.public import KMeans as KMeans
     from ._estimators.saving import load as load
     from ._estimators.saving import save as save
     from ._estimators.segmentation import segment as segment
@@ -27,20 +27,20 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Names load on first use, so that importing the package costs nothing. A new one is entered here, which also
-# lets it be saved; the imports above only show it to type checkers.
+# Names load on first use, so that importing the package costs nothing. A new one is entered here; the
+# imports above only show it to type checkers.
 _HOMES = {
-    "FuzzyCMeans": "._estimators.fuzzy_cmeans",
-    "ISODATA": "._estimators.isodata",
-    "KMeans": "._estimators.kmeans",
+    "FuzzyCMeans": "._estimators.public",
+    "ISODATA": "._estimators.public",
+    "KMeans": "._estimators.public",
     "show_backends": "._backends",
     "AgglomerativeClustering": "._estimators.agglomerative",
-    "BalancedKMeans": "._estimators.balanced",
+    "BalancedKMeans": "._estimators.public",
     "batched_kmeans": "._estimators.batched",
-    "FuzzyISODATA": "._estimators.isodata",
-    "GathGeva": "._estimators.gath_geva",
-    "GaussianMixture": "._estimators.gaussian_mixture",
-    "GustafsonKessel": "._estimators.gustafson_kessel",
+    "FuzzyISODATA": "._estimators.public",
+    "GathGeva": "._estimators.public",
+    "GaussianMixture": "._estimators.public",
+    "GustafsonKessel": "._estimators.public",
     "LocalOutlierFactor": "._estimators.outlier_factor",
     "load": "._estimators.saving",
     "save": "._estimators.saving",

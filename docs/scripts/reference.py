@@ -57,7 +57,7 @@ def methods(Class):
     rows = ["| Method | Gives |", "|---|---|"]
     for name, method in inspect.getmembers(Class, inspect.isroutine):
         own, shared = (inspect.getattr_static(each, name, None) for each in (Class, xc.KMeans))
-        inherited = Class is not xc.KMeans and own is shared
+        inherited = Class is not xc.KMeans and inspect.unwrap(own) is inspect.unwrap(shared)
         if not name.startswith("_") and method.__module__.startswith("xpcluster") and not inherited:
             rows.append(f"| {signature(name, method)} | {described(method)[0]} |")
     return ["\n".join(rows)] if rows[2:] else []

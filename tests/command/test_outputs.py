@@ -124,3 +124,30 @@ main()
     out = python(code, "fit", "--help").stdout
     assert "--drop-outliers" in out
     assert out.endswith("set()\n")
+
+
+def test_commands_do_not_import_scikit_learn(command):
+    code = """
+import contextlib, sys
+from xpcluster._cli.main import run
+from xpcluster._cli.methods import ESTIMATORS, estimator_type
+list(map(estimator_type, ESTIMATORS))
+for line in sys.argv[1:]:
+    with contextlib.suppress(SystemExit):
+        run(line.split())
+print("sklearn" in sys.modules)
+"""
+    lines = (
+        "fit data.csv --save model.npz",
+        "predict model.npz data.csv -o a.csv",
+        "tree data.csv -k 3 -o b.csv",
+    )
+    assert python(code, *lines).stdout.endswith("False\n")
+    assert Path("a.csv").exists()
+    assert Path("b.csv").exists()
+
+
+def test_a_message_of_the_library_gets_the_options_for_its_parameters(command):
+    assert "(min_size is --min-size.)" in command.error("fit data.csv --method balanced -k 3 --min-size 30")
+    (note,) = command("fit data.csv -k 5 --method fcm --m 2 --init random --max-iter 1")["notes"]
+    assert note.endswith("Raise max_iter. (max_iter is --max-iter.)")

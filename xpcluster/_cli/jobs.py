@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-import xpcluster as xc
-
 from .._files import Outputs
 from .._scores.profiles import Profile
 from . import summaries
 from .formats import source_type
+from .methods import load_model
 from .sources import Clustering, Reading, Request, Source, companion
 from .summaries import Summary
 from .wording import joined, listing, printable, with_options
@@ -104,7 +103,7 @@ class Job:
 
     def _load_model(self, path: Path) -> None:
         """The model comes first, since its features say how to read the data."""
-        model = self.reading.fitted = xc.load(path)
+        model = self.reading.fitted = load_model(path)
         self.reading.features = list(vars(model).pop("feature_names_in_", ()))
         self.reading.n_features = model.n_features_in_
         self.reading.wants_sample = bool(self.report)

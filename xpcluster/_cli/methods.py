@@ -2,12 +2,14 @@
 
 import inspect
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import xpcluster as xc
 
+from .._estimators.plain import plain_type
 from .sources import Source, thinned
 from .wording import joined, option
 
@@ -36,7 +38,13 @@ def parse_k(text: str) -> int | range | None:
 
 
 def estimator_type(method: str) -> Any:
-    return getattr(xc, ESTIMATORS[method])
+    return plain_type(ESTIMATORS[method])
+
+
+def load_model(path: Path) -> Any:
+    from .._estimators.saving import load_as
+
+    return load_as(plain_type, path)
 
 
 def takes(method: str, parameter: str) -> bool:

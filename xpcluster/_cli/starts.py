@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-import xpcluster as xc
-
 from .formats import source_type
+from .methods import load_model
 from .sources import Reading, Source
 from .wording import counted
 
@@ -30,7 +29,7 @@ def read_centers(path: Path, source: Source, k: int | range | None) -> np.ndarra
 def _read(path: Path, source: Source) -> np.ndarray:
     if path.suffix.lower() == ".npz":
         with suppress(ValueError):  # then it is an array
-            model = xc.load(path)
+            model = load_model(path)
             names = list(getattr(model, "feature_names_in_", ()))
             if set(names) != set(source.names):
                 return model.cluster_centers_

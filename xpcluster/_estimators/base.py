@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid import seeding
 from .._centroid.canopy import canopy
@@ -122,7 +121,10 @@ class CenterEstimator(CenterPredictor):
         if not mass.all():
             cause = "X has too few distinct rows" if solution.converged else "the fit did not converge"
             filled = np.count_nonzero(mass)
-            warn(f"Only {filled} of {len(mass)} clusters have rows, because {cause}.", ConvergenceWarning)
+            warn(
+                f"Only {filled} of {len(mass)} clusters have rows, because {cause}.",
+                self._convergence_warning,
+            )
 
     def _check_parameters(self) -> None:
         check_integer(self._count_name, self.n_clusters, 1)
@@ -271,7 +273,7 @@ class Fit:
         estimator._warn_about(solution, self.training, self.rng)
         if not solution.converged and len(solution.history) >= estimator.max_iter > 0:
             unfinished = f"{type(estimator).__name__} had not converged after max_iter={estimator.max_iter}"
-            warn(f"{unfinished} iterations. Raise max_iter.", ConvergenceWarning)
+            warn(f"{unfinished} iterations. Raise max_iter.", estimator._convergence_warning)
 
         fitted[estimator._objective_name] = objective * self._unit
         if self.names is not None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._centroid.covariances import invert, multiply, square
 from .._centroid.gaussians import Gaussians, to_data_units
@@ -68,11 +67,11 @@ class DensityEstimator(CenterEstimator):
     def _warn_about(self, solution: Solution, rows: Rows, rng: np.random.Generator) -> None:
         clusters = solution.clusters
         if clusters.is_exact(rows) and not to_host(rows.engine.spacing(clusters.centers)).all():
-            warn("Some clusters coincide, because X has too few distinct rows.", ConvergenceWarning)
+            warn("Some clusters coincide, because X has too few distinct rows.", self._convergence_warning)
 
     def _fitted_factors(self) -> Array:
         if not hasattr(self, "_factors"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise self._not_fitted_error(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._factors
 
     def _roots(self) -> Array:

@@ -8,8 +8,6 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from array_api_compat import is_dask_array
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
 
 from .._centroid.lloyd import hard_model
 from .._centroid.model import Model
@@ -27,6 +25,7 @@ from .._validation.incomplete import check_comparable
 from .._validation.inputs import Table, check_out, read_source, read_weight
 from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
+from .plain import Plain
 
 T = TypeVar("T")
 Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and the name of a float dtype
@@ -35,7 +34,7 @@ Results = Callable[[Rows, Any, str], tuple[Array, ...]]
 _FIT_PASSES = 10  # about how many a fit makes
 
 
-class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class CenterPredictor(Plain):
     _takes_sparse: ClassVar[bool] = False
     _nan_policies: ClassVar[tuple[str, ...]] = ("raise", "omit")
     _pass_cost: ClassVar[int] = 1
@@ -124,7 +123,9 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
                 if hasattr(self, "cluster_centers_")
                 else ""
             )
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.{advice}")
+            raise self._not_fitted_error(
+                f"This {type(self).__name__} is not fitted yet. Call fit first.{advice}"
+            )
         layout = {name: axes for name, axes in self._fitted.items() if isinstance(axes, str)}
         check_axes(vars(self), layout | {"cluster_centers_": "kd"}, d=self.n_features_in_)
         table = self._read(X)
@@ -227,15 +228,8 @@ class CenterPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
 
     def __getstate__(self) -> dict[str, Any]:
         """Lazy labels are left out, since they hold all of X."""
-        state = super().__getstate__()
+        state: Any = super().__getstate__()
         return {name: value for name, value in state.items() if name != "labels_" or not is_dask_array(value)}
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan_policy != "raise"
-        tags.input_tags.sparse = self._takes_sparse
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def _labels(rows: Rows, model: Model, dtype: str) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid.blends import given_blend, random_blend
 from .._centroid.cmeans import FuzzyMeans, distinctness_probe
@@ -28,6 +27,7 @@ class FuzzyEstimator(CenterEstimator):
     _fitted: ClassVar[Mapping[str, type | str]] = {"m_": float}
     _pass_cost = 6
 
+    objective_: float
     m: float | str
     accelerate: bool
 
@@ -83,7 +83,7 @@ class FuzzyEstimator(CenterEstimator):
             advice = "X has too few distinct rows. Ask for fewer clusters."
         else:
             advice = self._advice(rows, solution.m, rng)
-        warn(f"Some centres coincide at m={solution.m}. {advice}", ConvergenceWarning)
+        warn(f"Some centres coincide at m={solution.m}. {advice}", self._convergence_warning)
 
     def _advice(self, rows: Rows, failed_m: float, rng: np.random.Generator) -> str:
         """What to do about clusters that coincide."""

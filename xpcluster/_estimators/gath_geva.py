@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid.covariances import Family
 from .._centroid.gath_geva import gath_geva
@@ -111,4 +110,7 @@ class GathGeva(DensityEstimator, FuzzyEstimator):
         super()._warn_about(solution, rows, rng)
         if solution.collapsed:
             advice = "Ask for fewer clusters." if self.m == "auto" else "Use a smaller m, or m='auto'."
-            warn(f"Some clusters have shrunk onto a few rows at m={solution.m}. {advice}", ConvergenceWarning)
+            warn(
+                f"Some clusters have shrunk onto a few rows at m={solution.m}. {advice}",
+                self._convergence_warning,
+            )

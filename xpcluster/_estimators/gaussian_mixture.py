@@ -343,11 +343,6 @@ class GaussianMixture(DensityEstimator):
 
         return self._on_new_rows(measure, self._read_fitted(X), sample_weight)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "density_estimator"
-        return tags
-
 
 def _reported_type(covariance_type: str, scaled: bool, whitened: bool) -> str:
     """The type that covariances have in the data's units."""

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._centroid.cmeans import distinctness_probe
 from .._centroid.fuzzifier import search_m
@@ -95,7 +94,7 @@ class Reshaping(CenterEstimator):
             warn(
                 "max_std gave way: some clusters are wider, because their halves would be closer than "
                 "min_distance or smaller than min_size. Raise max_std, or lower those.",
-                ConvergenceWarning,
+                self._convergence_warning,
             )
 
     def _rank(self, solution: Solution, rows: Rows) -> Any:

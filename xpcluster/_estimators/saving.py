@@ -5,7 +5,7 @@ import json
 import math
 import os
 import zipfile
-from importlib import import_module
+from collections.abc import Callable
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj, is_dask_array
 from numpy.lib import format as npy
-from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from .._centroid.records import Event
@@ -23,6 +22,7 @@ from .._validation.axes import check_axes
 from .._validation.parameters import check_fuzzifier, check_number
 from .._xp import to_host
 from .base import CenterEstimator
+from .plain import HOMES, plain_type
 
 FORMAT, VERSION = "xpcluster-model", 2
 
@@ -71,13 +71,14 @@ def save(model: CenterEstimator, path: str | os.PathLike[str], *, labels: bool =
     [1]
     """
     name = type(model).__name__
-    if type(model) is not _estimator(name):
+    if name not in HOMES or not (type(model) is plain_type(name) or type(model) is _public_type(name)):
         raise TypeError(
             f"save takes a fitted KMeans or other estimator with centres, and then a path; got {name}."
         )
-    check_is_fitted(model, "cluster_centers_")
+    if not hasattr(model, "cluster_centers_"):
+        raise model._not_fitted_error(f"This {name} is not fitted yet. Call fit first.")
     header, arrays = _describe(model, labels)
-    _rebuild(header, arrays)  # a model whose attributes were set by hand might not load
+    _rebuild(type(model), header, arrays)  # a model whose attributes were set by hand might not load
     text = json.dumps(header, allow_nan=False, indent=1)
     archive = io.BytesIO()  # older NumPy leaves an archive open if a write to it fails
     np.savez(archive, header=np.array(text.encode("ascii")), **arrays)
@@ -95,13 +96,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is no model, is damaged, or has a newer format than this release knows.
     """
+    return load_as(_public_type, path)
+
+
+def load_as(type_of: Callable[[str], Any], path: str | os.PathLike[str]) -> Any:
+    """`load`, with the class that `type_of` gives for the estimator's name."""
     with open(path, "rb") as file:
         try:
             if file.read(2) != b"PK":
                 raise _Unreadable("is not a saved xpcluster model")
             with zipfile.ZipFile(file) as archive:
                 header = _read_header(archive)
-                return _rebuild(header, {name: _read_array(archive, name) for name in header["arrays"]})
+                arrays = {name: _read_array(archive, name) for name in header["arrays"]}
+                return _rebuild(type_of(header["estimator"]), header, arrays)
         except _Unreadable as error:
             raise ValueError(f"{os.fspath(path)} {error}.") from None
         except KeyError as error:
@@ -116,11 +123,10 @@ class _Unreadable(Exception):
     """A sound file that this release cannot use."""
 
 
-def _estimator(name: str) -> type[CenterEstimator] | None:
-    """The class of this name, if the package exports it and it can be saved."""
-    package = import_module("..", __package__)
-    found = getattr(package, name) if name in package.__all__ else None
-    return found if isinstance(found, type) and issubclass(found, CenterEstimator) else None
+def _public_type(name: str) -> Any:
+    from . import public
+
+    return getattr(public, name)
 
 
 def _attributes(model: CenterEstimator) -> dict[str, type | str]:
@@ -193,7 +199,7 @@ def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
     header = json.loads(_read_array(archive, "header").item()) if "header.npy" in archive.namelist() else None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise _Unreadable("is not a saved xpcluster model")
-    if header["version"] > VERSION or _estimator(header["estimator"]) is None:
+    if header["version"] > VERSION or header["estimator"] not in HOMES:
         raise _Unreadable(
             f"is a {header['estimator']} in format version {header['version']}, from xpcluster "
             f"{header.get('written_by')}. This is xpcluster {__version__}, which reads up to version "
@@ -202,13 +208,12 @@ def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
     return header
 
 
-def _rebuild(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
+def _rebuild(estimator: Any, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     fitted = {"noise": "inf", **header["fitted"]}  # format 1 has no noise cluster
     names = header["feature_names"]
     parameters = {
         name: math.inf if value == "inf" else value for name, value in dict(header["parameters"]).items()
     }
-    estimator: Any = _estimator(header["estimator"])
     parameters |= {name: arrays[name] for name in signature(estimator).parameters if name in arrays}
     model = estimator(**parameters)
 

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from scipy.sparse import issparse
-from sklearn.base import clone
-
 from .._scores.scoring import SCORES
 from .._text import aligned
+from .._validation.inputs import is_sparse
 from .._validation.parameters import check_choice, check_integer
 from .base import CenterEstimator
 from .densities import DensityEstimator
@@ -17,6 +15,7 @@ from .fuzzy import FuzzyEstimator
 from .gaussian_mixture import GaussianMixture
 from .gustafson_kessel import GustafsonKessel
 from .isodata import Reshaping
+from .plain import clone
 from .scoreboard import INFORMATION_CRITERIA, RANGE_SCORES, sign_of
 from .sweeps import Sweep
 
@@ -141,7 +140,7 @@ def select_k(
     ks = _read_k_values(k_values)
     check_integer("sample_size", sample_size, 1, None)
     names = _read_scores(estimator, criterion, [also] if isinstance(also, str) else list(also))
-    if "gap" in names and issparse(X):
+    if "gap" in names and is_sparse(X):
         raise TypeError(
             "The gap compares X with dense rows that fill its box. For sparse X, use another score."
         )

@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from .._centroid.fuzzifier import has_twins
 from .._centroid.imputation import complete_sample
@@ -30,6 +29,7 @@ from .fuzzy import FuzzyEstimator
 from .fuzzy_cmeans import FuzzyCMeans
 from .gaussian_mixture import GaussianMixture
 from .kmeans import KMeans
+from .plain import clone
 from .scoreboard import Scoreboard
 
 _SAMPLED_VALUES = 2**22  # of a Dask array, to score on

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import adjusted_rand_score
 
 from .._kernels.csr import Csr
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._scores.grouping import CLEAR_DIP, GroupScorer
 from .._scores.groups import covariances, describe
+from .._scores.members import adjusted_rand_index
 from .._statistics.sampling import random_indices
 from .._validation.labels import encode
 from .._validation.parameters import make_generator
@@ -23,6 +21,7 @@ from .balanced import BalancedKMeans
 from .base import CenterEstimator, open_fit
 from .isodata import Reshaping
 from .kmeans import KMeans
+from .plain import clone
 from .selection import Selection, fits_ellipsoids, select_k
 
 _APART = 2.0  # standard errors of a dip; once one group is ruled out, less than a clear dip is needed
@@ -123,7 +122,7 @@ def verdict(found: Any, X: Any, sample_weight: Any = None) -> Verdict:
     sample = _Sample.of(model, X, sample_weight)
     k = model.cluster_centers_.shape[0]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # about fits that the caller never sees
+        warnings.simplefilter("ignore", UserWarning)  # about fits that the caller never sees
         selection = found if isinstance(found, Selection) else _search(model, sample, k)
         n_apart, strength = _strength(model, sample)
         stability = _stability(model, sample) if k > 1 else math.nan
@@ -227,7 +226,7 @@ def _stability(model: CenterEstimator, sample: _Sample) -> float:
         again = _afresh(model, sample)
         _scale_limits(again, sample.fraction * count / n, count)
         again.fit(part.values, sample_weight=part.weight)
-        agreements.append(adjusted_rand_score(sample.labels, _predict(again, sample.values)))
+        agreements.append(adjusted_rand_index(sample.labels, _predict(again, sample.values)))
     return float(np.mean(agreements))
 
 

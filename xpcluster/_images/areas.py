@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import ndimage
 
 from .tiles import Box
 
@@ -15,6 +14,8 @@ class PixelAreas:
         self, shape: tuple[int, int], locate: Callable[[np.ndarray, np.ndarray], np.ndarray]
     ) -> None:
         """`locate` gives the points in space, (n, 3), of rows and columns; NaN for those off the globe."""
+        from scipy import ndimage
+
         self.nodes = [np.linspace(0, length - 1, min(length, _NODES)) for length in shape]
         rows, columns = (each.ravel() + 0.5 for each in np.meshgrid(*self.nodes, indexing="ij"))
         # Short steps about the pixel's centre, since a chord falls short of an arc.

@@ -59,6 +59,18 @@ def cross_table(labels: np.ndarray, codes: np.ndarray, shape: tuple[int, int]) -
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
+def adjusted_rand_index(first: np.ndarray, second: np.ndarray) -> float:
+    """How well two labellings agree on which pairs of rows go together (Hubert and Arabie 1985)."""
+
+    def pairs(labels: np.ndarray) -> int:
+        sizes = np.unique(labels, return_counts=True)[1]
+        return int(sizes @ (sizes - 1)) // 2
+
+    a, b, total = pairs(first), pairs(second), len(first) * (len(first) - 1) // 2
+    both = pairs(first.astype(np.int64) * 2**32 + second)
+    return 1.0 if a == b == both else 2 * (both * total - a * b) / ((a + b) * total - 2 * a * b)
+
+
 def cramers_v(counts: np.ndarray) -> float:
     """How closely the rows and columns of a table of counts go together, from 0 to 1.
 

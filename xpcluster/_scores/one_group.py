@@ -7,9 +7,9 @@ features go together and it is flatter than a bell along its length.
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
@@ -61,7 +61,7 @@ def _normal_scores(points: Array) -> Array:
     """Each feature with its values replaced by the Gaussian quantiles of their ranks, at unit variance."""
     xp, (n, d) = namespace(points), points.shape
     ordered = xp.sort(points, axis=0, stable=False)
-    quantiles = like(ndtri((np.arange(2 * n) + 1) / (2 * n + 2)), points)
+    quantiles = like(np.vectorize(NormalDist().inv_cdf)((np.arange(2 * n) + 1) / (2 * n + 2)), points)
     columns = []
     for j in range(d):
         first, past = (xp.searchsorted(ordered[:, j], points[:, j], side=side) for side in ("left", "right"))

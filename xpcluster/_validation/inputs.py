@@ -62,7 +62,7 @@ def read_source(X: Any) -> Table:
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
         _check_shape(X.shape)
         return Table(X, None)
-    if _is_sparse(X):
+    if is_sparse(X):
         return Table(_from_sparse(X), None)
     if hasattr(X, "to_dask_array"):
         dtype = natural_dtype(meta := _from_frame(X._meta))  # any partition may turn out to have nulls
@@ -78,7 +78,7 @@ def read_source(X: Any) -> Table:
 
 def read_table(X: Any) -> Table:
     """X as a real two-dimensional array of its own library. Only a frame or a list is copied."""
-    if _is_sparse(X):
+    if is_sparse(X):
         raise TypeError("Sparse input is not supported here. Pass X.toarray() if that fits in memory.")
     if is_dask_array(X) or hasattr(X, "to_dask_array"):
         raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
@@ -224,7 +224,7 @@ def _from_partition(frame: Any, dtype: str) -> np.ndarray:
     return _from_frame(frame).astype(dtype, copy=False)
 
 
-def _is_sparse(X: Any) -> bool:
+def is_sparse(X: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(X)
 
