@@ -19,7 +19,7 @@ from .._rows.threads import thread_count
 from .._validation.images import Image, read_image
 from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, like, namespace, on_device_of, running_sum, take_rows, true_first
-from .fuzzy_cmeans import FuzzyCMeans
+from .public import FuzzyCMeans
 
 T = TypeVar("T")
 
