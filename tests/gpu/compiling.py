@@ -84,7 +84,7 @@ def variants(architecture, cases):
 def tensor_cores_meant(variant):
     """A pattern for the tensor-core instruction that the kernel must have, if any."""
     name = variant.kernel.__name__
-    if name in ("screen_rows", "shortlist_wide", "recheck"):
+    if name in ("screen_rows", "route", "visit_groups", "recheck"):
         return r"wgmma\.mma_async\S*f16" if variant.architecture == 90 else r"mma\S*f16"
     by_product = name == "scan_wide" or (name == "sum_wide" and not dict(variant.constants)["BY_FEATURE"])
     return r"mma\.sync\S*f64" if by_product and variant.architecture in (80, 90) else None

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from xpcluster._kernels.minibatch_contract import Choice, Moving, Pricing
+from xpcluster._kernels.minibatch_contract import Choice, Index, Moving, Pricing
 from xpcluster._xp import to_host
 
 from .. import reference
@@ -42,6 +42,32 @@ def test_choose_prices_joining_and_staying(cupy, triton, name):
     assert_close(squared, table[rows, labels], 1e-5)
     assert_close(costs[rows, labels], costs.min(axis=1), 1e-2)
     assert_close(costs[rows, labels] + margins, costs[rows, rivals], 1e-5)
+
+
+@pytest.mark.parametrize(("d", "n_routers", "n_probes"), [(20, 9, 3), (140, 5, 1), (16, 70, 16)])
+def test_choose_meets_the_groups_that_a_row_probes(cupy, triton, d, n_routers, n_probes):
+    """The first group is large, and the last is empty. A row that meets no centre gets its nearest."""
+    rng = np.random.default_rng(d)
+    X, centers, routers = (rng.integers(-99, 99, (n, d)).astype("f4") for n in (45, 330, n_routers))
+    groups = rng.integers(-n_routers, n_routers - 1, len(centers), np.int32).clip(0)
+    own = np.where(np.arange(len(X)) % 3, -1, np.arange(len(X))).astype(np.int32)
+    join = rng.uniform(0.5, 1, len(centers))
+    index, pricing = Index(cupy.asarray(routers), groups, n_probes), Pricing(join, join, cupy.asarray(own))
+    choice = triton.choose(cupy.asarray(X), cupy.asarray(centers), index, pricing, 0.0, None)
+    labels, rivals, squared, _ = map(to_host, choice)
+
+    table, to_routers = reference.squared_distances(X, centers), reference.squared_distances(X, routers)
+    for row in range(len(X)):
+        if own[row] >= 0:
+            to_routers[row, groups[own[row]]] = 0
+        met = np.flatnonzero(np.isin(groups, to_routers[row].argsort()[:n_probes]))
+        costs = table[row] * join
+        if len(met):
+            assert {labels[row], rivals[row]} <= set(met)
+            assert_close(costs[[labels[row], rivals[row]]], np.sort(costs[met])[:2], 2e-3)
+        else:
+            assert costs[labels[row]] <= costs[table[row].argmin()]
+        assert_close(squared[row], table[row, labels[row]], 1e-5)
 
 
 @pytest.mark.parametrize("turning", [False, True])

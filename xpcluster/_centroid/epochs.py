@@ -9,11 +9,13 @@ from .._kernels.minibatch_contract import Choice, Moving
 from .._rows.batches import Batch, Batches, most_rows
 from .._xp import Array, like, namespace, put_rows, spans, take_rows
 from .moves import paying_moves
+from .probing import centers_met
 from .running_means import COUNT, MASS, SPREAD, RunningMeans
 
 Report = Callable[[int], None]  # called with the number of rows that a step has seen
 
 _MOVING = 0.85  # the share of the steps in which centres may move
+_FEWEST_PARTS = 8  # of an epoch, where batches grow to keep a quick engine busy
 
 
 def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float, report: Report) -> Array:
@@ -24,11 +26,14 @@ def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float
     """
     batches, k, n = state.batches, state.k, state.batches.size
     size = max(0.02 * k**0.135 * n**0.876 * epochs**0.813, least_batch)
-    parts = _equal_parts(batches, max(2, round(n / size)))
+    worthwhile = batches.rows.engine.step_work / (batches.rows.shape[1] * centers_met(k))
+    parts = _equal_parts(batches, max(2, round(n / max(size, min(worthwhile, n / _FEWEST_PARTS)))))
     size = n / len(parts)
     first_rate = min(0.6, 0.8244 * k**-0.4617 * size**0.9 * n**-0.45 * epochs**-0.106)
     n_steps, interval = math.ceil(epochs * len(parts)), max(2, min(len(parts) // 2, 8))
 
+    if state.filing.index is None:
+        state.filing.update(state.centers)
     past = size / first_rate / 2  # the rows that the start counts for
     state.sums[MASS] *= past * batches.rows.mass / batches.rows.n_present / state.sums[MASS].sum()
     state.sums[COUNT] *= past / state.sums[COUNT].sum()

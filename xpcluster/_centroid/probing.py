@@ -9,6 +9,7 @@ from .._rows.batches import Batch, BatchPasses
 from .._xp import Array, namespace, rows_in, take_rows, to_host, widen
 
 _FEWEST = 256  # centres that repay an index
+_STEPS_SAVED = 16  # an index pays only if a whole search of the rows costs more than so many steps
 _CROWDED = 2.5  # the size of a centre's group, on average, over that of equal groups
 _PROBES = (4, 6, 8, 12, 16)
 _LOSS = 0.02  # the share by which probing may raise the objective of a batch
@@ -39,8 +40,9 @@ class Filing:
 
     def update(self, centers: Array) -> None:
         """File every centre again."""
-        k, d = centers.shape
-        if k < _FEWEST or 2 * self.passes.rows.row_length < d:  # dense routers are no use to sparse rows
+        (k, d), rows = centers.shape, self.passes.rows
+        quick = k < _FEWEST or rows.n_present * k * d < _STEPS_SAVED * rows.engine.step_work
+        if quick or 2 * rows.row_length < d:  # dense routers are no use to sparse rows
             self.index = None
             return
         if self.index is None or self.index.routers.shape[0] < 0.8 * _n_routers(k):

@@ -146,3 +146,4 @@ class Engine(NamedTuple):
     group_distances: Callable[[Array, Array, np.ndarray, bool], Mapper]
     # `choose` and `absorb` in one sweep. It gives None where the two are as quick.
     hartigan_step: Callable[[Array, Array | None, Standing, Run], Stepped | None] | None = None
+    step_work: int = 2**20  # the multiply-adds that it makes in the time that the Python of a step takes

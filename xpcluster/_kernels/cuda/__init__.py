@@ -22,6 +22,7 @@ from .probe import Case
 FUSED = portable.ENGINE._replace(
     name="triton",
     temporaries=1,
+    step_work=2**36,
     prepare=preprocess.prepare,
     magnitudes=preprocess.magnitudes,
     labels=nearest.labels,

@@ -10,6 +10,7 @@ import triton.language as tl
 from ..._xp import Array, to_host
 from ..minibatch_contract import Choice, Moving, Run, Tally
 from .launch import launch, packed
+from .lists import group_by
 from .pairs import WIDE, load_rows, pair, weighing
 
 # The lines of the table of k entries each that travels to the device and back.
@@ -39,11 +40,9 @@ class Update(NamedTuple):
 def absorb(x: Array, weight: Array | None, choice: Choice, moving: Moving, run: Run) -> tuple[Moving, Tally]:
     pairs = pair(x.astype(moving.means.dtype, copy=False), moving.means)
     k, dtype, turning = pairs.k, moving.means.dtype, moving.axes is not None
-    order = cupy.argsort(choice.labels, kind="stable")
-    starts = cupy.searchsorted(choice.labels[order], cupy.arange(k + 1, dtype=choice.labels.dtype))
     squared, margins = (cupy.ascontiguousarray(each, cupy.float64) for each in choice[2:])
     along = cupy.empty(pairs.n, dtype)
-    members = Members(order, starts, *weighing(weight, squared), squared, margins, along)
+    members = Members(*group_by(choice.labels, k), *weighing(weight, squared), squared, margins, along)
     table = cupy.empty(6 * k)
     table[: 2 * k] = cupy.asarray(np.concatenate([moving.mass, moving.spread if turning else moving.mass]))
     means = cupy.empty(moving.means.shape, dtype)

@@ -12,7 +12,7 @@ from . import lists
 from .launch import card_of, launch, packed
 from .lists import EVERY, SearchState, new_search
 from .pairs import WIDE, Pairs, launches, load_columns, pair, squared_to
-from .screen import Quantizer, ScreenPlan, fit_quantizer, make_screen, screen_rows
+from .screen import Quantizer, ScreenPlan, fit_quantizer, make_screen
 
 
 class Finder:
@@ -25,14 +25,13 @@ class Finder:
         self.screened = centers.shape[1] >= WIDE
         if self.screened:
             self.quantizer = quantizer or fit_quantizer(self.centers)
-            drift = cupy.zeros(len(centers), centers.dtype) if drift is None else drift
             self.screen = make_screen(self.centers, self.quantizer, drift)
 
     def __call__(self, pairs: Pairs, search: SearchState, todo: list[Any]) -> None:
         if self.quantizer is not None:
             plan = ScreenPlan(pairs, self.quantizer, self.screen, search)
             for which in todo:
-                plan.sweep(screen_rows, which.value)
+                plan.sweep(which.value)
             plan.recheck()
             return
         rows = 2048 // self.centers.itemsize

@@ -14,7 +14,7 @@ from ..._xp import Array, spans, to_host
 from ..array_api import portable
 from ..contract import Engine, Step, Tile
 from ..membership_rule import MembershipRule
-from ..minibatch_contract import Choice, Moving, Pricing
+from ..minibatch_contract import Choice, Index, Moving, Pricing
 from ..space import Space
 from .pairs import WIDE
 
@@ -118,8 +118,10 @@ def _choose(choose: Any, case: Case, x: Array, centers: Array, weight: Array) ->
     own = cupy.arange(len(x), dtype=cupy.int32) % k
     # No two costs tie, and each row is near its own centre, so an estimate must make the same choice.
     pricing = Pricing(1 / (1 + np.arange(k) / (np.pi * k)), np.full(k, np.pi / 3), own)
-    choice = choose((centers[own] + 2.0**-5).astype(case.stored), centers, None, pricing, 0.0, None)
-    yield from (choice.labels, choice.squared, choice.margins)
+    x = (centers[own] + 2.0**-5).astype(case.stored)
+    for index in (None, Index(centers[3:5], np.arange(k, dtype=np.int32) % 2, 2)):  # every group is probed
+        choice = choose(x, centers, index, pricing, 0.0, None)
+        yield from (choice.labels, choice.squared, choice.margins)
 
 
 def _absorb(absorb: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:

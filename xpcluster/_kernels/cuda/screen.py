@@ -35,24 +35,22 @@ class Screen(NamedTuple):
     """Rounded centres: first all of them, then from row `rows` on those that moved, in any order."""
 
     rounded: Array  # (2 * rows, width) float16
-    norms: Array  # (2, rows) float32, see `_round_rows`; infinite where there is no centre
+    norms: Array  # (2, rows) float32, see `round_rows`; infinite where there is no centre
     tallies: Array  # int32: how many centres moved, and the bits of their largest rounding error
     rows: int
     width: int
 
 
 def fit_quantizer(centers: Array) -> Quantizer:
-    """Medians, so that a few wild centres cost the others no precision."""
-    sample = centers[:: -(-len(centers) // 64)]
-    origin = cupy.sort(sample, axis=0)[len(sample) // 2].copy()
-    typical = cupy.sort(cupy.abs(sample - origin).max(axis=1))[len(sample) * 3 // 4 :][:1]
-    safe = 1e30 if centers.itemsize == 4 else 1e150
-    return Quantizer(origin, 16 / cupy.where((typical > 1 / safe) & (typical < safe), typical, 16))
+    quantizer = Quantizer(cupy.empty(centers.shape[1], centers.dtype), cupy.empty(1, centers.dtype))
+    launch(find_frame, (1,), pair(centers, centers), quantizer, BK=32, BD=128)
+    return quantizer
 
 
-def make_screen(centers: Array, quantizer: Quantizer, drift: Array) -> Screen:
-    """`drift` is nonzero for the centres that moved."""
+def make_screen(centers: Array, quantizer: Quantizer, drift: Array | None = None) -> Screen:
+    """`drift` is nonzero for the centres that moved, if any did."""
     k, d = centers.shape
+    drift = cupy.zeros(k, centers.dtype) if drift is None else drift
     rows, width = triton.cdiv(k, _PANEL) * _PANEL, _padded(d)
     rounded = cupy.zeros((2 * rows, width), cupy.float16)
     norms = cupy.full((2, rows), cupy.inf, cupy.float32)
@@ -63,33 +61,36 @@ def make_screen(centers: Array, quantizer: Quantizer, drift: Array) -> Screen:
     return screen
 
 
+def product_tile(centers: Array, screen: Screen) -> dict[str, Any]:
+    """The options of a kernel that takes 128 rows past many centres."""
+    card = card_of(centers)
+    if screen.width <= 128:  # the rows stay in shared memory while the centres pass by
+        stages = 3 if card.shared_bytes >= 1200 * screen.width else 2  # so that two blocks fit
+        return {"RESIDENT": True, "BN": 128, "BK": 64, "BD": int(screen.width), "warps": 4, "stages": stages}
+    if card.architecture == 90 and centers.itemsize == 4:
+        return {"RESIDENT": False, "BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
+    return {"RESIDENT": False, "BN": 128, "BK": 128, "BD": 32, "warps": 8, "stages": 4}
+
+
 class ScreenPlan:
-    """The tiles, the grid and the scratch of the kernels that take some rows through a screen."""
+    """The grid and the scratch of the kernels that take some rows through a screen."""
 
     def __init__(self, pairs: Pairs, quantizer: Quantizer, screen: Screen, search: SearchState) -> None:
-        card, resident = card_of(pairs.x), screen.width <= 128
-        tile: dict[str, Any]
-        if resident:  # a tile of rows stays in shared memory while the centres pass by
-            stages = 3 if card.shared_bytes >= 1200 * screen.width else 2  # so that two blocks fit
-            tile = {"BN": 128, "BK": 64, "BD": screen.width, "warps": 4, "stages": stages}
-        elif card.architecture == 90 and pairs.centers.itemsize == 4:
-            tile = {"BN": 128, "BK": 256, "BD": 64, "warps": 8, "stages": 4}
-        else:
-            tile = {"BN": 128, "BK": 128, "BD": 32, "warps": 8, "stages": 4}
-        # Outside the products, a tile has as many features as make 64 bytes a thread.
-        self._tile = {"RESIDENT": resident, "EXACT_BD": 16 * tile["warps"] // pairs.centers.itemsize, **tile}
+        self._tile = product_tile(pairs.centers, screen)
         room = max(_STAGE_BYTES, pairs.x.nbytes // 8) // (2 * 128 * screen.width)
-        self._programs = max(1, min(triton.cdiv(pairs.n, 128), card.processors * (1 + resident), room))
+        at_once = card_of(pairs.x).processors * (1 + self._tile["RESIDENT"])
+        self._programs = max(1, min(triton.cdiv(pairs.n, 128), at_once, room))
         stage = cupy.empty((self._programs * 128, screen.width), cupy.float16)
         self._shared = pairs, quantizer, screen, search, stage
 
-    def sweep(self, kernel: Any, argument: Any, narrow: bool = False) -> None:
-        """A `narrow` tile has half as many centres, for a kernel that needs more registers for each."""
-        tile = self._tile | {"BK": self._tile["BK"] >> narrow}
-        launch(kernel, (self._programs,), *self._shared, argument, **tile)
+    def sweep(self, which: int) -> None:
+        """Settle the rows of one list, or put them on the list `CLOSE`."""
+        # Outside the products, a tile has as many features as make 64 bytes a thread.
+        exact = 16 * self._tile["warps"] // self._shared[0].centers.itemsize
+        launch(screen_rows, (self._programs,), *self._shared, which, EXACT_BD=exact, **self._tile)
 
     def recheck(self) -> None:
-        """Settle the rows that the sweeps have put on the list `CLOSE`."""
+        """Settle the rows on the list `CLOSE`."""
         pairs, _, screen, *_ = self._shared
         shortlists = cupy.empty(self._programs * 128 * _SPAN, cupy.int16)
         tile: dict[str, Any] = {"BN": 64, "BK": 64, "BD": min(64, screen.width), "stages": 2}
@@ -102,7 +103,29 @@ def _padded(d: int) -> int:
 
 
 @triton.jit
-def _round_rows(
+def find_frame(pairs: tl.tuple, quantizer: tl.tuple, BK: tl.constexpr, BD: tl.constexpr) -> None:
+    """Fit the quantizer by quantiles of BK centres, so that a few wild ones cost the others no precision."""
+    REAL: tl.constexpr = pairs.centers.dtype.element_ty
+    center = tl.arange(0, BK) * pairs.k // BK
+    sizes = tl.zeros((BK,), REAL)
+    for start in range(0, pairs.d, BD):
+        feature = start + tl.arange(0, BD)
+        sample = load_rows(pairs.centers, center, center < pairs.k, feature, pairs.d)
+        below = tl.zeros((BK, BD), tl.int32)
+        for other in range(BK):
+            at = pairs.centers + (other * pairs.k // BK).to(tl.int64) * pairs.d + feature
+            below += (tl.load(at, mask=feature < pairs.d, other=0)[None, :] < sample).to(tl.int32)
+        median = tl.max(tl.where(below <= BK // 2, sample, -float("inf")), axis=0)
+        tl.store(quantizer.origin + feature, median, mask=feature < pairs.d)
+        sizes = tl.maximum(sizes, tl.max(tl.abs(sample - median[None, :]), axis=1))
+    smaller = tl.sum((sizes[None, :] < sizes[:, None]).to(tl.int32), axis=1)
+    typical = tl.max(tl.where(smaller <= BK * 3 // 4, sizes, 0.0))
+    safe = tl.full((), 1e30 if REAL.is_fp32() else 1e150, REAL)
+    tl.store(quantizer.scale, 16 / tl.where((typical * safe > 1) & (typical < safe), typical, 16.0))
+
+
+@triton.jit
+def round_rows(
     pairs: tl.tuple,
     quantizer: tl.tuple,
     row: tl.tensor,
@@ -145,7 +168,7 @@ def round_centers(
     center = tl.program_id(0) * BN + tl.arange(0, BN)
     live = center < pairs.k
     out = screen.rounded + center.to(tl.int64) * screen.width
-    norms, errors = _round_rows(pairs, quantizer, center, live, out, screen.width, BD)
+    norms, errors = round_rows(pairs, quantizer, center, live, out, screen.width, BD)
     tl.store(screen.norms + center, norms, mask=live)
     largest = tl.max(tl.where(live, errors, 0.0))
     tl.atomic_max(screen.tallies + 1, largest.to(tl.int32, bitcast=True), sem="relaxed")
@@ -162,7 +185,7 @@ def round_centers(
 
 
 @triton.jit
-def stage_rows(
+def _stage_rows(
     pairs: tl.tuple,
     quantizer: tl.tuple,
     screen: tl.tuple,
@@ -175,7 +198,7 @@ def stage_rows(
     slot = tl.program_id(0) * row.shape[0] + tl.arange(0, row.shape[0])
     staged = stage + slot.to(tl.int64) * screen.width
     tl.debug_barrier()
-    norms, errors = _round_rows(pairs, quantizer, row, live, staged, screen.width, BD)
+    norms, errors = round_rows(pairs, quantizer, row, live, staged, screen.width, BD)
     tl.debug_barrier()
     return staged, norms, errors
 
@@ -204,16 +227,18 @@ def lower_bounds(
 
 
 @triton.jit
-def two_least(table: tl.tensor, BK: tl.constexpr) -> Any:
-    """The bits of each row's two least values, with their columns in place of the last few.
+def next_above(keys: tl.tensor, floor: tl.tensor) -> Any:
+    """Each row's least key above its floor, if it has one. Counting from there wraps the others to the top."""
+    beyond = (keys + (-1 - floor)[:, None]).to(tl.uint32, bitcast=True)
+    return tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (floor + 1)
 
-    Those make unique integers of the same order. Counting from just past the least one wraps that around to
-    the top, and leaves the next.
-    """
+
+@triton.jit
+def two_least(table: tl.tensor, BK: tl.constexpr) -> Any:
+    """The bits of each row's two least values. Their columns replace the last few, to make them unique."""
     keys = table.to(tl.int32, bitcast=True) & -BK | tl.arange(0, BK)[None, :]
     least = tl.min(keys, axis=1)
-    beyond = (keys + (-1 - least)[:, None]).to(tl.uint32, bitcast=True)
-    return least, tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (least + 1)
+    return least, next_above(keys, least)
 
 
 @triton.jit
@@ -252,7 +277,7 @@ def screen_rows(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, which, slot, live)
-        staged, norms, errors = stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
+        staged, norms, errors = _stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
         x = tl.load(staged[:, None] + tl.arange(0, BD)[None, :]) if RESIDENT else staged
         best = tl.full((BN,), 0x7F800000, tl.int32)
         second = best
@@ -300,7 +325,7 @@ def recheck(
         slot = first + tl.arange(0, BN)
         live = slot < count
         row = lists.read(search, pairs.n, CLOSE, slot, live)
-        staged, norms, errors = stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
+        staged, norms, errors = _stage_rows(pairs, quantizer, screen, stage, row, live, EXACT_BD)
         reach = tl.sqrt(tl.load(search.gaps + row, mask=live, other=0)) * tl.load(quantizer.scale)
         reach = (reach * (1 + 4 * search.slack.to(REAL))).to(tl.float32)
         reach = (reach + allowance(pairs, screen, norms, errors, reach)) * (1 + 2.0**-19)
