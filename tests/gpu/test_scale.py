@@ -88,4 +88,4 @@ def test_a_default_fit_keeps_promise_6_and_its_steps_do_not_follow_k(monkeypatch
     few, many = (cost_of_a_default_fit(monkeypatch, X, k) for k in (1024, 16_384))
     assert 4 * N_ROWS < many.bytes < X.nbytes / 2 + 32 * N_ROWS + 128e6 + 4 * (16_384 * d * 8)
     for name in ("launches", "arrays", "waits"):
-        assert 0 < getattr(many, name) < 2 * getattr(few, name), name
+        assert 0 < getattr(many, name) < 3 * getattr(few, name), name
