@@ -1,11 +1,13 @@
 """K-means and fuzzy c-means on a GPU, beside the peers that are installed and plain CuPy loops.
 
-Every contender gets rows that are on the GPU already. A default fit includes labelling every row. The other
-jobs are a fixed number of steps, from the same start if the contender takes one.
+Every contender gets rows that are on the GPU already. A default fit includes labelling every row, and so does
+ours of many problems. The other jobs are a fixed number of steps, from one start if the contender takes one.
 """
 
 import argparse
 import json
+import math
+import re
 import sys
 import time
 import traceback
@@ -16,14 +18,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .datasets import overlapping
+from . import datasets
 from .harness import OURS, installed
 
-# (n, d, k, dtypes)
-DEFAULT = [(1_000_000, 128, 4096, "f4"), (10_000_000, 96, 65_536, "f4")]
-HARD = [(1_000_000, 128, 1024, "f4 f2"), (1_000_000, 768, 4096, "f4 f2"), (50_000_000, 8, 32, "f4 f2")]
-FUZZY = [(10_000_000, 8, 16, "f4"), (1_000_000, 128, 64, "f4")]
-STEPS = {"default": 0, "k-means": 50, "fuzzy": 10}
+# (method, data, shape, k, dtypes)
+CASES = [
+    ("default", "WordLlama", (32_000, 256), 2000, "f2"),
+    ("default", "patches", (1_500_000, 256), 4096, "f4"),
+    ("default", "patches", (2_800_000, 144), 32_768, "f2"),
+    ("default", "generated", (1_000_000, 128), 4096, "f4"),
+    ("default", "generated", (4_000_000, 768), 16_384, "f2"),
+    ("default", "generated", (10_000_000, 96), 65_536, "f4"),
+    ("k-means", "patches", (1_500_000, 256), 1024, "f4 f2"),
+    ("k-means", "generated", (1_000_000, 128), 1024, "f4 f2"),
+    ("k-means", "generated", (1_000_000, 768), 4096, "f4 f2"),
+    ("k-means", "generated", (50_000_000, 8), 32, "f4"),
+    ("fuzzy", "generated", (10_000_000, 8), 16, "f4"),
+    ("fuzzy", "generated", (1_000_000, 128), 64, "f4"),
+    ("batched", "WordLlama", (16, 32_000, 16), 256, "f2"),
+    ("batched", "generated", (8, 131_072, 128), 1024, "f2"),
+]
+PLAIN = "plain CuPy"
+STEPS = {"default": 0, "k-means": 50, "fuzzy": 10, "batched": 25}
 
 
 class Job(NamedTuple):
@@ -33,19 +49,49 @@ class Job(NamedTuple):
     start: Any
 
 
-def make_jobs(rehearsal):
+def make_rows(data, shape, k):
+    """In float32. The card makes them itself, since the host would take a minute."""
     import cupy
 
-    for method, shapes in (("default", DEFAULT), ("k-means", HARD), ("fuzzy", FUZZY)):
-        for n, d, k, dtypes in [(40, shapes[0][1] // 4, 3, shapes[0][3])] if rehearsal else shapes:
-            rows = cupy.asarray(overlapping(n, d, k))
-            for dtype in dtypes.split():
-                X, title = rows.astype(dtype, copy=False), f"{method} {n} x {d} {np.dtype(dtype)}, k={k}"
-                yield Job(title, method, X, X[:k].copy())
+    n, d = math.prod(shape[:-1]), shape[-1]
+    if data == "WordLlama":  # each of many problems has some of the features
+        return cupy.asarray(datasets.real("embeddings").reshape(shape[-2], -1, d).swapaxes(0, 1).copy())
+    if data == "patches":
+        side, images = math.isqrt(d), cupy.asarray(datasets.real("fashion").ravel() / 255)
+        pixels = np.arange(images.size).reshape(-1, 28, 28)
+        corners = np.random.default_rng(0).choice(pixels[:, : 29 - side, : 29 - side].ravel(), n, False)
+        return images[cupy.asarray(corners)[:, None] + cupy.asarray(pixels[0, :side, :side].ravel())]
+    rng = cupy.random.default_rng(0)  # as `datasets.overlapping`
+    X = (rng.standard_normal((k, d), dtype="f4") * (4 / math.sqrt(2 * d)))[rng.integers(0, k, n)]
+    X += rng.standard_normal((n, d), dtype="f4")
+    return X
+
+
+def make_jobs(rehearsal, only=""):
+    import cupy
+
+    rehearsed = set()
+    for method, data, shape, k, dtypes in CASES:
+        if data != "generated" and (rehearsal or not datasets.FOLDER):
+            continue
+        if rehearsal:
+            if method in rehearsed:
+                continue
+            rehearsed.add(method)
+            shape, k = (*(2,) * (len(shape) - 2), 40, shape[-1] // 4), 3
+        for dtype in dtypes.split():
+            title = f"{method}, {data} {' x '.join(map(str, shape))} {np.dtype(dtype)}, k={k}"
+            if re.search(only, title):
+                X = make_rows(data, shape, k).reshape(shape).astype(dtype, copy=False)
+                cupy.get_default_memory_pool().free_all_blocks()  # the peers have a pool of their own
+                yield Job(title, method, X, X[..., :k, :].copy())
 
 
 def ours(job, steps):
     import xpcluster as xc
+
+    if job.method == "batched":
+        return xc.batched_kmeans(job.X, job.start.shape[1], random_state=0).centers, 1
 
     class Fuzzy(xc.FuzzyCMeans):
         def _warn_about(self, *solution):
@@ -103,15 +149,17 @@ def flash_kmeans(job, steps):
     from flash_kmeans import batch_kmeans_Euclid
 
     x, start = _tensors(job)
-    _, centers, steps = batch_kmeans_Euclid(x[None], len(start), steps, tol=0, init_centroids=start[None])
-    return centers[0], steps
+    x, start = (each.reshape(-1, *each.shape[-2:]) for each in (x, start))
+    _, centers, steps = batch_kmeans_Euclid(x, start.shape[1], steps, tol=0, init_centroids=start)
+    return centers.reshape(job.start.shape), steps
 
 
 def flashlib(job, steps):
     from flashlib import flash_kmeans
 
     x, start = _tensors(job)
-    return flash_kmeans(x, len(start), max_iters=steps, tol=0, init_centroids=start[None])[1:]
+    start = start.reshape(-1, *start.shape[-2:])
+    return flash_kmeans(x, start.shape[1], max_iters=steps, tol=0, init_centroids=start)[1:]
 
 
 def fastkmeans(job, steps):
@@ -136,23 +184,27 @@ def cuml(job, steps):
 
 
 def contests(jobs):
-    """Ours first and the peers last, so that a peer that breaks the GPU's context costs the least."""
-    stepped = [job for job in jobs if job.method != "default"]
+    """Ours first and the slowest peers last, so that a broken context or a time limit costs the least."""
     yield from ((OURS, ours, job) for job in jobs)
-    yield from (("plain CuPy", plain_cupy, job) for job in stepped if job.X.dtype == np.float32)
-    if installed("faiss") and installed("torch"):
-        yield from (("e-means", e_means, job) for job in jobs if job.method == "default")
-    for peer in (flash_kmeans, flashlib, cuml, fastkmeans):
-        if installed(peer.__name__):
-            yield from ((peer.__name__, peer, job) for job in jobs if job.method == "k-means")
+    for name, module, peer, methods in [
+        ("e-means", "faiss", e_means, ["default"]),
+        ("flash-kmeans", "flash_kmeans", flash_kmeans, ["k-means", "batched"]),
+        ("flashlib", "flashlib", flashlib, ["k-means", "batched"]),
+        ("cuML", "cuml", cuml, ["k-means"]),
+        (PLAIN, "cupy", plain_cupy, ["fuzzy", "k-means"]),
+        ("fastkmeans", "fastkmeans", fastkmeans, ["k-means"]),
+    ]:
+        if installed(module) and (name in (PLAIN, "cuML") or installed("torch")):
+            suited = (job for job in jobs if name != PLAIN or job.X.dtype == np.float32)
+            yield from ((name, peer, job) for job in suited if job.method in methods)
 
 
 def best_time(run, most):
-    """The least time of up to `most` runs in two seconds, each waited for; and the last result."""
+    """The least time of up to `most` runs in one second, each waited for; and the last result."""
     import cupy
 
     times = []
-    while len(times) < most and sum(times) < 2:
+    while len(times) < most and sum(times) < 1:
         cupy.cuda.Device().synchronize()
         start = time.perf_counter()
         result = run()
@@ -163,6 +215,8 @@ def best_time(run, most):
 
 def inertia(X, centers):
     """The k-means objective of up to a million of the rows, by one formula for every contender."""
+    if X.ndim == 3:
+        return sum(inertia(X[problem], centers[problem]) for problem in range(len(X)))
     X, total = X[:: -(-len(X) // 10**6)], 0.0
     chunk = 2**28 // len(centers)
     for first in range(0, len(X), chunk):
@@ -193,9 +247,7 @@ def bandwidth(rehearsal):
     import xpcluster as xc
     from xpcluster._rows.engines import choose_engine
 
-    X = cupy.tile(
-        cupy.asarray(overlapping(40 if rehearsal else 1_000_000, 8, 8)), (2 if rehearsal else 50, 1)
-    )
+    X = make_rows("generated", (80 if rehearsal else 50_000_000, 8), 8)
     copy, model = cupy.empty_like(X), xc.KMeans(8, init=X[:8], max_iter=1).fit(X[:40])
     label, labelled = choose_engine(X, "auto").labels(model.cluster_centers_).run, X.nbytes + 4 * len(X)
     runs = {
@@ -238,6 +290,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--json", type=Path, default=Path("gpu.json"), help="rewritten after each result")
     parser.add_argument("--rehearse", action="store_true", help="tiny rows on a simulated GPU")
+    parser.add_argument("--only", default="", help="only the jobs whose title matches this pattern")
     options = parser.parse_args()
     if rehearsal := options.rehearse:
         from tests.gpu import simulator
@@ -249,7 +302,7 @@ def main():
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     report = {"device": name, "complete": False, "jobs": {}}
     try:
-        jobs = list(make_jobs(rehearsal))
+        jobs = list(make_jobs(rehearsal, options.only))
         for name, fit, job in contests(jobs):
             if name != OURS and "GB/s at d=8, k=8" not in report:
                 report["GB/s at d=8, k=8"] = bandwidth(rehearsal)
@@ -265,12 +318,7 @@ def main():
     finally:  # a time limit, which interrupts, still gets its table
         options.json.write_text(json.dumps(report, indent=1))
         show(report)
-    own = [
-        results[name]
-        for results in report["jobs"].values()
-        for name in (OURS, "plain CuPy")
-        if name in results
-    ]
+    own = [results[name] for results in report["jobs"].values() for name in (OURS, PLAIN) if name in results]
     sys.exit(any("error" in result for result in own))
 
 

@@ -34,6 +34,7 @@ TIGHTEST = [
     ("choose", "f4", "f4", 128),
     ("choose", "f4", "f4", 768),
     ("absorb", "f4", "f4", 128),
+    ("batched", "f8", "f8", 20),
     ("fuzzy_step", "u1", "f4", 3, True, False),
     ("fuzzy_step", "f8", "f8", 15, False, True),
     ("fuzzy_step", "f4", "f4", 50, True, False),
@@ -58,7 +59,7 @@ def every_case():
     ):
         yield from (("magnitudes", real, real, 1), ("prepare", stored, real, d), ("trial", real, real, d))
         yield from (("hard_step", stored, real, d), ("summarize", real, real, d))
-        yield from (("choose", real, real, d), ("absorb", real, real, d))
+        yield from (("choose", real, real, d), ("absorb", real, real, d), ("batched", real, real, d))
         for m_is_2 in (True, False):
             yield "memberships", real, real, d, m_is_2
             yield from (("fuzzy_step", stored, real, d, m_is_2, by_feature) for by_feature in (False, True))

@@ -55,7 +55,7 @@ class RandomKernels:
         summary[: 2 * pairs.n] = N_ROWS / pairs.n
         summary[2 * pairs.n :] = 0
 
-    def add_members(self, pairs, members, update):
+    def add_members(self, pairs, members, measures, update):
         counts, table = np.diff(members.starts), update.table.reshape(6, -1)
         update.means[:] = pairs.centers
         update.turned[:] = update.axes

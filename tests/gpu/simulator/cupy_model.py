@@ -258,6 +258,13 @@ def _from_dlpack(array):
     return ndarray(array.__dlpack__(stream=1), array.__dlpack_device__()[1])
 
 
+def _generator(seed):
+    rng = np.random.default_rng(seed)
+    return SimpleNamespace(
+        **{name: _on_device(getattr(rng, name)) for name in ("standard_normal", "integers")}
+    )
+
+
 def _module(name, members):
     module = sys.modules[name] = ModuleType(name)
     module.__spec__ = ModuleSpec(name, None)
@@ -304,6 +311,7 @@ def install():
         "get_default_memory_pool": lambda: pool,
         "cuda": _module("cupy.cuda", cuda | {"runtime": _module("cupy.cuda.runtime", runtime)}),
         "linalg": _module("cupy.linalg", _like_numpy(np.linalg)),
+        "random": _module("cupy.random", {"default_rng": _generator}),
         "fft": _module("cupy.fft", _like_numpy(np.fft)),
     }
     for name in ("vecdot", "unstack", "errstate"):  # NumPy has these, and CuPy has not

@@ -12,10 +12,11 @@ import numpy as np
 
 from ..._xp import Array
 from ..array_api import portable
+from ..batched_contract import Assigned, Problems
 from ..contract import Assignment, Block, Engine, HardStep, Mapper, Step, Sums
 from ..membership_rule import MembershipRule
 from ..space import Space
-from . import absorbing, choosing, fuzzy, hard, means, nearest, preprocess, probe, tables
+from . import absorbing, batched, choosing, fuzzy, hard, means, nearest, preprocess, probe, tables
 from .lists import SearchState
 from .probe import Case
 
@@ -36,6 +37,7 @@ FUSED = portable.ENGINE._replace(
     summarize=means.summarize,
     choose=choosing.choose,
     absorb=absorbing.absorb,
+    batched=batched.PASSES,
 )
 
 
@@ -105,6 +107,16 @@ class _Guard:
             block
         )
 
+    def labels(self, centers: Array) -> Mapper:
+        return self.like("labels", centers)(centers)
+
+    def assign(self, problems: Problems, centers: Array, rows: np.ndarray | None) -> Assigned:
+        chosen = self.like("batched", centers[0]).assign
+        return chosen(problems, centers, rows, *([self.labels] if chosen is batched.assign else []))
+
+    def seed(self, problems: Problems, quantiles: np.ndarray) -> Array:
+        return self.like("batched", problems.x[0]).seed(problems, quantiles)
+
     def _step(self, name: str, block: Block, centers: Array, m: float, step: Step) -> Any:
         stored = getattr(block, "stored_dtype", centers.dtype)
         return self.choose(Case(name, stored, centers.dtype, centers.shape[1], m == 2, step.by_feature))
@@ -130,7 +142,7 @@ def engine(device_number: int) -> Engine:
     return Guarded(*FUSED)._replace(
         prepare=guard.prepare,
         magnitudes=lambda x, tiny: guard.like("magnitudes", x[:, :1])(x, tiny),
-        labels=lambda centers: guard.like("labels", centers)(centers),
+        labels=guard.labels,
         nearest=lambda centers: guard.like("nearest", centers)(centers),
         spacing=lambda centers: guard.like("spacing", centers)(centers),
         distances=lambda centers: guard.like("distances", centers)(centers),
@@ -143,4 +155,5 @@ def engine(device_number: int) -> Engine:
         absorb=lambda x, weight, choice, moving, run: guard.like("absorb", moving.means)(
             x, weight, choice, moving, run
         ),
+        batched=batched.PASSES._replace(assign=guard.assign, seed=guard.seed),
     )

@@ -10,20 +10,16 @@ import triton.language as tl
 from ..._xp import Array, to_host
 from ..minibatch_contract import Choice, Moving, Run, Tally
 from .launch import launch, packed
-from .lists import group_by
-from .pairs import WIDE, load_rows, pair, weighing
+from .members import own_span, read_members, sort_members
+from .pairs import WIDE, load_rows, pair
 
 # The lines of the table of k entries each that travels to the device and back.
 _MASS, _SPREAD, _COUNT, _SCATTER, _MARGIN, _SHIFT = map(tl.constexpr, range(6))
 
 
-class Members(NamedTuple):
-    """The rows of a batch by centre."""
+class Measures(NamedTuple):
+    """Of each row of a batch."""
 
-    order: Array
-    starts: Array  # (k + 1,) in `order`
-    weights: Array
-    weighted: bool
     squared: Array
     margins: Array
     along: Array  # scratch: each row's offset along its centre's axis
@@ -41,26 +37,17 @@ def absorb(x: Array, weight: Array | None, choice: Choice, moving: Moving, run: 
     pairs = pair(x.astype(moving.means.dtype, copy=False), moving.means)
     k, dtype, turning = pairs.k, moving.means.dtype, moving.axes is not None
     squared, margins = (cupy.ascontiguousarray(each, cupy.float64) for each in choice[2:])
-    along = cupy.empty(pairs.n, dtype)
-    members = Members(*group_by(choice.labels, k), *weighing(weight, squared), squared, margins, along)
+    measures = Measures(squared, margins, cupy.empty(pairs.n, dtype))
     table = cupy.empty(6 * k)
     table[: 2 * k] = cupy.asarray(np.concatenate([moving.mass, moving.spread if turning else moving.mass]))
     means = cupy.empty(moving.means.shape, dtype)
     axes = means if moving.axes is None else packed(moving.axes.astype(dtype, copy=False))
     turned = cupy.empty(means.shape, dtype) if turning else means
     update = Update(means, axes, turned, turning, table)
-    launch(add_members, (k,), pairs, members, update, BN=16, BD=16 if pairs.d < WIDE else 64)
+    members = sort_members(choice.labels, k, weight)
+    launch(add_members, (k,), pairs, members, measures, update, BN=16, BD=16 if pairs.d < WIDE else 64)
     mass, spread, *tally = to_host(table).reshape(6, k)
     return Moving(means, mass, turned if turning else None, spread), Tally(*tally)
-
-
-@triton.jit
-def _members(members: tl.tuple, first: tl.tensor, stop: tl.tensor, BN: tl.constexpr) -> Any:
-    slot = first + tl.arange(0, BN)
-    live = slot < stop
-    row = tl.load(members.order + slot, mask=live, other=0)
-    weight = tl.load(members.weights + row, mask=live & (members.weighted != 0), other=1)
-    return row, live, tl.where(live, weight, 0.0)
 
 
 @triton.jit
@@ -71,22 +58,26 @@ def _own(pairs: tl.tuple, table: tl.tensor, feature: tl.tensor) -> Any:
 
 @triton.jit
 def add_members(
-    pairs: tl.tuple, members: tl.tuple, update: tl.tuple, BN: tl.constexpr, BD: tl.constexpr
+    pairs: tl.tuple,
+    members: tl.tuple,
+    measures: tl.tuple,
+    update: tl.tuple,
+    BN: tl.constexpr,
+    BD: tl.constexpr,
 ) -> None:
     REAL: tl.constexpr = pairs.centers.dtype.element_ty
     lines, k = update.table + tl.program_id(0), pairs.k
-    start = tl.load(members.starts + tl.program_id(0)).to(tl.int32)
-    stop = tl.load(members.starts + tl.program_id(0) + 1).to(tl.int32)
+    start, stop = own_span(members)
     added, scatter, margin = (
         tl.zeros((BN,), tl.float64),
         tl.zeros((BN,), tl.float64),
         tl.zeros((BN,), tl.float64),
     )
     for first in range(start, stop, BN):
-        row, live, weight = _members(members, first, stop, BN)
+        row, live, weight = read_members(members, first, stop, BN)
         added += weight
-        scatter += weight * tl.load(members.squared + row, mask=live, other=0)
-        margin += weight * tl.load(members.margins + row, mask=live, other=0)
+        scatter += weight * tl.load(measures.squared + row, mask=live, other=0)
+        margin += weight * tl.load(measures.margins + row, mask=live, other=0)
         along = tl.zeros((BN,), REAL)
         for leftmost in range(0, pairs.d * update.turning, BD):
             feature = leftmost + tl.arange(0, BD)
@@ -94,7 +85,7 @@ def add_members(
             axis = tl.load(_own(pairs, update.axes, feature), mask=feature < pairs.d, other=0)
             offsets = load_rows(pairs.x, row, live, feature, pairs.d).to(REAL) - mean[None, :]
             along += tl.sum(offsets * axis[None, :], axis=1)
-        tl.store(members.along + row, along, mask=live)
+        tl.store(measures.along + row, along, mask=live)
     mass, spread = tl.load(lines + k * _MASS), tl.load(lines + k * _SPREAD)
     total = mass + tl.sum(added)
     total = tl.where(total > 1e-9 * mass, total, 0.0)
@@ -108,11 +99,11 @@ def add_members(
         mean = tl.load(_own(pairs, pairs.centers, feature), mask=inside, other=0)
         steps, turns = tl.zeros((BN, BD), REAL), tl.zeros((BN, BD), REAL)
         for first in range(start, stop, BN):
-            row, live, weight = _members(members, first, stop, BN)
+            row, live, weight = read_members(members, first, stop, BN)
             offsets = load_rows(pairs.x, row, live, feature, pairs.d).to(REAL) - mean[None, :]
             offsets *= (weight * unit).to(REAL)[:, None]
             steps += offsets
-            turns += offsets * tl.load(members.along + row, mask=live, other=0)[:, None]
+            turns += offsets * tl.load(measures.along + row, mask=live, other=0)[:, None]
         step = tl.sum(steps, axis=0)
         tl.store(_own(pairs, update.means, feature), mean + step, mask=inside)
         shift += step.to(tl.float64) * step.to(tl.float64)

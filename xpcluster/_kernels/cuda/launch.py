@@ -4,6 +4,7 @@ Arguments are CuPy arrays, Python numbers, and named tuples of those. A kernel i
 and its constants, never for their sizes, so a small probe runs the very code that a large input will.
 """
 
+import math
 import re
 import tempfile
 from collections.abc import Iterator
@@ -20,7 +21,6 @@ from triton.compiler import ASTSource
 from ..._xp import Array
 
 _ALIGNMENT = 16
-_HINT = ":16"
 _TYPE_PREFIX = {"f": "fp", "i": "i", "u": "u", "b": "u", "V": "bf"}  # NumPy gives bfloat16 the kind V
 
 
@@ -37,7 +37,7 @@ class Card(NamedTuple):
 
 
 class Width(int):
-    """A row length. Knowing that it is a multiple of 16 lets the compiler use wide loads."""
+    """A row length. Knowing that it is a multiple of 4, 8 or 16 lets the compiler use wide loads."""
 
 
 class Variant(NamedTuple):
@@ -65,7 +65,7 @@ def _card(number: int) -> Card:
 
 def packed(x: Array) -> Array:
     """The matrix `x` as kernels expect it: in C order, and aligned if its rows can be."""
-    return x if x.flags.c_contiguous and not (_is_hinted(x) and x.data.ptr % _ALIGNMENT) else x.copy("C")
+    return x if x.flags.c_contiguous and x.data.ptr % _alignment(x) == 0 else x.copy("C")
 
 
 def launch(
@@ -89,25 +89,35 @@ def launch(
 
 
 def _describe(argument: Any, values: list[Any]) -> Any:
-    """Triton's name for the type of `argument`, whose value is appended to `values` at that exact width."""
+    """Triton's name for the type of `argument`, a colon, and a number that divides its value.
+
+    The value is appended to `values`, at that exact width.
+    """
+    kind = type(argument)
+    if isinstance(argument, cupy.ndarray):
+        alignment = _alignment(argument)
+        assert argument.flags.c_contiguous
+        assert argument.data.ptr % alignment == 0
+        values.append(argument)
+        return _pointer(argument.dtype, alignment)
     if isinstance(argument, tuple):
-        return type(argument)(*(_describe(field, values) for field in argument))
-    if isinstance(argument, int):
-        values.append(np.int32(argument))
-        return "i32" + _HINT if isinstance(argument, Width) and argument % _ALIGNMENT == 0 else "i32"
+        return kind._make([_describe(field, values) for field in argument])
     if isinstance(argument, float):
         values.append(np.float64(argument))
-        return "fp64"
-    hinted = _is_hinted(argument)
-    assert argument.flags.c_contiguous
-    assert not hinted or argument.data.ptr % _ALIGNMENT == 0
-    values.append(argument)
-    return f"*{_TYPE_PREFIX[argument.dtype.kind]}{8 * argument.itemsize}{_HINT * hinted}"
+        return "fp64:1"
+    values.append(np.int32(argument))
+    return f"i32:{math.gcd(argument, _ALIGNMENT)}" if kind is Width and argument % 4 == 0 else "i32:1"
 
 
-def _is_hinted(x: Array) -> bool:
-    """Whether `x` is promised to be aligned. Any range of rows of such a matrix is, but not of a vector."""
-    return bool(x.ndim > 1 and x.shape[-1] * x.itemsize % _ALIGNMENT == 0)
+@cache
+def _pointer(dtype: np.dtype, alignment: int) -> str:
+    return f"*{_TYPE_PREFIX[dtype.kind]}{8 * dtype.itemsize}:{alignment}"
+
+
+def _alignment(x: Array) -> int:
+    """What the address of `x` is promised to be a multiple of. It holds for any range of a matrix's rows."""
+    shape = x.shape
+    return math.gcd(shape[-1] * x.itemsize, _ALIGNMENT) if len(shape) > 1 and shape[-1] % 2 == 0 else 1
 
 
 @cache
@@ -129,7 +139,7 @@ def build(variant: Variant) -> Any:
     signature = dict(zip(kernel.arg_names, map(_without_hints, variant.types), strict=False))
     signature |= dict.fromkeys(kernel.arg_names[len(signature) :], "constexpr")
     leaves = list(_leaves(variant.types))
-    hints = {path: [["tt.divisibility", _ALIGNMENT]] for path, name in leaves if name.endswith(_HINT)}
+    hints = {path: [["tt.divisibility", int(name.partition(":")[2])]] for path, name in leaves}
     binary = triton.compile(
         ASTSource(kernel, signature, constants, hints),
         target=GPUTarget("cuda", variant.architecture, 32),
@@ -153,7 +163,7 @@ def build(variant: Variant) -> Any:
 
 
 def _without_hints(name: Any) -> Any:
-    return name.removesuffix(_HINT) if isinstance(name, str) else type(name)(*map(_without_hints, name))
+    return name.partition(":")[0] if isinstance(name, str) else type(name)(*map(_without_hints, name))
 
 
 def _leaves(types: tuple[Any, ...], path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], str]]:

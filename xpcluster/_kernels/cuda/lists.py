@@ -36,12 +36,6 @@ def new_search(labels: Array, gaps: Array, d: int, tracked: bool, screened: bool
     return SearchState(labels, gaps, lists, cupy.zeros(5, cupy.int32), tracked, slack(d, gaps))
 
 
-def group_by(keys: Array, count: int) -> tuple[Array, Array]:
-    """The positions of `keys` in a stable order, and where each of ``range(count + 1)`` starts in it."""
-    order = cupy.argsort(keys, kind="stable")
-    return order, cupy.searchsorted(keys[order], cupy.arange(count + 1, dtype=keys.dtype))
-
-
 def slack(d: int, like: Array) -> float:
     return (d / 16 + 48) * (2.0**-23 if like.itemsize == 4 else 2.0**-52)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._xp import Array, spans, to_host
 from ..array_api import portable
+from ..batched_contract import Problems
 from ..contract import Engine, Step, Tile
 from ..membership_rule import MembershipRule
 from ..minibatch_contract import Choice, Index, Moving, Pricing
@@ -133,6 +134,13 @@ def _absorb(absorb: Any, case: Case, x: Array, centers: Array, weight: Array) ->
     yield from (*moved, *tally)
 
 
+def _batched(passes: Any, case: Case, x: Array, centers: Array, weight: Array) -> Iterator[Array]:
+    problems, k = Problems(x.reshape(2, -1, x.shape[1]), weight.reshape(2, -1)), len(centers) - 1
+    yield from passes.assign(problems, cupy.stack([centers[:k], centers[1:]]), None)
+    for n_trials in (4, 8):
+        yield passes.seed(problems, np.linspace(0.01, 1, 3 * n_trials).reshape(-1, 3).T)
+
+
 def _rule(case: Case) -> MembershipRule:
     return MembershipRule(2.0 if case.m_is_2 else 1.5)
 
@@ -144,6 +152,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "prepare": _prepare,
     "choose": _choose,
     "absorb": _absorb,
+    "batched": _batched,
     "magnitudes": lambda run, case, x, centers, weight: run(x, 3.5),
     "spacing": lambda run, case, x, centers, weight: [run(centers)],
     "trial": lambda run, case, x, centers, weight: run(

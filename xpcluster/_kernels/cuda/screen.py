@@ -228,7 +228,7 @@ def lower_bounds(
 
 @triton.jit
 def next_above(keys: tl.tensor, floor: tl.tensor) -> Any:
-    """Each row's least key above its floor, if it has one. Counting from there wraps the others to the top."""
+    """Each row's least key above its floor, if it has one. Counting from there wraps the rest to the top."""
     beyond = (keys + (-1 - floor)[:, None]).to(tl.uint32, bitcast=True)
     return tl.min(beyond, axis=1).to(tl.int32, bitcast=True) + (floor + 1)
 

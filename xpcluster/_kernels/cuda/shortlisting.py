@@ -15,7 +15,8 @@ from ..._xp import Array
 from ..minibatch_contract import Index
 from . import lists
 from .launch import card_of, launch, packed
-from .lists import CLOSE, group_by, new_search
+from .lists import CLOSE, new_search
+from .members import group_by
 from .pairs import Pairs, measure
 from .screen import (
     ScreenPlan,
