@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from array_api_compat import device
 
 from .._kernels.minibatch_contract import Choice, Moving
 from .._rows.batches import Batch, Batches, most_rows
-from .._xp import Array, like, namespace, put_rows, spans, take_rows
+from .._xp import Array, like, namespace, put_rows, spans, take_rows, widest_float
 from .moves import paying_moves
 from .probing import centers_met
 from .running_means import COUNT, MASS, SPREAD, RunningMeans
@@ -25,6 +26,7 @@ def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float
     for the first rate are those of e-means (Bessa et al. 2026), with about half its batch.
     """
     batches, k, n = state.batches, state.k, state.batches.size
+    xp = namespace(state.means)
     size = max(0.02 * k**0.135 * n**0.876 * epochs**0.813, least_batch)
     worthwhile = batches.rows.engine.step_work / (batches.rows.shape[1] * centers_met(k))
     parts = _equal_parts(batches, max(2, round(n / max(size, min(worthwhile, n / _FEWEST_PARTS)))))
@@ -38,7 +40,7 @@ def anneal(state: RunningMeans, epochs: float, least_batch: float, effort: float
     state.sums[MASS] *= past * batches.rows.mass / batches.rows.n_present / state.sums[MASS].sum()
     state.sums[COUNT] *= past / state.sums[COUNT].sum()
     state.sums[SPREAD:] = 0
-    labels = like(np.full(n, -1, np.int32), state.means)
+    labels = xp.full(n, -1, dtype=xp.int32, device=device(state.means))
     step = clock = 0
     while clock < n_steps:
         span, moving = parts[step % len(parts)], clock < _MOVING * n_steps
@@ -85,7 +87,7 @@ def hartigan(state: RunningMeans, labels: Array, sweeps: float, report: Report) 
 
     def transfer(batch: Batch, targets: Array, sign: int) -> None:
         nonlocal moving, sizes
-        nothing = like(np.zeros(targets.shape[0]), targets)
+        nothing = xp.zeros_like(targets, dtype=widest_float(targets))
         if sign < 0:
             batch = Batch(batch.x, nothing - (1.0 if batch.weight is None else batch.weight))
         moving, tally = batches.absorb(batch, Choice(targets, targets, nothing, nothing), moving)
