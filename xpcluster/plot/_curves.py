@@ -47,8 +47,8 @@ def scores(selection: Any, name: str | None = None, *, ax: Any = None) -> Any:
     ax.axvline(best, color=GREY, linestyle=":", zorder=0)
     ax.plot(best, values[ks.index(best)], "o", color="tab:red", label=caption)
     ax.set(xlabel="k", ylabel=name)
+    ax.set_title(caption, loc="right", y=1, fontsize="medium", color="tab:red")
     whole_ticks(ax.xaxis)
-    ax.legend()
     return ax
 
 
