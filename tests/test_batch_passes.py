@@ -133,7 +133,7 @@ def test_a_fused_step_gives_each_centre_the_mean_of_its_cheapest_rows(n, d, k, b
     weight, own, pull = rng.random(n), rng.integers(k, size=n, dtype=np.int32), rng.uniform(1, 2, k)
     sizes = rng.integers(1, 9, k).astype(float)
     standing = Standing(means, means.copy(), axes.copy(), own if by_hartigan else None, sizes, pull)
-    labels, squared, sums, objective = cpu.ENGINE.hartigan_step(x, weight, standing, in_thirds)
+    labels, squared, sums, objective = cpu.ENGINE.hartigan_step(x, weight, k, in_thirds)(standing)
 
     costs = table = squared_distances(x, means)
     if by_hartigan:

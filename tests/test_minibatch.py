@@ -12,7 +12,10 @@ from sklearn.datasets import load_iris
 import xpcluster as xc
 from xpcluster._centroid import default_fit
 from xpcluster._centroid.minibatch import Start
+from xpcluster._centroid.running_means import RunningMeans
 from xpcluster._kernels.cpu.nearest import NearestSearch
+from xpcluster._kernels.csr import Csr
+from xpcluster._kernels.space import Space
 from xpcluster._rows.batches import Batches
 from xpcluster._rows.engines import open_rows
 
@@ -218,3 +221,34 @@ def test_batches_hold_each_present_row_once_and_mix_sorted_ones(n):
     shuffled = batches[slice(0, n)].x[:, 0]
     assert np.array_equal(batches.unshuffled(shuffled), np.arange(1, 2 * n, 2))
     assert np.histogram(shuffled[:250], 5, (0, 2 * n))[0].min() > 30
+
+
+@pytest.mark.parametrize("n", [300, 6000])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_sparse_rows_find_their_topics_and_centres(n, metric):
+    """Most columns are empty, and the centres outweigh the rows."""
+    rng = np.random.default_rng(0)
+    topics = rng.integers(5, size=n)
+    words = 4000 * topics[:, None] + 3 * rng.integers(60, size=(n, 20))
+    X = scipy.sparse.csr_array((np.ones(words.size), (np.arange(n).repeat(20), words.ravel())), (n, 20_000))
+    model = xc.KMeans(5, metric=metric, random_state=0).fit(X)
+    assert len(set(zip(topics, model.labels_, strict=True))) == len(set(model.labels_)) == 5
+    if metric == "euclidean":
+        means = np.array([X[model.labels_ == j].mean(axis=0) for j in range(5)])
+        assert_close(model.cluster_centers_, means, atol=1e-12)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_search_knows_its_objective_on_the_sphere(sparse):
+    X = embeddings(400, 30).astype(float)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    rows = open_rows(Csr.of_dense(X) if sparse else X, None, "auto").but(
+        space=Space("float64", metric="cosine")
+    )
+    batches = Batches(rows, 400, np.random.default_rng(0))
+    state, batch = RunningMeans(batches, np.random.default_rng(0)), batches[slice(0, 400)]
+    state.refit(batch, None)
+    state.grow(batch, 5)
+    state.refit(batch, None)
+    offsets = X - state.centers[batches.unshuffled(state.labels)]
+    assert state.objective == pytest.approx(np.sum(offsets**2) / 400)

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 NOTHING: AbstractContextManager[None] = nullcontext()
 _FEW_TERMS = 2**18  # a table of so many costs less than the hundred small calls of a sorted sum
+_FEW_VALUES = 2**14  # NumPy sums so many by label before SciPy has built a matrix
 _HOST = np.empty((0, 0))
 _DLPACK_GPUS = (2, 10, 13)  # CUDA, ROCm, and CUDA's managed memory
 _KINDS = {"f": "real floating", "c": "complex floating", "b": "bool", "u": "unsigned integer"}
@@ -221,6 +222,11 @@ def segment_sums(values: Array, labels: Array, count: int) -> Array:
     if isinstance(values, np.ndarray):
         if values.ndim == 1:
             return np.bincount(labels, values, count)
+        if values.size <= _FEW_VALUES:
+            cells = labels[:, None] * np.intp(d := values.shape[1]) + np.arange(d)
+            return (
+                np.bincount(cells.ravel(), values.ravel(), count * d).reshape(count, d).astype(values.dtype)
+            )
         from scipy.sparse import coo_array
 
         return coo_array((np.ones(n, values.dtype), (labels, np.arange(n))), shape=(count, n)) @ values

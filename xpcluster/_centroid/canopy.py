@@ -16,6 +16,7 @@ from .._xp import Array, row_sums, take_rows, to_host, widen
 from .seeding import seeding_size
 
 _SHRINK = 0.8  # of T2, each time that it gives too few canopies
+_DRAWS = 16  # candidates that share the cost of a pass
 _SPARSE = 0.1  # a canopy with less than this share of an even cluster's weight is only outliers
 
 
@@ -38,21 +39,33 @@ def canopy(rows: Rows, k: int, rng: np.random.Generator) -> Array:
 def _leaders(rows: Rows, k: int, rng: np.random.Generator) -> tuple[Array, np.ndarray, float]:
     """The rows that lead canopies, the weight nearest to each, and T2."""
     xp, most = rows.xp, 4 * k + 32
-    leaders = [draw_by_weight(rows, rng)]
-    closest = ClosestDistances(rows, leaders[0])
+    leaders = draw_by_weight(rows, rng)
+    closest = ClosestDistances(rows, leaders)
     tight = reach = closest.farthest()[1]  # squared, as `closest` is
     while True:
-        mass = assign(rows, xp.concat(leaders)).mass
+        mass = assign(rows, leaders).mass
         filled = np.count_nonzero(mass >= _SPARSE * rows.mass / k)
-        if filled >= k or len(leaders) >= most or reach <= rows.space.resolution:
-            return xp.concat(leaders), mass, math.sqrt(min(tight, reach))
+        if filled >= k or len(mass) >= most or reach <= rows.space.resolution:
+            return leaders, mass, math.sqrt(min(tight, reach))
         # Leaders stay valid as T2 shrinks, for they are only the farther apart beside it.
         tight = reach * _SHRINK**2
-        while reach > tight and len(leaders) < most:
-            candidates = xp.astype(widen(closest.values) > tight, closest.values.dtype)
-            drawn = rows.engine.pick(candidates, rows.weight, quantiles(rows, rng, 1))
-            leaders.append(closest.add_best(rows.take(drawn)))
-            reach = closest.farthest()[1]
+        while reach > tight and leaders.shape[0] < most:
+            new = _new_leaders(rows, closest.values, tight, most - leaders.shape[0], rng)
+            closest.add_all(new)
+            leaders, reach = xp.concat([leaders, new]), closest.farthest()[1]
+
+
+def _new_leaders(rows: Rows, squared: Array, tight: float, most: int, rng: np.random.Generator) -> Array:
+    """Up to `most` candidates, drawn in turn. One that an earlier one has come too near is passed over."""
+    candidates = rows.xp.astype(widen(squared) > tight, squared.dtype)
+    drawn = rows.engine.pick(candidates, rows.weight, quantiles(rows, rng, _DRAWS))
+    points = rows.take(take_rows(drawn, rng.permutation(_DRAWS)))
+    near = (to_host(rows.engine.distances(points).run(points)[0]) <= math.sqrt(tight)).tolist()
+    kept: list[int] = []
+    for draw in range(_DRAWS):
+        if not any(near[draw][earlier] for earlier in kept):
+            kept.append(draw)
+    return take_rows(points, np.array(kept[:most]))
 
 
 def _means_within(rows: Rows, leaders: Array, radius: float) -> Array:

@@ -22,7 +22,7 @@ from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array
 from .epochs import anneal, hartigan
-from .moves import is_settled, try_moves
+from .moves import finish, is_settled, try_moves
 from .one_feature import optimal_centers
 from .probing import centers_met
 from .running_means import RunningMeans
@@ -34,6 +34,7 @@ _FREE_WORK = 2**27  # what nobody would notice
 _TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
 _NARROW = 2**13  # the work on a row below which Lloyd's iteration, which skips most rows, beats epochs
 _FEWEST_STEPS = 24  # that trials are worth making with
+_WHOLE_STEPS = 16  # on all the rows, in place of epochs whose batches would be nearly as large
 _PATIENCE = 6  # trials that may fail in a row
 
 
@@ -75,7 +76,7 @@ def search(
     if rows.shape[1] == 1 and rows.space.metric == "euclidean":
         report(rows.n_present, rows.n_present)
         return Start(optimal_centers(rows, k))
-    plan, visits = _plan(rows, k, effort), 0
+    plan, visits, n_present = _plan(rows, k, effort), 0, rows.n_present
     if plan.epochs and plan.n_rows < rows.n_present and plan.n_rows <= most_rows(rows):
         rows = coreset(rows, plan.n_rows, rng)
         plan = plan._replace(n_rows=rows.n_present)
@@ -86,26 +87,33 @@ def search(
         report(visits * plan.row_work, max(visits, plan.n_visits) * plan.row_work)
 
     few = coreset(rows, plan.n_trial_rows if plan.n_trial_steps else max(4 * k, 2048), rng)
+    few, columns = few.without_empty_columns()
     state = _grow(Batches(few, few.n_present, rng), k, 2 if plan.n_rows > 32 * k else 8, rng)
     if plan.n_trial_steps:
         final = few.n_present == rows.n_present and not plan.epochs
-        state = try_moves(
-            state, plan.n_trial_steps, math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE)), final
-        )
+        patience = math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE))
+        state = try_moves(state, plan.n_trial_steps, patience, final)
         count(plan.n_trial_steps * plan.n_trial_rows)
-        if final and is_settled(state):
-            return Start(state.centers, state.batches.unshuffled(state.labels))
+    if columns is not None:
+        state.restore(columns, rows.shape[1])
     if plan.epochs:
-        if few.n_present < rows.n_present:
-            state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
+        if few.n_present < rows.n_present or columns is not None:
+            state.follow(Batches(rows, plan.n_rows, rng))
+        if columns is not None:
+            state.filing.update(state.centers)
         # A batch must repay the Python of its step, and the work on k dense centres.
-        least_batch = max(
-            4 * _STEP_WORK / plan.row_work, _CENTER_WORK * rows.shape[1] / rows.row_length, k / 2
-        )
-        labels = anneal(state, plan.epochs, least_batch, effort, count)
-        if plan.sweeps:
+        heavy = _CENTER_WORK * rows.shape[1] / rows.row_length
+        if plan.n_trial_steps and plan.n_rows <= min(2 * heavy, most_rows(rows)):
+            finish(state, math.ceil(_WHOLE_STEPS * effort))
+            count(round(plan.n_visits) - visits)
+        else:
+            labels = anneal(
+                state, plan.epochs, max(4 * _STEP_WORK / plan.row_work, heavy, k / 2), effort, count
+            )
             hartigan(state, labels, plan.sweeps, count)
-    return Start(state.centers)
+            return Start(state.centers)
+    whole = plan.n_trial_steps and state.batches.size == n_present and is_settled(state)
+    return Start(state.centers, state.batches.unshuffled(state.labels) if whole else None)
 
 
 def _plan(rows: Rows, k: int, effort: float) -> Plan:
@@ -125,7 +133,10 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     # The centres of sparse rows are dense, and can outweigh them.
     center_work = _CENTER_WORK * k * (rows.shape[1] - rows.row_length)
     n_trial_steps = max(_FEWEST_STEPS, int(budget / (step_work + center_work)))
-    if budget < _FEWEST_STEPS * step_work or n_trial_rows > most_rows(rows):
+    # Two or three centres allow few moves, and need few steps.
+    if budget < min(_FEWEST_STEPS, 6 * k if narrow else math.inf) * step_work or n_trial_rows > most_rows(
+        rows
+    ):
         n_trial_steps = 0
     elif narrow or (n_trial_rows == n and n * work < 32 * _STEP_WORK):
         epochs = 0.0
@@ -142,5 +153,5 @@ def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> Ru
         for _ in range(1 if factor == 2 else 2):
             state.refit(batch, None, axes=False)
         if size > state.k:
-            state.grow(batch, size - state.k, rng)
+            state.grow(batch, size - state.k)
     return state

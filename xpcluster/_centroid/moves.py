@@ -22,16 +22,18 @@ class _Prospects(NamedTuple):
 
     costs: np.ndarray
     gains: np.ndarray
+    reaches: np.ndarray
     cheapest: np.ndarray  # the centres that have a cost, by ascending cost
     longest: np.ndarray  # those that have a gain, by descending gain
     n_promising: int  # the moves that cost not much more than they gain
 
 
-def _prospects(costs: np.ndarray, gains: np.ndarray) -> _Prospects:
+def _prospects(state: RunningMeans) -> _Prospects:
+    costs, gains = state.costs(), state.gains()
     cheapest, longest = costs.argsort(kind="stable"), (-gains).argsort(kind="stable")
     n_promising = int(np.count_nonzero(costs[cheapest] < 1.5 * gains[longest]))
     cheapest, longest = cheapest[: np.count_nonzero(costs < np.inf)], longest[: np.count_nonzero(gains)]
-    return _Prospects(costs, gains, cheapest, longest, n_promising)
+    return _Prospects(costs, gains, state.reaches(), cheapest, longest, n_promising)
 
 
 def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:
@@ -58,7 +60,7 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int, final: bool) -> R
     best, prospects = _isolate_outliers(best, batch, tol), None
     failures = singles = 0
     while n_steps > 0 and failures < patience and best.objective > 0:
-        prospects = prospects or _prospects(best.costs(), best.gains())
+        prospects = prospects or _prospects(best)
         if (count := prospects.n_promising >> failures) > 1:
             movers, _, donors = _best_moves(best, prospects.cheapest, prospects.longest, count)
         elif single := _single_move(prospects, singles := singles + 1):
@@ -67,7 +69,7 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int, final: bool) -> R
             failures += 1
             continue
         trial = best.copy()
-        trial.halve(movers, donors)
+        trial.halve(movers, donors, prospects.reaches)
         trial.filing.update(trial.centers)
         limit = best.objective + _HOPELESS_LOSS * math.fsum(prospects.gains[donors].tolist())
         n_steps -= 1 + _settle(trial, batch, tol, best.objective, limit)
@@ -78,8 +80,13 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int, final: bool) -> R
             best, prospects = trial, None
     best = _isolate_outliers(best, batch, tol)
     if n_steps > _MOST_STEPS and not is_settled(best):
-        _settle(best, batch, _SETTLED, most=n_steps if final else _MOST_STEPS)
+        _settle(best, batch, _SETTLED, most=n_steps if final else _MOST_STEPS, axes=not final)
     return best
+
+
+def finish(state: RunningMeans, n_steps: int) -> None:
+    """Let the centres settle on all the rows at once, where no move is to follow."""
+    _settle(state, state.batches[slice(0, state.batches.size)], _SETTLED, most=n_steps, axes=False)
 
 
 def is_settled(state: RunningMeans) -> bool:
@@ -106,7 +113,7 @@ def _isolate_outliers(best: RunningMeans, batch: Batch, tol: float) -> RunningMe
     for _ in range(_MOST_STEPS):
         costs = best.costs() * best.batches.size
         losses = best.squared if batch.weight is None else best.squared * batch.weight
-        if to_host(xp.max(losses)) <= costs.min():
+        if to_host(xp.max(losses)) <= np.minimum.reduce(costs):
             break
         rows, cheapest = greatest(losses, best.k), costs.argsort(kind="stable")
         count = int(np.count_nonzero(to_host(take_rows(losses, rows)) > costs[cheapest]))
@@ -161,16 +168,17 @@ def _settle(
     target: float = np.inf,
     limit: float = np.inf,
     most: int = _MOST_STEPS,
+    axes: bool = True,
 ) -> int:
     """Step until the objective stops falling, or is unlikely to reach the target. Returns the steps made.
 
     If the first leaves the objective over the `limit`, no other is made.
     """
-    state.refit(batch, None)
+    state.refit(batch, None, axes)
     if state.objective > limit:
         return 1
     for n_steps in range(2, most + 1):
-        state.refit(batch, state.labels)
+        state.refit(batch, state.labels, axes)
         if state.fall <= tol * state.objective or state.objective - 3 * state.fall > target:
             return n_steps
     return most

@@ -5,9 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.csr import Csr
-from .._kernels.minibatch_contract import Choice, Moving, Pricing, Standing
+from .._kernels.minibatch_contract import Choice, HartiganStep, Moving, Pricing, Standing
 from .._rows.batches import Batch, Batches
-from .._xp import Array, copy_of, greatest, like, namespace, replace_rows, row_sums, take_rows, to_host, widen
+from .._xp import (
+    Array,
+    copy_of,
+    greatest,
+    like,
+    namespace,
+    replace_rows,
+    row_sums,
+    squared_norms,
+    take_rows,
+    to_host,
+    widen,
+)
 from .probing import Filing
 
 # The rows of `RunningMeans.sums`. Each is a sum over past batches, in which older ones count for less.
@@ -38,6 +50,7 @@ class RunningMeans:
         self.batches = batches
         self._spherical = batches.rows.space.spherical
         self.filing = Filing(batches, rng)
+        self._rng = rng
         self.means = _dense(batches[slice(0, 1)].x, np.zeros(1, int))
         direction = rng.normal(size=self.means.shape)
         self.axes = like(direction / np.linalg.norm(direction), self.means, self.means.dtype)
@@ -46,6 +59,8 @@ class RunningMeans:
         self.squared: Array = None  # its squared distances, before its step
         self.objective = np.inf  # for each row of the last batch, after its step
         self.fall = np.inf  # of the objective, in that step
+        self._fused: HartiganStep | None = None
+        self._fused_for: tuple[Batch | None, int] = None, 0
 
     @property
     def k(self) -> int:
@@ -77,24 +92,34 @@ class RunningMeans:
 
     def _pull(self) -> np.ndarray:
         """On the sphere a row pulls a centre harder where the mean is short."""
-        return 0.5 + 0.5 / np.sqrt(np.maximum(to_host(row_sums(widen(self.means) ** 2)), 0.01))
+        return 0.5 + 0.5 / np.sqrt(np.maximum(to_host(squared_norms(widen(self.means))), 0.01))
 
     def refit(self, batch: Batch, own: Array | None, axes: bool = True) -> None:
         """A `step` that keeps nothing of the past. Only a batch of all the rows may have `own` labels."""
-        batches, stepped = self.batches, None
-        if (fused := batches.rows.engine.hartigan_step) and self.filing.index is None:
-            pull = self._pull() if self._spherical and own is not None else None
-            standing = Standing(
-                self.centers, self.means, self.axes if axes else None, own, self.sums[COUNT], pull
-            )
-            stepped = fused(*batch, standing, batches.run)
-        if stepped is None:
+        if batch is not self._fused_for[0] or self._fused_for[1] != self.k:
+            fuse, self._fused_for = self.batches.rows.engine.hartigan_step, (batch, self.k)
+            self._fused = fuse(*batch, self.k, self.batches.run) if fuse else None
+        centers, earlier = self.centers, self.objective
+        if self._fused is None or self.filing.index is not None:
             self.step(batch, own, axes=axes)
-            return
-        self.labels, self.squared, sums, objective = stepped
-        self.sums = sums.take(_FROM_STEPPED, axis=0)
-        self.sums[SPREAD_SEEN] = self.sums[UTILITY_SEEN] = n = len(self.labels)
-        self._note(objective, n, n if batch.weight is None else sums[0].sum())
+        else:
+            pull = self._pull() if self._spherical else None
+            standing = Standing(centers, self.means, self.axes if axes else None, own, self.sums[COUNT], pull)
+            self.labels, self.squared, sums, objective = self._fused(standing)
+            self.sums = sums.take(_FROM_STEPPED, axis=0)
+            self.sums[SPREAD_SEEN] = self.sums[UTILITY_SEEN] = n = len(self.labels)
+            self._note(objective, n, n if batch.weight is None else np.add.reduce(sums[0]))
+        if self._spherical:
+            self.objective = self._spherical_objective(batch, centers) / batch.x.shape[0]
+            self.fall = earlier - self.objective
+
+    def _spherical_objective(self, batch: Batch, before: Array) -> float:
+        """The objective about the means' directions, from the squared distances to the centres `before`."""
+        xp, means, before = namespace(before), widen(self.means), widen(before)
+        lengths, olds = xp.sqrt(squared_norms(means)), xp.sqrt(squared_norms(before))
+        turns = lengths - row_sums(means * before) / xp.where(olds > 0, olds, 1.0)
+        losses = self.squared if batch.weight is None else self.squared * batch.weight
+        return float(to_host(xp.sum(losses) - 2 * xp.sum(like(self.sums[MASS], turns) * turns)))
 
     def step(
         self, batch: Batch, own: Array | None, keep: float = 0.0, remember: float = 0.0, axes: bool = True
@@ -132,7 +157,7 @@ class RunningMeans:
         self.objective, self.fall = objective / n_rows, self.objective - objective / n_rows
         self.batches.tolerance = _ROUNDING * objective / (mass or 1)
 
-    def grow(self, batch: Batch, count: int, rng: np.random.Generator) -> None:
+    def grow(self, batch: Batch, count: int) -> None:
         """Add centres, each halfway from its parent to a row that is drawn by its part of the objective.
 
         With many features a centre placed on the row itself would win no other row.
@@ -140,7 +165,7 @@ class RunningMeans:
         xp = namespace(self.means)
         chances = self.squared if batch.weight is None else self.squared * batch.weight
         # The least of exponential times over the chances are draws without replacement.
-        times = like(rng.standard_exponential(batch.x.shape[0]) + 1e-30, chances)
+        times = like(self._rng.standard_exponential(batch.x.shape[0]) + 1e-30, chances)
         drawn = greatest(chances / times, count)
         parents = to_host(take_rows(self.labels, drawn))
         homes = take_rows(self.means, parents)
@@ -150,6 +175,17 @@ class RunningMeans:
         self.sums = (self.sums / np.bincount(family)).take(family, axis=1)
         self.sums[SPREAD:] = 0
         self.filing.update(self.centers)
+
+    def follow(self, batches: Batches) -> None:
+        """Go on with other rows."""
+        self.batches = self.filing.passes = batches
+
+    def restore(self, columns: np.ndarray, n_features: int) -> None:
+        """Put zeros for the features that the rows so far have lacked. They have had these `columns`."""
+        tables = np.zeros((2, self.k, n_features), self.means.dtype)
+        tables[0][:, columns], tables[1][:, columns] = self.means, self.axes
+        self.means, self.axes = tables
+        self.filing = Filing(self.batches, self._rng)
 
     def isolate(self, batch: Batch, movers: np.ndarray, rows: Array) -> None:
         """Put each mover on a row of its own."""
@@ -168,18 +204,20 @@ class RunningMeans:
         """What splitting each cluster across its long axis would take from `objective`, were it Gaussian."""
         return 2 / np.pi * self.sums[SPREAD] / np.maximum(self.sums[SPREAD_SEEN], 1)
 
-    def halve(self, movers: np.ndarray, donors: np.ndarray) -> None:
+    def reaches(self) -> np.ndarray:
+        """How far from each centre the means of the two halves of its cluster lie."""
+        return np.sqrt(self.gains() * self.sums[COUNT].sum() / np.maximum(self.sums[MASS], 1e-100))
+
+    def halve(self, movers: np.ndarray, donors: np.ndarray, reaches: np.ndarray) -> None:
         """Put each mover and its donor at the means of the two halves of the donor's cluster."""
-        mass_per_row = self.sums[MASS][donors] / self.sums[COUNT].sum()
-        reach = np.sqrt(self.gains()[donors] / np.maximum(mass_per_row, 1e-300))
         homes = take_rows(self.means, donors)
-        halves = like(reach[:, None], homes, homes.dtype) * take_rows(self.axes, donors)
+        halves = like(reaches[donors, None], homes, homes.dtype) * take_rows(self.axes, donors)
         self.means = replace_rows(replace_rows(self.means, movers, homes + halves), donors, homes - halves)
 
     def move(self, moves: Moves) -> None:
         """`halve`, and share out what the centres have gathered."""
         sums, (movers, heirs, donors) = self.sums, moves
-        self.halve(movers, donors)
+        self.halve(movers, donors, self.reaches())
         sums[:SPREAD, movers] = sums[:SPREAD, donors] = sums[:SPREAD, donors] / 2
         sums[SPREAD:, movers] = sums[SPREAD:, donors] = 0
         sums[UTILITY:, heirs] = 0

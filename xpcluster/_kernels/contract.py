@@ -8,7 +8,7 @@ import numpy as np
 from .._xp import Array, merge_pairwise
 from .batched_contract import BatchedPasses
 from .membership_rule import MembershipRule
-from .minibatch_contract import Choice, Index, Moving, Pricing, Run, Standing, Stepped, Tally
+from .minibatch_contract import Choice, HartiganStep, Index, Moving, Pricing, Run, Tally
 from .space import Space
 
 T = TypeVar("T")
@@ -145,5 +145,5 @@ class Engine(NamedTuple):
     group_products: Callable[[Array, Array | None, Array, int], Array]
     group_distances: Callable[[Array, Array, np.ndarray, bool], Mapper]
     # `choose` and `absorb` in one sweep. It gives None where the two are as quick.
-    hartigan_step: Callable[[Array, Array | None, Standing, Run], Stepped | None] | None = None
+    hartigan_step: Callable[[Array, Array | None, int, Run], HartiganStep | None] | None = None
     step_work: int = 2**20  # the multiply-adds that it makes in the time that the Python of a step takes

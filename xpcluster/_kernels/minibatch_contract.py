@@ -80,3 +80,7 @@ class Stepped(NamedTuple):
     squared: Array
     sums: np.ndarray  # (6, k) the mass and the spread of `Moving`, and then the four rows of `Tally`
     objective: float  # about the new means
+
+
+# A step on the rows of one batch, among k centres. The next may reuse the memory of `Stepped.sums`.
+HartiganStep = Callable[[Standing], Stepped]

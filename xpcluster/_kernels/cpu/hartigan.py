@@ -6,7 +6,7 @@ On a few thousand rows, the two passes spend most of their time in Python and on
 import numpy as np
 
 from ..csr import Csr
-from ..minibatch_contract import Run, Standing, Stepped
+from ..minibatch_contract import HartiganStep, Run, Standing, Stepped
 from .absorbing import advance, features
 from .choosing import codes_pay
 from .jit import borrowing_kernel, frozen, inline, or_empty
@@ -36,30 +36,36 @@ Ranking = tuple[
 ]  # the cheapest centre, its squared distance, the two least costs
 
 
-def hartigan_step(
-    x: np.ndarray | Csr, weight: np.ndarray | None, standing: Standing, run: Run
-) -> Stepped | None:
-    centers, means, axes, own, sizes, pull = standing
-    (n, d), k = x.shape, len(means)
+def hartigan_step(x: np.ndarray | Csr, weight: np.ndarray | None, k: int, run: Run) -> HartiganStep | None:
+    n, d = x.shape
     if isinstance(x, Csr) or codes_pay(n, d, k):
         return None
-    work = n * (d + 4) * (k + 8)
-    n_blocks, w = min(1 + work // _BLOCK_WORK, _MOST_BLOCKS), BYTES // x.itemsize
-    labels, squared = np.empty(n, np.int32), np.empty(n)
-    steps, sums = np.zeros((n_blocks, k, 2, d + -d % w), x.dtype), np.zeros((n_blocks, 6, k))
-    x, weight, axes = frozen(x), or_empty(weight), means[:0] if axes is None else axes
-    own, pull = _NO_LABELS if own is None else own, or_empty(pull)
+    work, w, room = n * (d + 4) * (k + 8), BYTES // x.itemsize, k + -k % 4
+    n_blocks = min(1 + work // _BLOCK_WORK, _MOST_BLOCKS)
+    rows = frozen(x), or_empty(weight)
+    steps, sums = np.empty((n_blocks, k, 2, d + -d % w), x.dtype), np.empty((n_blocks, 6, k))
+    first_steps, first_sums, no_axes = steps[0], sums[0], np.empty((0, d), x.dtype)
 
-    results = labels, squared, steps, sums
+    def scratch() -> tuple[np.ndarray, ...]:
+        return np.empty((room, d), x.dtype), np.empty((d + 3) * w + 2 * room, x.dtype), np.empty(w, np.int32)
 
-    def task(start: int, stop: int) -> None:
-        panel = np.empty((k + -k % 4, d), x.dtype)
-        scratch = panel, np.empty((d + 3) * w + 2 * len(panel), x.dtype), np.empty(w, np.int32)
-        _sweep(x, weight, centers, means, axes, own, sizes, pull, *results, *scratch, start, stop)
+    whole = *scratch(), 0, 1
 
-    run(task, n_blocks, work / n_blocks)
-    steps, sums = (steps[0], sums[0]) if n_blocks == 1 else (steps.sum(axis=0), sums.sum(axis=0))
-    return Stepped(labels, squared, sums, _finish(means, axes, steps, sums))
+    def step(standing: Standing) -> Stepped:
+        centers, means, axes, own, sizes, pull = standing
+        axes, own = no_axes if axes is None else axes, _NO_LABELS if own is None else own
+        labels, squared = np.empty(n, np.int32), np.empty(n)
+        steps.fill(0)
+        sums.fill(0)
+        given = *rows, centers, means, axes, own, sizes, or_empty(pull), labels, squared, steps, sums
+        if n_blocks == 1:
+            _sweep(*given, *whole)
+        else:
+            run(lambda start, stop: _sweep(*given, *scratch(), start, stop), n_blocks, work / n_blocks)
+            first_steps[:], first_sums[:] = steps.sum(axis=0), sums.sum(axis=0)
+        return Stepped(labels, squared, first_sums, _finish(means, axes, first_steps, first_sums))
+
+    return step
 
 
 @inline
