@@ -299,3 +299,10 @@ def test_wine_reaches_the_published_objective(command, data):
     summary = command(f"fit '{data}/winequality-white.csv' -k 5 --method fcm --label quality --scale none")
     assert summary["objective"] == pytest.approx(967084.9866, abs=1e-3)
     assert summary["purity"] == pytest.approx(0.457, abs=1e-3)
+
+
+def test_outliers_and_trees_need_usable_rows(command, tmp_path):
+    (tmp_path / "gaps.csv").write_text("a,b\n1,\n,2\n3,\n,4\n5,\n")
+    assert "Every row has a gap" in command.error("fit gaps.csv -k 2 --drop-outliers")
+    (tmp_path / "flat.csv").write_text("a,b\n1,1\n2,2\n3,3\n")
+    assert "zero or constant" in command.error("tree flat.csv -k 2 --scale rows")

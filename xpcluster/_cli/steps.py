@@ -50,6 +50,8 @@ def complete_rows(X: Any, scale: str | None, metric: str = "euclidean") -> tuple
     space = validate.fit_space(rows, scale, metric)
     omitted = validate.omit_directionless(rows.but(space=space)).omitted
     kept = np.ones(len(X), bool) if omitted is None else ~omitted
+    if not kept.any():
+        raise ValueError("Every complete row is zero or constant, which this --scale or --metric omits.")
     values = X[np.flatnonzero(kept)]
     return (
         space.transform(values) if scale or space.spherical else values,
