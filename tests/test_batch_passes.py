@@ -117,6 +117,15 @@ def test_the_coded_screen_gives_the_exact_labels_or_none(dtype, kind, d):
     assert np.mean(labels >= 0) > 0.9 or kind not in ("normal", "offset")
 
 
+@needs_codes
+def test_the_coded_screen_labels_wide_rows_that_have_no_structure():
+    x = np.random.default_rng(0).normal(size=(6000, 768)).astype(np.float32)
+    centers, x = x[:5120].reshape(512, 10, 768).mean(axis=1), frozen(x[5120:])
+    labels = coded_screen.label(x, centers, coded_screen.make_coded_screen(centers))
+    assert np.mean(labels >= 0) > 0.95
+    assert_nearest(x[labels >= 0], centers, labels[labels >= 0])
+
+
 def test_many_wide_centres_give_right_labels():
     X = np.random.default_rng(0).normal(size=(1300, 100)).astype(np.float32)
     model = xc.KMeans(515, init=X[:515], max_iter=1).fit(X[:1000])

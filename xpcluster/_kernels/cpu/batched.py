@@ -21,7 +21,7 @@ def assign(problems: Problems, centers: np.ndarray, rows: np.ndarray | None) -> 
     todo[: len(rows)] = rows
     labels, squared = np.empty((count, len(rows)), np.int32), np.empty((count, len(rows)), x.dtype)
     assigned = Assigned(labels, squared, np.zeros((count, k)), np.zeros((count, k, d)), np.zeros((count, k)))
-    _assign(x, _weights(problems), todo, np.ascontiguousarray(centers), assigned)
+    _assign(x, _weights(problems), todo, np.ascontiguousarray(centers), exact.are_long(x), assigned)
     return assigned
 
 
@@ -31,7 +31,14 @@ def _weights(problems: Problems) -> np.ndarray:
 
 
 @kernel
-def _assign(x: np.ndarray, weight: np.ndarray, todo: np.ndarray, centers: np.ndarray, out: Assigned) -> None:
+def _assign(
+    x: np.ndarray,
+    weight: np.ndarray,
+    todo: np.ndarray,
+    centers: np.ndarray,
+    long_rows: bool | None,
+    out: Assigned,
+) -> None:
     n, (k, d) = out.labels.shape[1], centers.shape[1:]
     padded, found = np.full((k + -k % 4, d), np.inf, x.dtype), np.empty((3, _BAND + _ROOM), x.dtype)
     tile = np.empty((d, width(x)), x.dtype)
@@ -44,7 +51,7 @@ def _assign(x: np.ndarray, weight: np.ndarray, todo: np.ndarray, centers: np.nda
                 padded[j, f] = centers[problem, j, f]
         for start in range(0, n, _BAND):
             count = min(_BAND, n - start)
-            exact.search_with_tile(rows, todo[start:], count, padded, found, tile)
+            exact.search_with_tile(rows, todo[start:], count, padded, found, tile, long_rows, None)
             for at in range(count):
                 i, own = np.uint32(peek(todo, start + at)), np.uint32(found[0, at])
                 amount, place = amounts[i] if len(amounts) else 1.0, np.uint64(start + at)

@@ -29,9 +29,6 @@ class Bounds(NamedTuple):
     def blank(cls, n: int) -> "Bounds":
         return cls(np.zeros(n, np.int32), np.zeros(n, np.float32), np.zeros(n, np.float32))
 
-    def part(self, span: slice) -> "Bounds":
-        return Bounds(self.labels[span], self.upper_bounds[span], self.lower_bounds[span])
-
 
 @inline
 def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:

@@ -1,8 +1,8 @@
 """An 8-bit screen for labels alone. It leaves each row one candidate, or a few to be measured directly.
 
-But for a term that all centres share, a squared distance is ``|c|^2 - 2 x.c``. If coding moves x by e and
-c by f, that changes by at most ``2 e |c| + 2 f (|x| + e)``. The *doubt* of a pair adds room for the rounding
-of float32, and for that of the exact search, whose labels these must be.
+A squared distance is ``|x|^2 + |c|^2 - 2 x.c``. If coding moves x by e and c by f, that changes by at most
+``2 e |c| + 2 f (|x| + e)``. The *doubt* of a pair adds room for the rounding of float32, and for that of the
+exact search, whose labels these must be.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,24 @@ import numpy as np
 
 from ..._xp import spans
 from .codes import ERROR, LANES, LENGTH, SQUARE, empty_codes, encode, measure_codes
-from .jit import frozen, inline, kernel
-from .lanes import Vector, bits, fill, load, lowest_bit, maximum, minimum, peek, store, where
-from .tile import transpose
+from .jit import borrowing_kernel, frozen, inline, kernel
+from .lanes import (
+    Vector,
+    bits,
+    fill,
+    load,
+    load_first,
+    lowest_bit,
+    maximum,
+    minimum,
+    multiply_add,
+    peek,
+    store,
+    total,
+    where,
+    width,
+)
+from .tile import RUN, store_four, transpose
 
 _PAGE = 128  # centres whose distances are kept at a time
 _BAND = 256  # rows that meet a page while it is in cache
@@ -28,7 +43,8 @@ class CodedScreen(NamedTuple):
 
 def make_coded_screen(centers: np.ndarray) -> CodedScreen:
     k = len(centers)
-    origin = np.median(centers[:: 1 + k // 16], axis=0)  # far centres would drag a mean
+    few = np.sort(centers[:: 1 + k // 16], axis=0)
+    origin = few[len(few) // 2]  # a median, since far centres would drag a mean
     codes = empty_codes(k + -k % 4, centers.shape[1], as_centers=True)
     encode(frozen(centers), origin, codes, 0, k)
     codes[k:] = codes[k - 1]
@@ -40,28 +56,60 @@ def label(x: np.ndarray, centers: np.ndarray, screen: CodedScreen) -> np.ndarray
     """Each row's nearest centre; or -1 where that is too close to call, or the codes are too coarse."""
     labels = np.full(len(x), -1, np.int32)
     for band, *found in candidates(x, screen, len(centers), 1):
-        _decide(x[band], centers, *found, labels[band])
+        if _decide(x[band], centers, *found, labels[band]) > _BAND * (16 + len(centers) // 16):
+            break  # so many direct differences take longer than the 16-bit screen
     return labels
 
 
 def candidates(x: np.ndarray, screen: CodedScreen, k: int, depth: int) -> Iterator[tuple[Any, ...]]:
     """Band by band, what `_find_candidates` gives. It ends early if the codes are too coarse."""
     codes, uppers = empty_codes(_BAND, x.shape[1], as_centers=False), np.empty((depth, _BAND), np.float32)
-    room = _BAND * (16 + 8 * depth + k // 256 * min(depth, 8))  # with more, the screen is not worth its time
+    # With more, the screen is not worth its time. Most candidates for the nearest need no measuring.
+    listed = min(k * x.shape[1] // 2048, 512) if depth == 1 else 0
+    room = _BAND * (16 + 8 * depth + k // 256 * min(depth, 8) + listed)
     pairs, lowers = np.empty((room + _PAGE * LANES, 2), np.int32), np.empty(room + _PAGE * LANES, np.float32)
     for band in spans(0, len(x), _BAND):
         size = band.stop - band.start
         encode(x[band], screen.origin, codes, 0, size)
+        codes[:size, SQUARE] = codes[:size, LENGTH] ** 2
         count = _find_candidates(codes[:size], screen, k, room, pairs, lowers, uppers)
         if count > room:
             return
-        yield band, pairs[:count], lowers, uppers[-1]
+        count = _keep_possible(pairs[:count], lowers, uppers[-1])
+        yield band, pairs[:count], lowers
+
+
+@borrowing_kernel
+def _keep_possible(pairs: np.ndarray, lowers: np.ndarray, uppers: np.ndarray) -> int:
+    """Drop the pairs that later pages ruled out, and count the rest."""
+    count = 0
+    for slot in range(len(pairs)):
+        i, lower, kept = np.uint32(pairs[slot, 0]), lowers[slot], np.uint32(count)
+        pairs[kept, 0], pairs[kept, 1], lowers[kept] = i, pairs[slot, 1], lower
+        count += not lower > uppers[i]  # a doubt may be NaN
+    return count
+
+
+@inline
+def measure_pair(x: np.ndarray, i: int, centers: np.ndarray, j: int) -> float:
+    """A squared distance by direct differences."""
+    d, w = x.shape[1], width(x)
+    even = odd = fill(x, 0.0)
+    paired = d - d % (2 * w)
+    for f in range(0, paired, 2 * w):
+        gap = load(x, i * d + f) - load(centers, j * d + f)
+        next_gap = load(x, i * d + f + w) - load(centers, j * d + f + w)
+        even, odd = multiply_add(gap, gap, even), multiply_add(next_gap, next_gap, odd)
+    for f in range(paired, d, w):
+        gap = load_first(x, i * d + f, d - f) - load_first(centers, j * d + f, d - f)
+        even = multiply_add(gap, gap, even)
+    return total(even + odd)
 
 
 @inline
 def is_clear(x: np.ndarray, least: float, second: float) -> bool:
-    """Whether the exact search must agree about the nearest centre. It rounds, and so did these sums."""
-    slack = 1 + 2 * (x.shape[1] + 160) * np.finfo(x.dtype).eps
+    """Whether the exact search must agree about the nearest centre. It rounds, and so did `measure_pair`."""
+    slack = 1 + (x.shape[1] / 12 + RUN + 32) * np.finfo(x.dtype).eps
     return bool(least * slack + 2**14 * np.finfo(x.dtype).tiny < second)
 
 
@@ -96,9 +144,9 @@ def _find_candidates(
 
     ``uppers[j]`` gets an upper bound on each row's j-th least cost. Returns the count, or stops past `room`.
     """
-    n, width, codes, count = len(rows), rows.shape[1], screen.codes, 0
+    n, words, codes, count = len(rows), rows.shape[1], screen.codes, 0
     padded = (n + LANES - 1) // LANES * LANES
-    tiles = np.empty(padded * width, np.float32)
+    tiles = np.empty(padded * words, np.float32)
     table, doubts = np.empty(_PAGE * LANES, np.float32), np.empty(_PAGE * LANES, np.float32)
     order, found = np.empty(padded, np.int32), np.empty(_PAGE, np.int64)
     for i in range(padded):
@@ -106,29 +154,31 @@ def _find_candidates(
     uppers[:] = np.inf
     last = (len(uppers) - 1) * _BAND
     for at in range(0, n, LANES):
-        transpose(rows, order, at, tiles, at * width)
+        transpose(rows, order, at, tiles, at * words)
 
-    rounding = np.float32((width / 2 + 400) * 2.0**-24)
+    rounding = np.float32((words / 2 + 400) * 2.0**-24)
     for page in range(0, k, _PAGE):
         size = min(_PAGE, k - page)
         longest, roughest = screen.largest[page // _PAGE, 0], screen.largest[page // _PAGE, 1]
         for at in range(0, n, LANES):
             lowest = fill(table, np.inf)
             for four in range((size + 3) // 4):
-                a, b, c, d = measure_codes(tiles, at * width, width, codes, page + 4 * four)
-                store(table, 4 * four * LANES, a)
-                store(table, (4 * four + 1) * LANES, b)
-                store(table, (4 * four + 2) * LANES, c)
-                store(table, (4 * four + 3) * LANES, d)
+                a, b, c, d = measure_codes(tiles, at * words, words, codes, page + 4 * four)
+                store_four(table, 4 * four * LANES, (a, b, c, d))
                 lowest = minimum(minimum(minimum(a, b), minimum(c, d)), lowest)
-            lengths = load(tiles, at * width + LENGTH * LANES)
-            errors = load(tiles, at * width + ERROR * LANES)
+            lengths = load(tiles, at * words + LENGTH * LANES)
+            errors = load(tiles, at * words + ERROR * LANES)
             most = _doubt(lengths, errors, longest, roughest, rounding)
             upper = load(uppers, last + at)
             if bits(upper < lowest - most) == (1 << LANES) - 1:
                 continue
-            n_found, real = 0, (1 << min(LANES, n - at)) - 1
+            # First, with no branch and the page's widest doubt, the centres that matter in some lane.
+            limit, n_found = (upper if last else minimum(lowest + most, upper)) + most, 0
             for j in range(size):
+                found[np.uint32(n_found)] = j
+                n_found += bits(limit < load(table, j * LANES)) != (1 << LANES) - 1
+            for entry in range(n_found):
+                j = found[entry]
                 head = (page + j) * codes.shape[1]
                 doubt = _doubt(
                     lengths, errors, peek(codes, head + LENGTH), peek(codes, head + ERROR), rounding
@@ -140,7 +190,9 @@ def _find_candidates(
                 elif bits(bound < upper):
                     upper = _enter(uppers, at, where(bound < upper, bound, upper))
             store(uppers, last + at, upper)
-            for j in range(size):  # first, with no branch, the centres that are candidates in some lane
+            n_near, n_found, real = n_found, 0, (1 << min(LANES, n - at)) - 1
+            for entry in range(n_near):
+                j = found[entry]
                 mask = ~bits(upper < load(table, j * LANES) - load(doubts, j * LANES)) & real
                 found[np.uint32(n_found)] = mask << 8 | j
                 n_found += mask != 0
@@ -160,31 +212,32 @@ def _find_candidates(
 
 @kernel
 def _decide(
-    x: np.ndarray,
-    centers: np.ndarray,
-    pairs: np.ndarray,
-    lowers: np.ndarray,
-    uppers: np.ndarray,
-    labels: np.ndarray,
-) -> None:
-    """Label each row that has one candidate left, or one that direct differences show to be the nearest."""
-    counts, least = np.empty(len(x), np.int32), np.empty((len(x), 2))
-    for row in range(len(x)):
-        counts[row], least[row, 0], least[row, 1] = 0, np.inf, np.inf
-    n_left = 0
+    x: np.ndarray, centers: np.ndarray, pairs: np.ndarray, lowers: np.ndarray, labels: np.ndarray
+) -> int:
+    """Label each row that has one candidate, or one that direct differences show to be the nearest.
+
+    The candidate with the lowest bound is measured first, since its distance rules most others out.
+    Returns how many of those others were measured.
+    """
+    counts, firsts, least = np.zeros(len(x), np.int32), np.empty(len(x), np.int32), np.empty((len(x), 2))
     for slot in range(len(pairs)):
-        i, kept = np.uint32(pairs[slot, 0]), np.uint32(n_left)
-        pairs[kept, 0], pairs[kept, 1] = i, pairs[slot, 1]
-        possible = not lowers[slot] > uppers[i]  # a doubt may be NaN
-        counts[i] += possible
-        n_left += possible
-    for slot in range(n_left):
-        i, j, squared = np.uint32(pairs[slot, 0]), np.uint32(pairs[slot, 1]), x.dtype.type(0)
-        for f in range(x.shape[1] if counts[i] > 1 else 0):
-            squared += (x[i, f] - centers[j, f]) * (x[i, f] - centers[j, f])
-        labels[i] = j if squared < least[i, 0] else labels[i]
-        least[i, 1] = min(least[i, 1], max(least[i, 0], squared))
-        least[i, 0] = min(least[i, 0], squared)
+        i = np.uint32(pairs[slot, 0])
+        if not counts[i] or lowers[slot] < least[i, 0]:
+            firsts[i], least[i, 0] = pairs[slot, 1], lowers[slot]
+        counts[i] += 1
+    for row in range(len(x)):
+        labels[row], least[row, 1] = firsts[row] if counts[row] else -1, np.inf
+        least[row, 0] = measure_pair(x, row, centers, firsts[row]) if counts[row] > 1 else 0.0
+    n_measured = 0
+    for slot in range(len(pairs)):
+        i, j = np.uint32(pairs[slot, 0]), pairs[slot, 1]
+        if not is_clear(x, least[i, 0], lowers[slot]) and j != firsts[i]:
+            squared = measure_pair(x, i, centers, j)
+            labels[i] = j if squared < least[i, 0] else labels[i]
+            least[i, 1] = min(least[i, 1], max(least[i, 0], squared))
+            least[i, 0] = min(least[i, 0], squared)
+            n_measured += 1
     for row in range(len(x)):
         if not is_clear(x, least[row, 0], least[row, 1]):
             labels[row] = -1
+    return n_measured

@@ -4,82 +4,122 @@ A row is searched again only when its bounds no longer vouch for its label. Each
 pass to pass, and only a row that changes label touches them.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from ..contract import Assignment, Block, HardStep, Step, Sums
 from .bounds import LANES, Bounds, find_changed, find_stale
-from .jit import borrowing_kernel, frozen, or_empty
-from .lanes import peek
+from .jit import borrowing_kernel, frozen, inline, or_empty
+from .lanes import DOUBLES, fill, load, load_doubles, multiply_add, peek, prefetch, store, total
 from .nearest import NearestSearch
 
 # Sums that fall this far below their peak have lost digits to cancellation, and are counted afresh.
-_LOST_PRECISION = 1e-4
+LOST_PRECISION = 1e-4
+_AHEAD = 8  # rows that are on their way from memory
 
 
-class RunningSums(NamedTuple):
-    """A block's running sums."""
+class RunningSums(Protocol):
+    """A block's sums, about the centres that they last followed."""
 
-    totals: np.ndarray  # (2, k) the mass and the scatter
-    peaks: np.ndarray  # (2, k) the largest of those since the last fresh count
-    offsets: np.ndarray  # (k, d)
-    counts: np.ndarray  # (k,) rows that have weight
+    def follow(self, old: np.ndarray, new: np.ndarray, slack: float, drift: np.ndarray) -> None:
+        """Restate the sums about the new centres, and write an upper bound on how far each moved."""
+
+    def move(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        centers: np.ndarray,
+        before: np.ndarray,
+        after: np.ndarray,
+        todo: np.ndarray,
+    ) -> float:
+        """Move the rows whose label changed between the sums, and return their weight. `todo` is scratch."""
+
+    def lost_precision(self) -> bool: ...
+
+    def result(self, tallies: np.ndarray) -> Sums: ...
 
 
 class _State:
     """What a block remembers between hard steps."""
 
-    def __init__(self, size: int, centers: np.ndarray, by_feature: bool) -> None:
-        self.centers, self.by_feature = centers, by_feature
-        self.bounds = Bounds.blank(size)
-        self.clear_sums()
-
-    def clear_sums(self) -> None:
-        k, d = self.centers.shape
-        self.running = RunningSums(np.zeros((2, k)), np.zeros((2, k)), np.zeros((k, d)), np.zeros(k, int))
-        self.squares = np.zeros((k, d)) if self.by_feature else None  # the scatter of each feature
-
-    def move(self, x: np.ndarray, weight: np.ndarray | None, before: np.ndarray, span: slice) -> float:
-        """Move the rows of a tile from the sums of the labels `before` to those of their present ones."""
-        after, todo = self.bounds.labels[span], np.empty(len(x) + LANES, np.int32)
-        return _move(x, or_empty(weight), self.centers, before, after, todo, self.running, self.squares)
-
-    def suits(self, centers: np.ndarray, by_feature: bool) -> bool:
-        return self.centers.shape == centers.shape and self.by_feature == by_feature
+    def __init__(self, size: int, centers: np.ndarray, kind: object, running: RunningSums) -> None:
+        self.centers, self.kind, self.running = centers, kind, running
+        self.upper_bounds, self.lower_bounds = np.zeros((2, size), np.float32)
 
 
 def hard_step(centers: np.ndarray, step: Step) -> HardStep:
-    centers = np.array(centers, order="C")
-    search, by_feature = NearestSearch(centers), step.by_feature and centers.shape[1] > 1
+    by_feature = step.by_feature and centers.shape[1] > 1
+    return bounded_step(NearestSearch(np.array(centers, order="C")), _CompleteSums, by_feature)
+
+
+def bounded_step(search: NearestSearch, sums_type: Callable[..., RunningSums], *options: bool) -> HardStep:
+    """The step to the centres of `search`, which must not change. `sums_type` takes k, d and `options`."""
+    centers = search.centers
+    kind, blank_sums = (sums_type, centers.shape, options), partial(sums_type, *centers.shape, *options)
 
     def run(block: Block, last: Assignment | None) -> Assignment:
-        state = last and last.state
-        if isinstance(state, _State) and state.suits(centers, by_feature):
-            earlier = state.bounds.labels
-            state.bounds = state.bounds._replace(labels=earlier.copy())
-        else:
-            earlier = np.full(block.size, -1, np.int32)
-            state = _State(block.size, centers, by_feature)
         drift, moved = np.zeros(len(centers), np.float32), 0.0
-        _follow(state.centers, centers, search.slack, state.running, state.squares, drift)
-        state.centers = centers
+        if last and isinstance(state := last.state, _State) and state.kind == kind:
+            earlier, labels = last.labels, last.labels.copy()
+            state.running.follow(state.centers, centers, search.slack, drift)
+            state.centers = centers
+        else:
+            earlier, labels = np.full(block.size, -1, np.int32), np.zeros(block.size, np.int32)
+            state = _State(block.size, centers, kind, blank_sums())
 
         for span, x, weight in block.tiles(width=4):
-            x, bounds, todo = frozen(x), state.bounds.part(span), np.empty(len(x) + LANES, np.int32)
+            x, todo = frozen(x), np.empty(len(x) + LANES, np.int32)
+            bounds = Bounds(labels[span], state.upper_bounds[span], state.lower_bounds[span])
             search.update(x, todo, find_stale(bounds, drift, todo), bounds, drift)
-            moved += state.move(x, weight, earlier[span], span)
-        if _lost_precision(state.running):
-            state.clear_sums()
+            moved += state.running.move(x, or_empty(weight), centers, earlier[span], bounds.labels, todo)
+        if state.running.lost_precision():
+            state.running = blank_sums()
             for span, x, weight in block.tiles(width=4):
-                state.move(frozen(x), weight, np.full(len(x), -1, np.int32), span)
-
-        totals = state.running.totals
-        squares = totals[1, :, None] if state.squares is None else state.squares
-        sums = Sums(totals[0], state.running.offsets, squares, np.array([moved, 0.0]))
-        return Assignment(sums, state.bounds.labels, state)
+                none, todo = np.full(len(x), -1, np.int32), np.empty(len(x) + LANES, np.int32)
+                state.running.move(frozen(x), or_empty(weight), centers, none, labels[span], todo)
+        return Assignment(state.running.result(np.array([moved, 0.0])), labels, state)
 
     return run
+
+
+class _CompleteSums:
+    def __init__(self, k: int, d: int, by_feature: bool) -> None:
+        # The mass and the scatter; the largest that those have been; the count of rows that have weight.
+        self._totals = np.zeros((5, k))
+        # The last vector of a row adds zeros to what follows it, so the last row needs room.
+        self._offsets = np.zeros(k * d + DOUBLES)[: k * d].reshape(k, d)
+        self._squares = np.zeros(k * d + DOUBLES)[: k * d].reshape(k, d) if by_feature else None
+
+    def follow(self, old: np.ndarray, new: np.ndarray, slack: float, drift: np.ndarray) -> None:
+        _follow(old, new, slack, self._totals, self._offsets, self._squares, drift)
+
+    def move(
+        self,
+        x: np.ndarray,
+        weight: np.ndarray,
+        centers: np.ndarray,
+        before: np.ndarray,
+        after: np.ndarray,
+        todo: np.ndarray,
+    ) -> float:
+        return _move(x, weight, centers, before, after, todo, self._totals, self._offsets, self._squares)
+
+    def lost_precision(self) -> bool:
+        return bool(np.count_nonzero(self._totals[:2] < LOST_PRECISION * self._totals[2:4]))
+
+    def result(self, tallies: np.ndarray) -> Sums:
+        squares = self._totals[1, :, None] if self._squares is None else self._squares
+        return Sums(self._totals[0], self._offsets, squares, tallies)
+
+
+@inline
+def most_drift(squared: float, slack: float) -> float:
+    """An upper bound, even in float32, on a centre's move of this squared length."""
+    return np.sqrt(squared) * (1 + slack + 2.0**-22) + 1e-37
 
 
 @borrowing_kernel
@@ -87,12 +127,11 @@ def _follow(
     old: np.ndarray,
     new: np.ndarray,
     slack: float,
-    running: RunningSums,
+    totals: np.ndarray,
+    offsets: np.ndarray,
     squares: np.ndarray | None,
     drift: np.ndarray,
 ) -> None:
-    """Restate the sums about the new centres, and write an upper bound on how far each moved."""
-    totals, peaks, offsets, _ = running
     k, d = new.shape
     for j in range(k):
         weight = totals[0, j]
@@ -105,9 +144,9 @@ def _follow(
             if squares is not None:
                 squares[j, f] += move * (weight * move - 2 * offset)
         if squared > 0:
-            peaks[1, j] = max(peaks[1, j], totals[1, j] + weight * squared)
+            totals[3, j] = max(totals[3, j], totals[1, j] + weight * squared)
             totals[1, j] += weight * squared - 2 * crossed
-            drift[j] = np.sqrt(squared) * (1 + slack + 2.0**-22) + 1e-37
+            drift[j] = most_drift(squared, slack)
 
 
 @borrowing_kernel
@@ -118,44 +157,45 @@ def _move(
     before: np.ndarray,
     after: np.ndarray,
     todo: np.ndarray,
-    running: RunningSums,
+    totals: np.ndarray,
+    offsets: np.ndarray,
     squares: np.ndarray | None,
 ) -> float:
-    """Move the rows whose label changed between the sums, and return their weight. `todo` is scratch."""
-    totals, peaks, offsets, counts = running
-    d, moved = x.shape[1], 0.0
-    for slot in range(find_changed(before, after, todo)):
-        i = np.uint32(peek(todo, slot))
-        amount = peek(weight, i) if len(weight) else 1.0
-        if amount == 0:
-            continue
-        moved += amount
-        for leaving in range(1 + (peek(before, i) >= 0)):
-            j, signed = np.uint32(peek(after, i)), amount
-            if leaving:
-                j, signed = np.uint32(peek(before, i)), -amount
-                peaks[0, j], peaks[1, j] = max(peaks[0, j], totals[0, j]), max(peaks[1, j], totals[1, j])
-            squared = 0.0
-            for f in range(d):
-                diff = np.float64(x[i, f]) - centers[j, f]
-                offsets[j, f] += signed * diff
-                squared += diff * diff
+    """All rows join their new clusters before any leaves its old one, so the sums peak in between."""
+    d, moved, count = x.shape[1], 0.0, find_changed(before, after, todo)
+    for leaving in range(2):
+        labels, sign = (before, -1.0) if leaving else (after, 1.0)
+        for slot in range(count):
+            prefetch(x, peek(todo, min(slot + _AHEAD, count - 1)) * d)
+            i = peek(todo, slot)
+            j, amount = peek(labels, i), sign * (peek(weight, i) if len(weight) else 1.0)
+            if j < 0 or amount == 0:
+                continue
+            squared = fill(offsets, 0.0)
+            for f in range(0, d, DOUBLES):
+                at = j * d + f
+                if f + DOUBLES <= d:
+                    diff = load_doubles(x, i * d + f, None) - load_doubles(centers, at, None)
+                else:
+                    diff = load_doubles(x, i * d + f, d - f) - load_doubles(centers, at, d - f)
+                store(offsets, at, multiply_add(diff, amount, load(offsets, at)))
+                squared = multiply_add(diff, diff, squared)
                 if squares is not None:
-                    squares[j, f] += signed * diff * diff
-            totals[0, j] += signed
-            totals[1, j] += signed * squared
-            counts[j] += 1 - 2 * leaving
-            if counts[j] == 0:
-                totals[0, j] = totals[1, j] = peaks[0, j] = peaks[1, j] = 0.0
+                    store(squares, at, multiply_add(diff * diff, amount, load(squares, at)))
+            own = np.uint32(j)
+            totals[0, own] += amount
+            totals[1, own] += amount * total(squared)
+            totals[4, own] += sign
+            moved += max(amount, 0.0)
+        for j in range(len(centers) if count else 0):
+            if totals[4, j] == 0 and totals[2, j] > 0:  # emptied, which leaves only rounding
+                totals[0, j] = totals[1, j] = totals[2, j] = totals[3, j] = 0.0
                 for f in range(d):
                     offsets[j, f] = 0.0
                     if squares is not None:
                         squares[j, f] = 0.0
+            totals[2, j], totals[3, j] = max(totals[2, j], totals[0, j]), max(totals[3, j], totals[1, j])
     return moved
-
-
-def _lost_precision(running: RunningSums) -> bool:
-    return bool(np.count_nonzero(running.totals < _LOST_PRECISION * running.peaks))
 
 
 def summarize(centers: np.ndarray, sums: Sums, spherical: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -1,28 +1,52 @@
-"""The fused passes for rows that lack some values. Each tile is split, and its complete rows take the
-ordinary passes, with their bounds and screens.
+"""The fused passes for rows that lack some values.
+
+Where there is much work on each row, a tile is split, and its complete rows take the ordinary passes.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from ..array_api import incomplete as portable
-from ..contract import Assignment, Block, HardStep, Mapper, Step, Sums, Tile
+from ..contract import Block, HardStep, Mapper, Step, Sums, Tile
 from ..membership_rule import MembershipRule
 from ..space import Space
 from . import ENGINE as COMPLETE
 from . import partial_distances as kernels
+from . import preprocess, tables
 from .bounds import LANES
+from .hard import bounded_step
 from .jit import frozen, or_empty
+from .nearest import NearestSearch
+from .partial_sums import PartialSums
+from .tile import padded
+
+_LEAST_SPLIT = 1024  # values in the centres, from which the ordinary passes repay a split
 
 
-class _Part(NamedTuple):
-    """The rows of a tile that lack a value."""
+class _PartialSearch(NearestSearch):
+    """Ranks the centres by plain sums over the values that a row has.
 
-    at: np.ndarray  # their positions
-    x: np.ndarray
-    weight: np.ndarray | None
+    Their root changes by no more than a centre moves, so the bounds hold as they do for complete rows.
+    """
+
+    partial = True
+
+    def _screens(self, x: np.ndarray, todo: np.ndarray, count: int) -> bool:
+        """The screen settles only complete rows."""
+        if not super()._screens(x, todo, count):
+            return False
+        sample = x[todo[: count : 1 + count // 32]]
+        return 3 * len(_incomplete(frozen(sample))) < len(sample)
+
+    def labels(self, x: np.ndarray) -> np.ndarray:
+        return self.two_nearest(x)[0]
+
+    def nearest(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        labels, squared, _ = self.two_nearest(x)
+        kernels.scale_up(frozen(x), squared)
+        return labels, squared
 
 
 def _incomplete(x: np.ndarray) -> np.ndarray:
@@ -48,36 +72,23 @@ def _all_but(positions: np.ndarray, size: int) -> np.ndarray:
     return mask
 
 
-class _State(NamedTuple):
-    """What a block remembers between hard steps."""
-
-    complete: Assignment | None
-    incomplete: dict[tuple[int, int], np.ndarray]  # `_incomplete` of each tile, by its span
-
-
 class _CompleteRows:
-    """A block's complete rows, as a block. The first sweep gives the others to `visit` on its way."""
+    """A block's complete rows, as a block. Its sweep gives the others, with their weights, to `visit`."""
 
-    def __init__(
-        self, block: Block, d: int, visit: Callable[[_Part], None], known: dict[tuple[int, int], np.ndarray]
-    ) -> None:
+    def __init__(self, block: Block, d: int, visit: Callable[[np.ndarray, np.ndarray | None], None]) -> None:
         self.start = block.start
         self.size = block.size  # at most
         self._block = block
         self._d = d
-        self._known = known
-        self._visit: Callable[[_Part], None] | None = visit
+        self._visit = visit
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
-        visit, self._visit, done = self._visit, None, 0
-        for span, x, weight in self._block.tiles(max(width, self._d)):
-            x, key = frozen(x), (span.start, span.stop)
-            if key not in self._known:
-                self._known[key] = _incomplete(x)
-            incomplete = self._known[key]
+        done = 0
+        for _, x, weight in self._block.tiles(max(width, self._d)):
+            incomplete = _incomplete(x := frozen(x))
             complete, others = _split(x, incomplete)
-            if visit and len(others):
-                visit(_Part(incomplete + span.start, others, None if weight is None else weight[incomplete]))
+            if len(others):
+                self._visit(others, None if weight is None else weight[incomplete])
             if len(complete):
                 weight = None if weight is None else weight[_all_but(incomplete, len(x))]
                 yield Tile(slice(done, done + len(complete)), complete, weight)
@@ -85,7 +96,7 @@ class _CompleteRows:
 
 
 def _merged(
-    for_complete: Mapper, for_others: Callable[[np.ndarray], tuple[np.ndarray, ...]], d: int
+    for_complete: Mapper, for_others: Callable[[np.ndarray], tuple[np.ndarray, ...]], centers: np.ndarray
 ) -> Mapper:
     def run(x: np.ndarray) -> tuple[np.ndarray, ...]:
         incomplete = _incomplete(x := frozen(x))
@@ -99,19 +110,15 @@ def _merged(
             result[incomplete] = second
         return tuple(results)
 
-    return Mapper(run, 2 * for_complete.width + d)
+    return Mapper(
+        run if centers.size >= _LEAST_SPLIT else for_others, 2 * for_complete.width + centers.shape[1]
+    )
 
 
 def _table(x: np.ndarray, centers: np.ndarray, m: float = 0.0, noise: float = np.inf) -> np.ndarray:
     table = np.empty((len(x), len(centers)), x.dtype)
-    kernels.tabulate(frozen(x), np.ascontiguousarray(centers), float(m), noise, table)
+    kernels.tabulate(frozen(x), padded(centers), float(m), noise, table)
     return table
-
-
-def _search(x: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = np.empty((2, len(x) + LANES), x.dtype)
-    kernels.search(x, np.ascontiguousarray(centers), found)
-    return found[0, : len(x)].astype(np.int32), found[1, : len(x)]
 
 
 class FusedDistances(portable.PartialDistances):
@@ -127,12 +134,6 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
     return rows
 
 
-def magnitudes(x: np.ndarray, tiny: float) -> np.ndarray:
-    complete, others = _split(x := frozen(x), _incomplete(x))
-    found = np.stack([COMPLETE.magnitudes(each, tiny) for each in (complete, portable.or_zero(others))])
-    return np.array([found[:, 0].max(), *found[:, 1:].sum(axis=0)])
-
-
 def flaws(x: np.ndarray) -> tuple[np.ndarray, ...]:
     incomplete, empty = _incomplete(frozen(x)), np.zeros(len(x), bool)
     (empty[incomplete],) = portable.flaws(x.take(incomplete, axis=0))
@@ -140,87 +141,70 @@ def flaws(x: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def labels(centers: np.ndarray) -> Mapper:
-    return _merged(COMPLETE.labels(centers), lambda x: _search(x, centers)[:1], centers.shape[1])
+    search = _PartialSearch(centers)
+    return _merged(COMPLETE.labels(centers), lambda x: (search.labels(x),), centers)
 
 
 def nearest(centers: np.ndarray) -> Mapper:
-    return _merged(COMPLETE.nearest(centers), lambda x: _search(x, centers), centers.shape[1])
+    return _merged(COMPLETE.nearest(centers), _PartialSearch(centers).nearest, centers)
 
 
 def distances(centers: np.ndarray) -> Mapper:
-    return _merged(COMPLETE.distances(centers), lambda x: (np.sqrt(_table(x, centers)),), centers.shape[1])
+    return _merged(COMPLETE.distances(centers), lambda x: (np.sqrt(_table(x, centers)),), centers)
 
 
 def memberships(centers: np.ndarray, rule: MembershipRule) -> Mapper:
-    for_complete = COMPLETE.memberships(centers, rule)
-    return _merged(for_complete, lambda x: (_table(x, centers, rule.m, rule.noise),), centers.shape[1])
-
-
-def _blank_sums(k: int, d: int, columns: int) -> Sums:
-    return Sums(np.zeros(k), np.zeros((2, k, d)), np.zeros((k, columns)), np.zeros(2))
-
-
-def _plus_complete(sums: Sums, complete: Sums) -> Sums:
-    by_feature = np.empty_like(sums.offsets)
-    by_feature[0], by_feature[1] = portable.offsets_and_mass(complete)
-    return sums.plus(complete._replace(offsets=by_feature))
+    return _merged(
+        COMPLETE.memberships(centers, rule), lambda x: (_table(x, centers, rule.m, rule.noise),), centers
+    )
 
 
 def hard_step(centers: np.ndarray, step: Step) -> HardStep:
-    centers = np.ascontiguousarray(centers)
-    (k, d), for_complete = centers.shape, COMPLETE.hard_step(centers, Step())
-
-    def run(block: Block, last: Assignment | None) -> Assignment:
-        sums, found = _blank_sums(k, d, 1), np.full(block.size, -1, np.int32)
-
-        def assign(part: _Part) -> None:
-            labels, squared = _search(part.x, centers)
-            totals = sums.mass, sums.offsets, sums.squares.ravel()
-            kernels.add_to_nearest(part.x, or_empty(part.weight), centers, labels, squared, *totals)
-            found[part.at] = labels
-            changed = labels != (-1 if last is None else last.labels[part.at])
-            sums.tallies[0] += (
-                np.count_nonzero(changed) if part.weight is None else part.weight[changed].sum()
-            )
-
-        state = last.state if last and isinstance(last.state, _State) else _State(None, {})
-        made = for_complete(_CompleteRows(block, d, assign, state.incomplete), state.complete)
-        whole = found < 0
-        found[whole] = made.labels[: np.count_nonzero(whole)]
-        return Assignment(_plus_complete(sums, made.sums), found, state._replace(complete=made))
-
-    return run
+    return bounded_step(_PartialSearch(np.array(centers, order="C")), PartialSums)
 
 
 def fuzzy_step(centers: np.ndarray, rule: MembershipRule, step: Step) -> Callable[[Block], Sums]:
-    centers = np.ascontiguousarray(centers)
-    (k, d), for_complete = centers.shape, COMPLETE.fuzzy_step(centers, rule, step)
+    (k, d), points = centers.shape, padded(centers)
+    for_complete = COMPLETE.fuzzy_step(centers, rule, step) if k * d >= _LEAST_SPLIT else None
 
     def run(block: Block) -> Sums:
-        sums = _blank_sums(k, d, d if step.by_feature else 1)
-        scatter, squares = (
-            (np.zeros(k), sums.squares) if step.by_feature else (sums.squares.ravel(), np.empty((0, d)))
-        )
+        mass, offsets, scatter, tallies = np.zeros(k), np.zeros((2, k, d)), np.zeros(k), np.zeros(2)
+        squares = np.zeros((k * step.by_feature, d))
+        sums = Sums(mass, offsets, squares if step.by_feature else scatter[:, None], tallies)
 
-        def share(part: _Part) -> None:
-            totals = sums.mass, sums.offsets, scatter, squares
-            sums.tallies[0] += kernels.add_shares(
-                part.x, or_empty(part.weight), centers, float(rule.m), rule.noise, *totals
+        def share(x: np.ndarray, weight: np.ndarray | None) -> None:
+            tallies[0] += kernels.add_shares(
+                frozen(x),
+                or_empty(weight),
+                points,
+                float(rule.m),
+                rule.noise,
+                mass,
+                offsets,
+                scatter,
+                squares,
             )
 
-        return _plus_complete(sums, for_complete(_CompleteRows(block, d, share, {})))
+        if for_complete is None:
+            for _, x, weight in block.tiles():
+                share(x, weight)
+            return sums
+        complete, by_feature = for_complete(_CompleteRows(block, d, share)), np.empty_like(offsets)
+        by_feature[0], by_feature[1] = portable.offsets_and_mass(complete)
+        return sums.plus(complete._replace(offsets=by_feature))
 
     return run
 
 
 ENGINE = portable.engine_beside(COMPLETE, FusedDistances)._replace(
     prepare=prepare,
-    magnitudes=magnitudes,
+    magnitudes=partial(preprocess.magnitudes, incomplete=True),
     flaws=flaws,
     labels=labels,
     nearest=nearest,
     distances=distances,
     memberships=memberships,
+    trial=partial(tables.trial, incomplete=True),
     hard_step=hard_step,
     fuzzy_step=fuzzy_step,
 )

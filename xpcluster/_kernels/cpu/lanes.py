@@ -21,6 +21,7 @@ Vector: TypeAlias = Any  # a Lanes value, in compiled code
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Two registers on x86 and four on Arm: six accumulators and their operands fit without spilling.
 BYTES = 128 if "+avx512bw" in FEATURES else 64
+DOUBLES = BYTES // 8  # the lanes of float64
 
 _I32 = ir.IntType(32)
 
@@ -57,6 +58,18 @@ class Emitter:
     def load(self, array_type: Any, array: Any, index: Any, count: int) -> Any:
         vector = ir.VectorType(self.context.get_value_type(array_type.dtype), count)
         return self.builder.load(self.address(array_type, array, index, vector), align=1, typ=vector)
+
+    def load_first(self, array_type: Any, array: Any, index: Any, count: int, wanted: Any) -> Any:
+        vector = ir.VectorType(self.context.get_value_type(array_type.dtype), count)
+        counters = Lanes(types.int32, count)
+        positions = ir.Constant(self.context.get_value_type(counters), list(range(count)))
+        mask = self.less(positions, self.spread(wanted, types.intp, counters))
+        arguments = [self.address(array_type, array, index, vector), _I32(1), mask, ir.Constant(vector, None)]
+        signature = ir.FunctionType(vector, [argument.type for argument in arguments])
+        name = f"llvm.masked.load.v{count}{vector.element.intrinsic_name}.p0"
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
+        )
 
     def scalar(self, array_type: Any, array: Any, index: Any) -> Any:
         return self.builder.extract_element(self.load(array_type, array, index, 1), _I32(0))
@@ -208,15 +221,33 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
     lanes = Lanes(array.dtype)
 
     def emit(e: Emitter, values: Any, at: Any, wanted: Any) -> Any:
-        vector, counters = e.context.get_value_type(lanes), Lanes(types.int32, lanes.count)
-        positions = ir.Constant(e.context.get_value_type(counters), list(range(lanes.count)))
-        mask = e.builder.icmp_signed("<", positions, e.spread(wanted, types.intp, counters))
-        arguments = [e.address(array, values, at, vector), _I32(1), mask, ir.Constant(vector, None)]
-        signature = ir.FunctionType(vector, [argument.type for argument in arguments])
-        name = f"llvm.masked.load.v{lanes.count}{vector.element.intrinsic_name}.p0"
-        return e.builder.call(cgutils.get_or_insert_function(e.builder.module, signature, name), arguments)
+        return e.load_first(array, values, at, lanes.count, wanted)
 
     return operation(lanes(array, types.intp, types.intp), emit)
+
+
+@intrinsic
+def load_doubles(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """`load_first`, from either float into float64 lanes. With a `count` of None, every lane is read."""
+    lanes, whole = Lanes(types.float64), count == types.none
+
+    def emit(e: Emitter, values: Any, at: Any, wanted: Any) -> Any:
+        place = array, values, at, lanes.count
+        loaded = e.load(*place) if whole else e.load_first(*place, wanted)
+        return e.builder.fpext(loaded, e.context.get_value_type(lanes))
+
+    return operation(lanes(array, types.intp, count if whole else types.intp), emit)
+
+
+@intrinsic
+def store_doubles(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write float64 lanes, rounded to the array's float."""
+
+    def emit(e: Emitter, values: Any, at: Any, vector: Any) -> None:
+        vector = e.builder.fptrunc(vector, e.context.get_value_type(Lanes(array.dtype, value.count)))
+        e.builder.store(vector, e.address(array, values, at, vector.type), align=1)
+
+    return operation(types.void(array, types.intp, value), emit)
 
 
 @intrinsic

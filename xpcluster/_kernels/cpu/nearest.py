@@ -1,6 +1,6 @@
 """The nearest-centre passes: the screen where it pays, then the exact search for the rows it leaves."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from .screen import MOST_FEATURES, Screen, make_screen, settle
 from .tile import padded, rounding
 
 _NO_DRIFT = np.empty(0, np.float32)
+_LEAST_CODED = 128  # rows that repay coding the centres
 
 
 class NearestSearch:
     """Finds the nearest of fixed centres. Every route gives the labels that `exact.search` would."""
+
+    partial = False  # whether rows may lack values
 
     def __init__(self, centers: np.ndarray) -> None:
         k, d = centers.shape
@@ -46,11 +49,14 @@ class NearestSearch:
             known = self._moved = moved, make_screen(self.centers, moved)
         return known[1]
 
+    def _screens(self, x: np.ndarray, todo: np.ndarray, count: int) -> bool:
+        return self.screen_pays and count >= self._least_screened
+
     def update(
         self, x: np.ndarray, todo: np.ndarray, count: int, bounds: Bounds, drift: np.ndarray = _NO_DRIFT
     ) -> None:
         """Bring the `bounds` of the rows ``todo[:count]`` up to date. `drift` is since they were right."""
-        if self.screen_pays and count >= self._least_screened:
+        if self._screens(x, todo, count):
             if self.centers.size >= 1024 and 0 < np.count_nonzero(drift) < 0.7 * len(drift):
                 count = settle(x, todo, count, self._screen_of(drift.nonzero()[0]), drift, bounds)
             if count >= 2 * LANES:
@@ -60,17 +66,18 @@ class NearestSearch:
 
     def rank(self, x: np.ndarray, todo: np.ndarray, count: int) -> np.ndarray:
         found = np.empty((3, count + LANES), x.dtype)
-        exact.search(x, todo, count, self.padded, found)
+        exact.search(x, todo, count, self.padded, found, self.partial)
         return found
 
     def labels(self, x: np.ndarray) -> np.ndarray:
         return self._sweep(x) if self._tree is None else self._tree.labels(x, self._sweep)
 
     def _sweep(self, x: np.ndarray) -> np.ndarray:
-        if not self.screen_pays or len(x) < self._least_screened:
+        coded = self._codes_pay and self._coded_gain > 0 and len(x) >= min(self._least_screened, _LEAST_CODED)
+        if not coded and not (self.screen_pays and len(x) >= self._least_screened):
             return self.two_nearest(x)[0]
-        x, bounds, todo = frozen(x), Bounds.blank(len(x)), _every_row(len(x))
-        if self._codes_pay and self._coded_gain > 0:
+        x, bounds, todo = frozen(x), Bounds.blank(len(x)), _every_row(len(x)).copy()
+        if coded:
             bounds.labels[:] = coded_screen.label(x, self.centers, self._coded_screen)
             todo = np.concatenate([todo[: len(x)][bounds.labels < 0], todo[len(x) :]])
             self._coded_gain += 1 if 2 * (len(todo) - LANES) < len(x) else -1
@@ -89,7 +96,9 @@ class NearestSearch:
         return labels, gaps
 
 
+@lru_cache(4)
 def _every_row(n: int) -> np.ndarray:
+    """A list for searches, which must not change it."""
     todo = np.arange(n + LANES, dtype=np.int32)
     todo[n:] = 0
     return todo

@@ -31,8 +31,8 @@ def nearest_few(centers: np.ndarray, count: int) -> Mapper:
             np.full((len(x), count), -1, np.int32),
             np.empty((len(x), count), x.dtype),
         )
-        for band, *candidates in coded_screen.candidates(x, screen, k, count):
-            _decide(x[band], centers, *candidates, found[band], squared[band])
+        for band, pairs, _ in coded_screen.candidates(x, screen, k, count):
+            _decide(x[band], centers, pairs, found[band], squared[band])
         if len(left := np.flatnonzero(found[:, 0] < 0)):
             found[left], squared[left] = ranked(x[left])
         return found, squared
@@ -81,26 +81,15 @@ def _rank(x: np.ndarray, centers: np.ndarray, found: np.ndarray, squared: np.nda
 
 @kernel
 def _decide(
-    x: np.ndarray,
-    centers: np.ndarray,
-    pairs: np.ndarray,
-    lowers: np.ndarray,
-    uppers: np.ndarray,
-    found: np.ndarray,
-    squared: np.ndarray,
+    x: np.ndarray, centers: np.ndarray, pairs: np.ndarray, found: np.ndarray, squared: np.ndarray
 ) -> None:
     """Rank the candidates by direct differences. A row whose nearest is too close to call gets -1 for it."""
-    count, n_left = found.shape[1], 0
-    for at in range(len(pairs)):
-        i, kept = np.uint32(pairs[at, 0]), np.uint32(n_left)
-        pairs[kept, 0], pairs[kept, 1] = i, pairs[at, 1]
-        n_left += not lowers[at] > uppers[i]
+    count = found.shape[1]
     squared[:] = np.inf
     seconds = np.full(len(x), np.inf)
-    for at in range(n_left):  # each row's centres come in ascending order
-        i, j, value = np.uint32(pairs[at, 0]), np.uint32(pairs[at, 1]), x.dtype.type(0)
-        for f in range(x.shape[1]):
-            value += (x[i, f] - centers[j, f]) * (x[i, f] - centers[j, f])
+    for at in range(len(pairs)):  # each row's centres come in ascending order
+        i, j = np.uint32(pairs[at, 0]), pairs[at, 1]
+        value = coded_screen.measure_pair(x, i, centers, j)
         seconds[i] = min(seconds[i], max(value, squared[i, 0]))
         if value < squared[i, count - 1]:
             slot = count - 1

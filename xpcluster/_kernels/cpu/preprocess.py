@@ -7,35 +7,59 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from ..._xp import spans
 from ..array_api import portable
 from ..contract import Tile
-from ..space import Space
+from ..space import PLAIN, Space
 from .jit import borrowing_kernel, frozen, inline, kernel, or_empty, strict_kernel
-from .lanes import fill, least, load, load_first, maximum, total, where, width
+from .lanes import (
+    BYTES,
+    DOUBLES,
+    fill,
+    least,
+    load,
+    load_first,
+    maximum,
+    reinterpret,
+    store,
+    total,
+    where,
+    width,
+)
+from .powers import log2
+from .tile import is_finite, transpose_back
 
 _NO_VALUES, _ZERO, _ONE = np.empty(0), np.zeros(1), np.ones(1)
+_STAGE = 2**15  # values that stay in cache between the stages of a map
 
 
 def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarray:
     flags = x.flags
     if space.plain and omitted is None and x.dtype == space.dtype and flags.c_contiguous and flags.aligned:
         return x
+    staged = space.whitening is not None or space.log_threshold is not None
+    if staged and len(x) > (step := max(256, _STAGE // x.shape[1])):
+        out = np.empty(x.shape, space.dtype)
+        for span in spans(0, len(x), step):
+            out[span] = prepare(x[span], space, None if omitted is None else omitted[span])
+        return out
     if space.whitening is not None:
         standard = prepare(x, Space("float64", space.unit, space.shift, space.factor), omitted)
         with np.errstate(all="ignore"):  # rows that have not been checked yet
             return prepare(standard @ space.whitening, Space(space.dtype, metric=space.metric), None)
+    if space.log_threshold is not None:
+        logs = _logarithms(prepare(x, PLAIN["float64"], None), space.log_threshold)
+        return prepare(logs, replace(space, log_threshold=None), omitted)
     if not (x.dtype.isnative and flags.aligned) or x.dtype.itemsize > 8:
         return np.require(portable.prepare(x, space, omitted), requirements=("C", "A"))
     if not flags.c_contiguous:
-        return prepare(_in_row_order(x), space, omitted)
+        out = np.empty(x.shape, x.dtype)
+        copy_rows(x, out)
+        return prepare(out, space, omitted)
     if x.dtype.kind == "V":  # bfloat16, which is the upper half of a float32
         return prepare(np.left_shift(x.view(np.uint16), 16, dtype=np.uint32).view(np.float32), space, omitted)
     half = x.dtype == np.float16
     source = frozen(x.view(np.uint16) if half else x)
-    if space.log_threshold is not None:
-        logs = np.empty(x.shape)
-        _symlog(source, half or None, space.log_threshold, logs)
-        return prepare(logs, replace(space, log_threshold=None), omitted)
     out = np.empty(x.shape, space.dtype)
     if space.plain and half:
         _cast_halves(source.ravel(), out.ravel())
@@ -54,10 +78,18 @@ def prepare(x: np.ndarray, space: Space, omitted: np.ndarray | None) -> np.ndarr
     return out
 
 
-def _in_row_order(x: np.ndarray) -> np.ndarray:
-    out, bits = np.empty(x.shape, x.dtype), f"u{x.itemsize}"
-    _copy(frozen(x.view(bits)), out.view(bits))
-    return out
+def copy_rows(x: np.ndarray, out: np.ndarray) -> None:
+    """Copy `x`, in any layout, to the first columns of `out`, which has its dtype and is C-contiguous."""
+    (n, d), size = x.shape, x.itemsize
+    by_columns = x.strides[0] == size >= 4 and x.strides[1] % size == 0 and d >= 4 and n * size >= BYTES
+    (_copy_columns if by_columns else _copy)(frozen(x.view(f"u{size}")), out.view(f"u{size}"))
+
+
+@borrowing_kernel
+def _copy_columns(x: np.ndarray, out: np.ndarray) -> None:
+    for start in range(0, len(x), width(x)):
+        start = min(start, len(x) - width(x))  # the last rows overlap those before them
+        transpose_back(x, start, x.strides[1] // x.itemsize, x.shape[1], out, start)
 
 
 @kernel
@@ -118,16 +150,28 @@ def _scale(
             results[at] = (_read(values[at], half) * unit - shifts[at]) * factors[at]
 
 
-@strict_kernel
-def _symlog(x: np.ndarray, half: bool | None, threshold: np.ndarray, out: np.ndarray) -> None:
-    log_threshold = np.log(threshold)
-    for i in range(x.shape[0]):
-        for f in range(x.shape[1]):
-            value = np.float64(_read(x[i, f], half))
-            if abs(value) > threshold[f]:
-                out[i, f] = np.copysign(1 + (np.log(abs(value)) - log_threshold[f]), value)
-            else:
-                out[i, f] = value / threshold[f]
+def _logarithms(x: np.ndarray, threshold: np.ndarray) -> np.ndarray:
+    """`symlog` of float64 rows."""
+    out, repeated = (
+        np.empty(x.size + DOUBLES),
+        threshold[np.arange(len(threshold) + DOUBLES) % len(threshold)],
+    )
+    _symlog(frozen(x), repeated, np.log(repeated), out)
+    return out[: x.size].reshape(x.shape)
+
+
+@borrowing_kernel
+def _symlog(x: np.ndarray, threshold: np.ndarray, log_threshold: np.ndarray, out: np.ndarray) -> None:
+    d, f = x.shape[1], 0
+    step = DOUBLES % d
+    for at in range(0, x.size, DOUBLES):
+        values, limit = load_first(x, at, x.size - at), load(threshold, f)
+        size = maximum(values, 0.0 - values)
+        small = size < 2.0**-1000  # `log2` takes no subnormal number
+        power = log2(size * where(small, fill(x, 2.0**64), 1.0)) - where(small, fill(x, 64.0), 0.0)
+        logs = where(size < np.inf, (power * np.log(2) - load(log_threshold, f)) + 1.0, size)
+        store(out, at, where(size <= limit, values / limit, where(values < 0.0, 0.0 - logs, logs)))
+        f += step if f + step < d else step - d
 
 
 @kernel
@@ -181,22 +225,24 @@ def _squared_length(row: np.ndarray) -> float:
     return squared
 
 
-def magnitudes(x: np.ndarray, tiny: float) -> np.ndarray:
-    return np.array(_magnitudes(frozen(x), tiny))
+def magnitudes(x: np.ndarray, tiny: float, incomplete: bool = False) -> np.ndarray:
+    return np.array(_magnitudes(frozen(x), tiny, incomplete or None))
 
 
 @borrowing_kernel
-def _magnitudes(x: np.ndarray, tiny: float) -> tuple[float, float, float]:
-    largest = flawed = nonzero = ordinary = fill(x, 0.0)
+def _magnitudes(x: np.ndarray, tiny: float, incomplete: bool | None) -> tuple[float, float, float]:
+    """Sizes are compared as integers, by which NaN is the largest of all."""
+    largest = nonzero = too_tiny = zero = reinterpret(fill(x, 0.0))
+    unsigned, limit = (1 << 8 * BYTES // width(x) - 1) - 1, reinterpret(fill(x, tiny))
     for at in range(0, x.size, width(x)):
         values = load(x, at) if at + width(x) <= x.size else load_first(x, at, x.size - at)
-        size = maximum(values, 0.0 - values)
-        largest = maximum(size, largest)
-        flawed = where(size < np.inf, flawed, np.inf)
-        nonzero = nonzero + where(0.0 < size, 1.0, fill(x, 0.0))  # noqa: SIM300
-        ordinary = ordinary + where(size < tiny, fill(x, 0.0), 1.0)
-    n_nonzero = np.float64(total(nonzero))
-    return -np.float64(least(0.0 - largest - flawed)), n_nonzero, n_nonzero - total(ordinary)
+        if incomplete is not None:
+            values = where(is_finite(values), values, 0.0)
+        size = reinterpret(values) & unsigned
+        largest, counts = maximum(size, largest), where(zero < size, -1, zero)
+        nonzero, too_tiny = nonzero - counts, too_tiny - where(size < limit, counts, zero)
+    sizes = where(reinterpret(largest) < np.inf, reinterpret(largest), np.inf)
+    return -np.float64(least(0.0 - sizes)), np.float64(total(nonzero)), np.float64(total(too_tiny))
 
 
 def extent(tile: Tile) -> tuple[np.ndarray, np.ndarray]:

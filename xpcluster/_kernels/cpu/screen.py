@@ -156,7 +156,7 @@ def _code_rows(tile: np.ndarray, d: int, codes: np.ndarray) -> Vector:
             low, high = load(tile, 2 * pair * LANES), load(tile, (2 * pair + 1) * LANES)
             even, odd = multiply_add(low, low, even), multiply_add(high, high, odd)
         squared = squared + (even + odd)
-    lengths = maximum(sqrt(squared), _SHORTEST)
+    lengths = maximum(_SHORTEST, sqrt(squared))  # NaN stays, so that an incomplete row is never settled
     scale = _ROW_LENGTH / lengths
     for pair in range((d + 1) // 2):
         low, high = load(tile, 2 * pair * LANES), load(tile, (2 * pair + 1) * LANES)

@@ -1,11 +1,8 @@
 """The passes for sparse rows. Centres are dense, and time goes with the number of stored values."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from ..._xp import spans
 from ..array_api import tabled
@@ -17,80 +14,111 @@ from ..minibatch_contract import Choice, Index, Pricing, Run
 from ..space import Space, symlog
 from . import ENGINE as DENSE
 from .choosing import merge
-from .jit import inline, kernel, or_empty, strict_kernel
-from .lanes import Emitter, Lanes, fill, load, multiply_add, operation, peek, store, width
-from .preprocess import inverse_length
+from .jit import borrowing_kernel, inline, kernel, or_empty, strict_kernel
+from .lanes import (
+    DOUBLES,
+    bits,
+    fill,
+    least,
+    load,
+    load_doubles,
+    lowest_bit,
+    minimum,
+    multiply_add,
+    peek,
+    store,
+    store_doubles,
+)
+from .preprocess import copy_rows, inverse_length
 from .sparse_labelled import add_exactly, group_distances, group_sums
-
-_DOUBLES = Lanes(types.float64)
 
 
 class SparseDistances(tabled.TableDistances):
     def __init__(self, centers: np.ndarray) -> None:
         super().__init__(centers)
         k, d = centers.shape
-        self.columns = np.zeros((d, k + -k % _DOUBLES.count), centers.dtype)
-        self.norms = np.zeros((2, len(centers)))
-        _transpose(np.ascontiguousarray(centers), self.columns, self.norms)
+        self.columns = np.zeros((d, k + -k % DOUBLES), centers.dtype)
+        self.norms = np.empty((2, self.columns.shape[1]))
+        copy_rows(centers.T, self.columns)
+        _sum_squares(self.columns, self.norms)
+        self.norms[0, k:] = np.inf
         self.doubt = 1e-7 if centers.dtype == np.float32 else 1e-2
 
     def measure(self, x: Csr | np.ndarray) -> np.ndarray:
         if isinstance(x, np.ndarray):
             return DENSE.distances(self.centers).run(x)[0].T ** 2
-        table = np.empty((x.shape[0], len(self.centers)), x.dtype)
-        _measure(x, self.columns, self.norms, self.doubt, table)
-        return table.T
+        return self.padded_table(x)[:, : len(self.centers)].T
+
+    def padded_table(self, x: Csr) -> np.ndarray:
+        """Each row's squared distances, and then infinity up to a whole vector."""
+        table = np.empty((x.shape[0], self.columns.shape[1]), x.dtype)
+        _measure(x, self.columns, self.norms, self.doubt, np.empty(table.shape[1]), table)
+        return table
 
 
-@strict_kernel
-def _transpose(centers: np.ndarray, columns: np.ndarray, norms: np.ndarray) -> None:
-    """Also sums each centre's squares, as a float64 and what that lost to rounding."""
-    high, low = norms[0], norms[1]
-    for f in range(centers.shape[1]):
-        for j in range(len(centers)):
-            columns[f, j] = centers[j, f]
-        for j in range(len(centers)):
-            high[j], low[j] = add_exactly(high[j], low[j], np.float64(columns[f, j]) ** 2)
-
-
-@intrinsic
-def _load_doubles(_: Any, array: Any, index: Any) -> Any:
-    def emit(e: Emitter, values: Any, at: Any) -> Any:
-        return e.builder.fpext(e.load(array, values, at, _DOUBLES.count), e.context.get_value_type(_DOUBLES))
-
-    return operation(_DOUBLES(array, types.intp), emit)
+@borrowing_kernel
+def _sum_squares(columns: np.ndarray, norms: np.ndarray) -> None:
+    """Each centre's sum of squares, as a float64 and what that lost to rounding."""
+    d, padded = columns.shape
+    for j in range(0, padded, DOUBLES):
+        high = low = fill(norms, 0.0)
+        for f in range(d):
+            values = load_doubles(columns, f * padded + j, None)
+            high, low = add_exactly(high, low, values * values)
+        store(norms, j, high)
+        store(norms, padded + j, low)
 
 
 @inline
 def _multiply(x: Csr, i: int, columns: np.ndarray, products: np.ndarray) -> float:
-    """Write the products of row i with every centre, and return its own."""
-    padded, squared = columns.shape[1], 0.0
-    for j in range(0, padded, width(products)):
-        store(products, j, fill(products, 0.0))
-    for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
-        value, start = np.float64(peek(x.data, at)), peek(x.indices, at) * padded
-        squared += value * value
-        for j in range(0, padded, width(products)):  # a feature's entries are read once, in sequence
-            store(products, j, multiply_add(_load_doubles(columns, start + j), value, load(products, j)))
+    """Write the products of row i with every centre, and return its own. The sums stay in registers."""
+    padded, start, stop, squared = columns.shape[1], peek(x.indptr, i), peek(x.indptr, i + 1), 0.0
+    wide = padded - padded % (4 * DOUBLES)
+    for j in range(0, wide, 4 * DOUBLES):
+        first = second = third = fourth = fill(products, 0.0)
+        squared = 0.0
+        for at in range(start, stop):
+            value, place = np.float64(peek(x.data, at)), peek(x.indices, at) * padded + j
+            squared += value * value
+            first = multiply_add(load_doubles(columns, place, None), value, first)
+            second = multiply_add(load_doubles(columns, place + DOUBLES, None), value, second)
+            third = multiply_add(load_doubles(columns, place + 2 * DOUBLES, None), value, third)
+            fourth = multiply_add(load_doubles(columns, place + 3 * DOUBLES, None), value, fourth)
+        store(products, j, first)
+        store(products, j + DOUBLES, second)
+        store(products, j + 2 * DOUBLES, third)
+        store(products, j + 3 * DOUBLES, fourth)
+    for j in range(wide, padded, DOUBLES):
+        first, squared = fill(products, 0.0), 0.0
+        for at in range(start, stop):
+            value, place = np.float64(peek(x.data, at)), peek(x.indices, at) * padded + j
+            squared += value * value
+            first = multiply_add(load_doubles(columns, place, None), value, first)
+        store(products, j, first)
     return squared
 
 
 @strict_kernel
-def _measure(x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, table: np.ndarray) -> None:
+def _measure(
+    x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, products: np.ndarray, table: np.ndarray
+) -> None:
     """``|x|^2 + |c|^2 - 2 x.c`` in float64; by differences where that cancels to less than `doubt`."""
-    products = np.empty(columns.shape[1])
     for i in range(len(table)):
         squared = _multiply(x, i, columns, products)
-        for j in range(table.shape[1]):
-            distance = squared + norms[0, j] - 2 * products[j]
-            if distance < doubt * (squared + norms[0, j]):
+        for first in range(0, len(products), DOUBLES):
+            both = load(norms, first) + squared
+            distances = multiply_add(load(products, first), -2.0, both)
+            store_doubles(table, i * len(products) + first, distances)
+            doubtful = bits(distances < both * doubt)
+            while doubtful:
+                j = first + lowest_bit(doubtful)
+                doubtful &= doubtful - 1
                 distance, high, low = 0.0, norms[0, j], norms[1, j]  # those end as the squares elsewhere
                 for at in range(x.indptr[i], x.indptr[i + 1]):
                     center = np.float64(columns[x.indices[at], j])
                     distance += (x.data[at] - center) ** 2
                     high, low = add_exactly(high, low, -(center**2))
-                distance += max(high + low, 0.0)
-            table[i, j] = distance
+                table[i, j] = distance + max(high + low, 0.0)
 
 
 def choose(
@@ -111,7 +139,7 @@ def choose(
 
     def task(start: int, stop: int) -> None:
         for span in spans(start, stop, step):
-            costs = metric.measure(x.span(span)).T
+            costs = np.ascontiguousarray(metric.measure(x.span(span)).T)
             if pricing:
                 costs *= pricing.join
             part = pricing and pricing._replace(own=pricing.own[span])
@@ -131,7 +159,7 @@ def hard_step(centers: np.ndarray, step: Step) -> HardStep:
         labels = np.full(block.size, -1, np.int32) if last is None else last.labels.copy()
         sums = Sums(np.zeros(k), np.zeros(centers.shape), np.zeros((k, 1)), np.zeros(2))
         for span, x, weight in block.tiles(metric.width):
-            _tally(x, or_empty(weight), metric.measure(x).T, labels[span], sums)
+            _tally(x, or_empty(weight), metric.padded_table(x), labels[span], sums)
         _about(metric.centers, sums.mass, sums.offsets)
         return Assignment(sums, labels)
 
@@ -142,16 +170,22 @@ def hard_step(centers: np.ndarray, step: Step) -> HardStep:
 def _tally(x: Csr, weight: np.ndarray, table: np.ndarray, labels: np.ndarray, sums: Sums) -> None:
     """Relabel each row by its table of distances, and add it to its centre's sums, about zero."""
     mass, offsets, squares, tallies = sums
+    padded, moved = table.shape[1], 0.0
     for i in range(len(labels)):
-        label, least, amount = 0, table[i, 0], weight[i] if len(weight) else 1.0
-        for j in range(1, table.shape[1]):
-            label, least = (j if table[i, j] < least else label), min(least, table[i, j])
-        tallies[0] += amount * (label != labels[i])
+        lowest, label = fill(mass, np.inf), 0
+        for j in range(0, padded, DOUBLES):
+            lowest = minimum(load_doubles(table, i * padded + j, None), lowest)
+        squared, amount = least(lowest), weight[i] if len(weight) else 1.0
+        for j in range(padded - DOUBLES, -1, -DOUBLES):
+            mask = bits(load_doubles(table, i * padded + j, None) <= squared)
+            label = j + lowest_bit(mask) if mask else label
+        moved += amount * (label != labels[i])
         labels[i], own = label, np.uint64(label)
         mass[own] += amount
-        squares[own, 0] += amount * least
+        squares[own, 0] += amount * squared
         for at in range(peek(x.indptr, i), peek(x.indptr, i + 1)):
             offsets[own, np.uint64(peek(x.indices, at))] += amount * peek(x.data, at)
+    tallies[0] += moved
 
 
 @kernel

@@ -4,7 +4,20 @@ import numpy as np
 
 from ..contract import Mapper, Tile
 from .jit import frozen, inline, kernel, or_empty
-from .lanes import load, load_first, minimum, peek, sqrt, store, width
+from .lanes import (
+    DOUBLES,
+    fill,
+    load,
+    load_doubles,
+    load_first,
+    minimum,
+    multiply_add,
+    sqrt,
+    store,
+    total,
+    width,
+)
+from .partial_distances import measure_partial
 from .tile import measure_all, padded, transpose_from, write_rows
 
 
@@ -35,10 +48,12 @@ def _distances(x: np.ndarray, centers: np.ndarray, out: np.ndarray) -> None:
         write_rows(table, out, start)
 
 
-def trial(tile: Tile, candidates: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def trial(
+    tile: Tile, candidates: np.ndarray, gaps: np.ndarray, incomplete: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     n = len(gaps)
     table, sums = np.empty((len(candidates), n + -n % 32), gaps.dtype), np.zeros(len(candidates))
-    _trial(frozen(tile.x), or_empty(tile.weight), padded(candidates), gaps, table, sums)
+    _trial(frozen(tile.x), or_empty(tile.weight), padded(candidates), gaps, table, sums, incomplete or None)
     return table[:, :n], sums
 
 
@@ -50,6 +65,7 @@ def _trial(
     gaps: np.ndarray,
     out: np.ndarray,
     sums: np.ndarray,
+    incomplete: bool | None,
 ) -> None:
     n, w = len(x), width(x)
     rows, tile, table = (
@@ -59,7 +75,10 @@ def _trial(
     )
     for start in range(0, n, w):
         transpose_from(x, start, rows, tile, 0)
-        measure_all(tile, 0, centers, table, 0)
+        if incomplete is None:
+            measure_all(tile, 0, centers, table, 0)
+        else:
+            measure_partial(tile, 0, centers, table, 0)
         before = load_first(gaps, start, n - start)
         for j in range(len(sums)):
             store(out, j * out.shape[1] + start, minimum(load(table, j * w), before))
@@ -69,14 +88,13 @@ def _trial(
 
 @inline
 def weighted_sum(values: np.ndarray, weight: np.ndarray, start: int, stop: int) -> float:
-    summed = 0.0
-    if len(weight):
-        for i in range(start, stop):
-            summed += peek(values, i) * peek(weight, i)
-    else:
-        for i in range(start, stop):
-            summed += peek(values, i)
-    return summed
+    summed = fill(weight, 0.0)
+    for i in range(start, stop, DOUBLES):
+        terms = load_doubles(values, i, stop - i)
+        summed = (
+            multiply_add(terms, load_doubles(weight, i, stop - i), summed) if len(weight) else summed + terms
+        )
+    return total(summed)
 
 
 def pick(scores: np.ndarray, weight: np.ndarray | None, quantiles: np.ndarray) -> np.ndarray:

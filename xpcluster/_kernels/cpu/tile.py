@@ -4,6 +4,8 @@ A lane tile holds ``width(x)`` rows feature by feature. Every kernel that uses i
 `measure`, then an ending of its own.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from .lanes import (
     peek,
     prefetch,
     store,
+    where,
     width,
 )
 
@@ -47,26 +50,29 @@ def padded(centers: np.ndarray) -> np.ndarray:
     return result
 
 
-def _read_rows(e: Emitter, x: Any, rows: Any, values: tuple[Any, ...], n_lanes: int, count: int) -> list[Any]:
-    """For each lane, `count` features of the row that the index array names for it."""
-    array, indices, at, feature = values
-    b = e.builder
-    d = b.extract_value(e.context.make_array(x)(e.context, b, array).shape, 1)
-    pieces = []
-    for lane in range(n_lanes):
-        row = e.scalar(rows, indices, b.add(at, at.type(lane)))
-        pieces.append(e.load(x, array, b.add(b.mul(b.sext(row, d.type), d), feature), count))
-    return pieces
+@intrinsic
+def _row_starts(_: Any, x: Any, rows: Any, at: Any, tile: Any) -> Any:
+    """For each lane of `tile`, the flat index in `x` of the row that ``rows[at:]`` names."""
+    result = types.UniTuple(types.intp, Lanes(tile.dtype).count)
+
+    def emit(e: Emitter, array: Any, indices: Any, first: Any, _: Any) -> Any:
+        b = e.builder
+        d = b.extract_value(e.context.make_array(x)(e.context, b, array).shape, 1)
+        named = (e.scalar(rows, indices, b.add(first, first.type(lane))) for lane in range(result.count))
+        return e.context.make_tuple(b, result, [b.mul(b.sext(row, d.type), d) for row in named])
+
+    return operation(result(x, rows, types.intp, tile), emit)
 
 
 def _pieces(e: Emitter, kinds: tuple[Any, ...], values: tuple[Any, ...], count: int) -> list[Any]:
-    """`_read_rows`; about an origin, the differences from it in float32."""
-    x, rows, origin = kinds
-    pieces = _read_rows(e, x, rows, values[:4], _lanes(x, origin).count, count)
+    """For each lane, `count` features of its row; about an origin, their differences from it in float32."""
+    (x, starts, origin), (array, firsts, feature, center), b = kinds, values, e.builder
+    places = (b.add(b.extract_value(firsts, lane), feature) for lane in range(starts.count))
+    pieces = [e.load(x, array, place, count) for place in places]
     if origin == types.none:
         return pieces
-    offset, single = e.load(origin, values[4], values[3], count), ir.VectorType(ir.FloatType(), count)
-    return [e.builder.fptrunc(e.builder.fsub(piece, offset, flags=("nsz",)), single) for piece in pieces]
+    offset, single = e.load(origin, center, feature, count), ir.VectorType(ir.FloatType(), count)
+    return [b.fptrunc(b.fsub(piece, offset, flags=("nsz",)), single) for piece in pieces]
 
 
 def _lanes(x: Any, origin: Any) -> Lanes:
@@ -81,31 +87,60 @@ def _join(e: Emitter, pieces: list[Any]) -> Any:
 
 
 @intrinsic
-def _gather_one(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
-    """One feature of the rows named by ``rows[at:]``. `origin` is None, or see `transpose_about`."""
-    signature = _lanes(x, origin)(x, rows, types.intp, types.intp, origin)
-    return operation(signature, lambda e, *values: _join(e, _pieces(e, (x, rows, origin), values, 1)))
+def _gather_one(_: Any, x: Any, starts: Any, feature: Any, origin: Any) -> Any:
+    """One feature of the rows at these `_row_starts`. `origin` is None, or see `transpose_about`."""
+    signature = _lanes(x, origin)(x, starts, types.intp, origin)
+    return operation(signature, lambda e, *values: _join(e, _pieces(e, (x, starts, origin), values, 1)))
+
+
+def _transposed(e: Emitter, a: Any, b: Any, c: Any, d: Any) -> list[Any]:
+    """Four vectors, after a 4 x 4 transpose in every group of four lanes."""
+    n = a.type.count
+
+    def mix(first: Any, second: Any, *picks: int) -> Any:
+        return e.shuffle(first, second, [group + pick for group in range(0, n, 4) for pick in picks])
+
+    halves = [(mix(a, b, i, n + i, i + 1, n + i + 1), mix(c, d, i, n + i, i + 1, n + i + 1)) for i in (0, 2)]
+    return [mix(*half, i, i + 1, n + i, n + i + 1) for half in halves for i in (0, 2)]
 
 
 @intrinsic
-def _gather_four(_: Any, x: Any, rows: Any, at: Any, feature: Any, origin: Any) -> Any:
-    """`_gather_one` for four features, by 4 x 4 transposes in every group of four lanes."""
-    lanes = _lanes(x, origin)
-    result, n = types.UniTuple(lanes, 4), lanes.count
+def _gather_four(_: Any, x: Any, starts: Any, feature: Any, origin: Any) -> Any:
+    """`_gather_one` for four features."""
+    result = types.UniTuple(_lanes(x, origin), 4)
 
     def emit(e: Emitter, *values: Any) -> Any:
-        def mix(first: Any, second: Any, *picks: int) -> Any:
-            return e.shuffle(first, second, [group + pick for group in range(0, n, 4) for pick in picks])
-
-        pieces = _pieces(e, (x, rows, origin), values, 4)
-        a, b, c, d = (_join(e, pieces[start::4]) for start in range(4))
-        halves = [
-            (mix(a, b, i, n + i, i + 1, n + i + 1), mix(c, d, i, n + i, i + 1, n + i + 1)) for i in (0, 2)
-        ]
-        features = [mix(*half, i, i + 1, n + i, n + i + 1) for half in halves for i in (0, 2)]
+        pieces = _pieces(e, (x, starts, origin), values, 4)
+        features = _transposed(e, *(_join(e, pieces[start::4]) for start in range(4)))
         return e.context.make_tuple(e.builder, result, features)
 
-    return operation(result(x, rows, types.intp, types.intp, origin), emit)
+    return operation(result(x, starts, types.intp, origin), emit)
+
+
+@intrinsic
+def _scatter_four(_: Any, columns: Any, at: Any, step: Any, out: Any, to: Any, row_step: Any) -> Any:
+    """Copy four vectors, `step` apart from ``columns[at]``, to four values of each row from ``out[to]``."""
+    n = Lanes(out.dtype).count
+
+    def emit(e: Emitter, source: Any, at: Any, step: Any, target: Any, to: Any, row_step: Any) -> None:
+        def place(first: Any, count: int, apart: Any) -> Any:
+            return e.builder.add(first, e.builder.mul(first.type(count), apart))
+
+        rows = _transposed(e, *(e.load(columns, source, place(at, f, step), n) for f in range(4)))
+        for lane in range(n):
+            vector, group = rows[lane % 4], lane - lane % 4
+            piece = e.shuffle(vector, vector, range(group, group + 4))
+            e.builder.store(piece, e.address(out, target, place(to, lane, row_step), piece.type), align=1)
+
+    return operation(types.void(columns, types.intp, types.intp, out, types.intp, types.intp), emit)
+
+
+@inline
+def transpose_back(columns: np.ndarray, at: int, step: int, count: int, out: np.ndarray, start: int) -> None:
+    """Copy `count` vectors, at least four and `step` apart, to columns of the rows of `out` from `start`."""
+    for group in range((count + 3) // 4):
+        f = min(4 * group, count - 4)  # the last group overlaps the one before it
+        _scatter_four(columns, at + f * step, step, out, start * out.shape[1] + f, out.shape[1])
 
 
 @inline
@@ -119,18 +154,14 @@ def transpose_about(
     x: np.ndarray, rows: np.ndarray, at: int, origin: np.ndarray | None, tile: np.ndarray, offset: int
 ) -> None:
     """`transpose`. With an origin, the tile is float32 and gets the rows' differences from it."""
-    d, w = x.shape[1], width(tile)
+    d, w, starts = x.shape[1], width(tile), _row_starts(x, rows, at, tile)
     if d < 4:
         for f in range(d):
-            store(tile, offset + f * w, _gather_one(x, rows, at, f, origin))
+            store(tile, offset + f * w, _gather_one(x, starts, f, origin))
         return
     for group in range((d + 3) // 4):
         f = min(4 * group, d - 4)  # the last group overlaps the one before it
-        first, second, third, fourth = _gather_four(x, rows, at, f, origin)
-        store(tile, offset + f * w, first)
-        store(tile, offset + (f + 1) * w, second)
-        store(tile, offset + (f + 2) * w, third)
-        store(tile, offset + (f + 3) * w, fourth)
+        store_four(tile, offset + f * w, _gather_four(x, starts, f, origin))
 
 
 @inline
@@ -156,54 +187,82 @@ def transpose_from(x: np.ndarray, start: int, rows: np.ndarray, tile: np.ndarray
     transpose(x, rows, 0, tile, offset)
 
 
-@inline
-def measure(
-    tile: np.ndarray, offset: int, centers: np.ndarray, j: int
-) -> tuple[Vector, Vector, Vector, Vector]:
-    """Squared distances from a lane tile to the padded centres j to j + 3."""
-    d = centers.shape[1]
-    first, second, third, fourth = _measure_run(tile, offset, centers, j, 0, min(d, RUN))
-    for start in range(RUN, d, RUN):
-        more = _measure_run(tile, offset, centers, j, start, min(d, start + RUN))
-        first, second, third, fourth = first + more[0], second + more[1], third + more[2], fourth + more[3]
-    return first, second, third, fourth
+Four = tuple[Vector, Vector, Vector, Vector]
+
+
+def _measuring(difference: Callable[[Vector, float], Vector]) -> tuple[Callable[..., Four], ...]:
+    @inline
+    def run(tile: np.ndarray, offset: int, centers: np.ndarray, j: int, start: int, stop: int) -> Four:
+        d = centers.shape[1]
+        first = second = third = fourth = fill(tile, 0.0)
+        for f in range(start, stop):
+            x = load(tile, offset + f * width(tile))
+            gap = difference(x, peek(centers, j * d + f))
+            first = multiply_add(gap, gap, first)
+            gap = difference(x, peek(centers, (j + 1) * d + f))
+            second = multiply_add(gap, gap, second)
+            gap = difference(x, peek(centers, (j + 2) * d + f))
+            third = multiply_add(gap, gap, third)
+            gap = difference(x, peek(centers, (j + 3) * d + f))
+            fourth = multiply_add(gap, gap, fourth)
+        return first, second, third, fourth
+
+    @inline
+    def measure(tile: np.ndarray, offset: int, centers: np.ndarray, j: int) -> Four:
+        """Squared distances from a lane tile to the padded centres j to j + 3."""
+        d = centers.shape[1]
+        first, second, third, fourth = run(tile, offset, centers, j, 0, min(d, RUN))
+        for start in range(RUN, d, RUN):
+            more = run(tile, offset, centers, j, start, min(d, start + RUN))
+            first, second, third, fourth = (
+                first + more[0],
+                second + more[1],
+                third + more[2],
+                fourth + more[3],
+            )
+        return first, second, third, fourth
+
+    return run, measure
 
 
 @inline
-def _measure_run(
-    tile: np.ndarray, offset: int, centers: np.ndarray, j: int, start: int, stop: int
-) -> tuple[Vector, Vector, Vector, Vector]:
-    d = centers.shape[1]
-    first = second = third = fourth = fill(tile, 0.0)
-    for f in range(start, stop):
-        x = load(tile, offset + f * width(tile))
-        gap = x - peek(centers, j * d + f)
-        first = multiply_add(gap, gap, first)
-        gap = x - peek(centers, (j + 1) * d + f)
-        second = multiply_add(gap, gap, second)
-        gap = x - peek(centers, (j + 2) * d + f)
-        third = multiply_add(gap, gap, third)
-        gap = x - peek(centers, (j + 3) * d + f)
-        fourth = multiply_add(gap, gap, fourth)
-    return first, second, third, fourth
+def is_finite(values: Vector) -> Vector:
+    return values - values <= 0.0
+
+
+@inline
+def partial_difference(x: Vector, center: float) -> Vector:
+    """x - c, or 0 where x is missing."""
+    return where(is_finite(x), x - center, 0.0)
+
+
+measure_run, measure = _measuring(operator.sub)
+_, measure_present = _measuring(partial_difference)  # over the values that each row has
+
+
+@inline
+def store_four(table: np.ndarray, at: int, four: Four) -> None:
+    w = width(table)
+    store(table, at, four[0])
+    store(table, at + w, four[1])
+    store(table, at + 2 * w, four[2])
+    store(table, at + 3 * w, four[3])
 
 
 @inline
 def measure_all(tile: np.ndarray, offset: int, centers: np.ndarray, table: np.ndarray, at: int) -> None:
     """Squared distances from a lane tile to every padded centre, one vector each, at ``table[at:]``."""
-    w = width(tile)
     for group in range(centers.shape[0] // 4):
-        first, second, third, fourth = measure(tile, offset, centers, 4 * group)
-        store(table, at + 4 * group * w, first)
-        store(table, at + (4 * group + 1) * w, second)
-        store(table, at + (4 * group + 2) * w, third)
-        store(table, at + (4 * group + 3) * w, fourth)
+        store_four(table, at + 4 * group * width(tile), measure(tile, offset, centers, 4 * group))
 
 
 @inline
 def write_rows(table: np.ndarray, out: np.ndarray, start: int) -> None:
     """Copy a table of one vector a centre to the rows of `out` from `start`, as far as they go."""
     w = width(table)
+    if out.shape[1] >= 4 and start + w <= out.shape[0]:
+        transpose_back(table, 0, w, out.shape[1], out, start)
+        return
     for lane in range(min(w, out.shape[0] - start)):
         row = out[start + lane]
         for j in range(out.shape[1]):
