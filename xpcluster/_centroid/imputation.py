@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from .._rows.engines import choose_engine
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array, take_rows, to_host
@@ -32,5 +31,4 @@ def filled_in(rows: Rows, centers: Array) -> Rows:
     x = rows.transform(rows.raw(present))
     x = xp.where(xp.isfinite(x), x, take_rows(centers, rows.engine.labels(centers).run(x)[0]))
     weight = np.ones(rows.n_present) if rows.weight is None else to_host(rows.gather(rows.weight, present))
-    engine = choose_engine(x, "auto" if rows.engine.name == "numba" else "array-api")
-    return rows.but(engine=engine, fill=None).of_points(x, weight)
+    return rows.but(engine=rows.engine.complete or rows.engine, fill=None).of_points(x, weight)

@@ -12,6 +12,7 @@ from array_api_compat import device
 from .._kernels.array_api import merging
 from .._kernels.pair_contract import PairEngine
 from .._progress import Progress, announce
+from .._rows.engines import engine_parameter
 from .._rows.memory import require_memory
 from .._rows.rows import Rows
 from .._rows.threads import run_all, serial_blas, thread_count
@@ -43,7 +44,7 @@ class PairExecutor:
     @classmethod
     def beside(cls, rows: Rows, points: Array) -> "PairExecutor":
         """For `points` taken from `rows`, with fused passes only if the rows have them."""
-        return cls(points, "array-api" if rows.engine.name == "array-api" else "auto")
+        return cls(points, engine_parameter(rows.engine))
 
     def stage(self, unit: str, total: int, counted: bool = True) -> None:
         """Begin a stage of `total` steps. They are the items of each `run`, unless `advance` counts them."""

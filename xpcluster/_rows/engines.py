@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import is_array_api_obj, is_cupy_array, is_dask_array, is_jax_array, is_torch_array
 
-from .._kernels.array_api import cityblock, portable
+from .._kernels.array_api import cityblock, incomplete, portable
 from .._kernels.contract import Engine
 from .._kernels.csr import Csr
 from .._kernels.space import PLAIN
@@ -52,6 +52,20 @@ def with_metric(rows: Rows) -> Rows:
     from .._kernels.cpu.cityblock import ENGINE
 
     return rows.but(engine=ENGINE)
+
+
+def for_incomplete(engine: Engine) -> Engine:
+    """The engine that stands in for this one where rows lack values."""
+    if engine.name != "numba":
+        return incomplete.ENGINE
+    from .._kernels.cpu.incomplete import ENGINE
+
+    return ENGINE
+
+
+def engine_parameter(engine: Engine) -> str:
+    """The `engine` parameter that gives other passes the same kind of implementation."""
+    return "array-api" if engine.name == portable.ENGINE.name else "auto"
 
 
 def choose_engine(x: Array, engine: str) -> Engine:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._kernels.array_api import incomplete
 from .._kernels.csr import Csr
+from .._rows.engines import for_incomplete
 from .._rows.rows import Rows
 from .._statistics.summaries import observed_means
 from .metrics import canonical_name
@@ -23,10 +23,7 @@ def admit_incomplete(rows: Rows) -> Rows:
         raise ValueError(
             "Sparse X stores NaN or infinity, which nan_policy='partial' needs dense. Use 'omit'."
         )
-    engine = incomplete.ENGINE
-    if rows.engine.name == "numba":
-        from .._kernels.cpu.incomplete import ENGINE as engine
-    return rows.but(engine=engine, fill=np.zeros(rows.shape[1]))
+    return rows.but(engine=for_incomplete(rows.engine), fill=np.zeros(rows.shape[1]))
 
 
 def fill_with_means(rows: Rows, names: np.ndarray | None) -> Rows:

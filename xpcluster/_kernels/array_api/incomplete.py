@@ -152,6 +152,7 @@ def engine_beside(base: Engine, distances_type: type[PartialDistances]) -> Engin
         hard_step=hard_step,
         fuzzy_step=fuzzy_step,
         summarize=partial(_summarize, base),
+        complete=base,
     )
 
 
