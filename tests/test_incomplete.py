@@ -132,6 +132,35 @@ def test_other_sources_agree(Estimator, tmp_path):
 
 
 @both_estimators
+@pytest.mark.parametrize("option", [{"scale": "rows"}, {"metric": "correlation"}])
+def test_centred_rows_are_numbered_alike_whichever_values_are_missing(Estimator, option):
+    rng, truth = np.random.default_rng(0), np.arange(400) % 4
+    shapes = np.array([[-3, 0, 1, 2, 0], [-1, 3, 0, -2, 0], [1, -3, 2, 0, 0], [3, 0, -2, 0, -1]])
+    X = shapes[truth] + rng.normal(0, 0.1, (400, 5))
+    for _ in range(4):
+        holed = np.where((rng.random(X.shape) < 0.02) & (np.arange(5) > 1), np.nan, X)
+        model = Estimator(4, nan_policy="partial", random_state=0, **option).fit(holed)
+        np.testing.assert_array_equal(model.labels_, truth)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.2])
+def test_many_iterations_among_many_centres_match_the_reference(share):
+    """Bounds, the screen and running sums all take part, and heavy rows make the scatter cancel."""
+    rng = np.random.default_rng(0)
+    whole = rng.random((3000, 3)) @ rng.normal(size=(3, 36))
+    X, weight = with_holes(whole, share), rng.uniform(0.1, 3, 3000)
+    weight[50:53] = 1e9
+    model = xc.KMeans(40, init=whole[:40], max_iter=8, tol=0, nan_policy="partial")
+    model.fit(X, sample_weight=weight)
+    assert_close(model.cluster_centers_, reference.lloyd(X, whole[:40], weight, 8), atol=1e-9)
+    table = reference.partial_distances(X, model.cluster_centers_)
+    np.testing.assert_array_equal(model.labels_, table.argmin(axis=1))
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    assert model.inertia_ == pytest.approx(weight @ table.min(axis=1), rel=1e-9)
+    assert model.score(X, sample_weight=weight) == pytest.approx(-model.inertia_, rel=1e-9)
+
+
+@both_estimators
 def test_batches_and_samples(Estimator):
     X, truth = groups(900, 4)
     X, model = with_holes(X), Estimator(4, nan_policy="partial", random_state=0)

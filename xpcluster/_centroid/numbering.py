@@ -7,11 +7,15 @@ from .._xp import Array, namespace, to_host, widen
 _SUMMING = 2.0**-46  # what a long float64 sum leaves in a centre, even in a coordinate that should be zero
 
 
-def stable_order(centers: Array) -> np.ndarray:
-    """Order centres by the sum of their coordinates, and sums equal within rounding by each coordinate."""
+def stable_order(centers: Array, centered: bool = False) -> np.ndarray:
+    """Order centres by the sum of their coordinates, and sums equal within rounding by each coordinate.
+
+    The centres of `centered` rows all sum to zero, but for the chance of which values are missing.
+    """
     xp, wide = namespace(centers), widen(centers) / centers.shape[1]
     rounding = max(4 * float(xp.finfo(centers.dtype).eps), _SUMMING)
     sums, sizes = to_host(xp.sum(xp.concat([wide[None, ...], xp.abs(wide)[None, ...]]), axis=2))
+    sums = np.zeros_like(sums) if centered else sums
     order = sums.argsort()
     if (sums[order[1:]] - sums[order[:-1]] > rounding * sizes.max()).all():
         return order

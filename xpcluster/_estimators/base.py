@@ -163,7 +163,11 @@ class CenterEstimator(CenterPredictor):
         """The centres in their final order, as reported and as `predict` sees them; and any new order."""
         dtype = rows.natural_dtype if has_float64(centers) else "float32"
         reported, seen = self._report(rows, centers, dtype)
-        if isinstance(self.init, str) and ((order := stable_order(reported))[1:] < order[:-1]).any():
+        centered = rows.space.centers_rows and rows.space.shift is None  # and reported so
+        if (
+            isinstance(self.init, str)
+            and ((order := stable_order(reported, centered))[1:] < order[:-1]).any()
+        ):
             return take_rows(reported, order), take_rows(seen, order), order
         return reported, seen, None
 
