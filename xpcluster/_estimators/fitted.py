@@ -110,8 +110,8 @@ class CenterPredictor(Plain):
     def _working_dtype(self, dtype: str) -> str:
         return dtype
 
-    def _read(self, X: Any) -> Table:
-        table = read_source(X)
+    def _read(self, X: Any, one_pass: bool = False) -> Table:
+        table = read_source(X, one_pass)
         if isinstance(table.values, Csr) and not self._takes_sparse:
             raise TypeError(f"{type(self).__name__} does not take sparse input; KMeans and FuzzyCMeans do.")
         return table
@@ -128,7 +128,7 @@ class CenterPredictor(Plain):
             )
         layout = {name: axes for name, axes in self._fitted.items() if isinstance(axes, str)}
         check_axes(vars(self), layout | {"cluster_centers_": "kd"}, d=self.n_features_in_)
-        table = self._read(X)
+        table = self._read(X, one_pass=True)
         check_features(self, X, table.values.shape[1])
         return table
 
@@ -178,7 +178,7 @@ class CenterPredictor(Plain):
                 try:
                     return run(adopted)
                 except Unusual:
-                    pass
+                    adopted.unchecked = False
             self._check_nan_policy()
             names = getattr(self, "feature_names_in_", None)
             rows, largest, _ = validate.check_finite(rows, self.nan_policy, names, first_row)

@@ -147,5 +147,4 @@ class Engine(NamedTuple):
     # `choose` and `absorb` in one sweep. It gives None where the two are as quick.
     hartigan_step: Callable[[Array, Array | None, int, Run], HartiganStep | None] | None = None
     step_work: int = 2**20  # the multiply-adds that it makes in the time that the Python of a step takes
-    hartigan_step: Callable[[Array, Array | None, Standing, Run], Stepped | None] | None = None
     complete: "Engine | None" = None  # in an engine for incomplete rows, the one that it wraps

@@ -14,6 +14,8 @@ from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._xp import Array, to_host, widen
 
+_CANCELLING = 1 / 25  # a variance, over the squared offset of the mean, below which too many digits are lost
+
 
 class Clusters(NamedTuple):
     """How the rows fall among some centres. The k-by-d tables stay on the device; the rest is on the host."""
@@ -117,6 +119,17 @@ def moments(rows: Rows) -> Moments:
     return Moments(*rows.known.moments)
 
 
+def host_moments(rows: Rows) -> np.ndarray:
+    """`moments` on the host, shape (2, d). One pass serves, unless the first row lies far out."""
+    origin = rows.take(rows.present(np.zeros(1, int)))
+    about = _about(rows, origin, Step(by_feature=True))
+    first, offset, mean_square = to_host(rows.xp.stack([widen(origin[0, :]), *about])).astype(float)
+    variances = mean_square - offset * offset
+    if (variances < _CANCELLING * offset * offset).any():
+        return to_host(rows.xp.stack(moments(rows))).astype(float)
+    return np.stack([first + offset, variances])
+
+
 def observed_means(rows: Rows) -> np.ndarray:
     """Roughly, each feature's mean over the rows that have it, on the host; NaN if none has."""
     origin = rows.xp.zeros_like(rows.take(rows.present(np.zeros(1, int))))
@@ -132,12 +145,12 @@ def _about(rows: Rows, origin: Array, step: Step) -> tuple[Array, Array]:
     return (offsets / mass)[0, :], (sums.squares / mass)[0, :]
 
 
-def covariance(rows: Rows) -> Array:
-    """The weighted covariance of the features, shape (d, d)."""
-    mean, d = moments(rows).mean, rows.shape[1]
+def mean_products(rows: Rows) -> Array:
+    """The weighted mean product of each pair of features: their covariance, if they are centred."""
+    d = rows.shape[1]
 
     def products(tile: Tile) -> Array:
-        x = widen(tile.x) - mean
+        x = widen(tile.x)
         return x.T @ (x if tile.weight is None else x * tile.weight[:, None])
 
     with serial_blas():

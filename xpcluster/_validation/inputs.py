@@ -54,10 +54,12 @@ def is_frame(X: Any) -> bool:
 
 
 def column_names(frame: Any) -> list[Any]:
-    return list(frame.columns if hasattr(frame, "iloc") else getattr(frame, "column_names", frame.columns))
+    return list(
+        frame.columns.tolist() if hasattr(frame, "iloc") else getattr(frame, "column_names", frame.columns)
+    )
 
 
-def read_source(X: Any) -> Table:
+def read_source(X: Any, one_pass: bool = False) -> Table:
     """As `read_table`, but X may also be sparse, and stays where it is if it is on disk or in Dask."""
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
         _check_shape(X.shape)
@@ -68,7 +70,7 @@ def read_source(X: Any) -> Table:
         dtype = natural_dtype(meta := _from_frame(X._meta))  # any partition may turn out to have nulls
         X = X.map_partitions(_from_partition, dtype, meta=meta.astype(dtype))
     if (lazy := X if is_dask_array(X) else Stored.of(X)) is None:
-        return read_table(X)
+        return read_table(X, one_pass)
     as_real(np.array(["x"]) if lazy.dtype.kind == "O" else np.empty(0, lazy.dtype), "X")
     _check_shape(lazy.shape)
     if np.ma.isMA(getattr(X, "_meta", None)):
@@ -76,15 +78,18 @@ def read_source(X: Any) -> Table:
     return Table(lazy, None)
 
 
-def read_table(X: Any) -> Table:
-    """X as a real two-dimensional array of its own library. Only a frame or a list is copied."""
+def read_table(X: Any, one_pass: bool = False) -> Table:
+    """X as a real two-dimensional array of its own library. Only a frame or a list is copied.
+
+    For `one_pass` a frame stays in column order, since its tiles are put in row order sooner than the whole.
+    """
     if is_sparse(X):
         raise TypeError("Sparse input is not supported here. Pass X.toarray() if that fits in memory.")
     if is_dask_array(X) or hasattr(X, "to_dask_array"):
         raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
     if (vectors := find_vectors(X)) is not None:
         X = stack_vectors(vectors, "X")
-    values = _from_frame(X) if is_frame(X) else as_real(X, "X")
+    values = _from_frame(X, one_pass) if is_frame(X) else as_real(X, "X")
     _check_shape(values.shape)
     masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
     return Table(values, np.ma.getmaskarray(X).any(axis=1) if masked else None)
@@ -193,18 +198,26 @@ def _not_numbers(name: str, found: str) -> ValueError:
     return ValueError(f"{name} holds {found}, not numbers. Convert it to numbers, or leave it out.")
 
 
-def _from_frame(frame: Any) -> np.ndarray:
+def _from_frame(frame: Any, by_columns: bool = False) -> np.ndarray:
     """A frame as one array, with NaN for its missing values."""
     is_pandas = hasattr(frame, "iloc")
     if is_pandas and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
         table = frame.to_numpy()
-        return table if table.flags.c_contiguous else _side_by_side([table])
+        return table if by_columns or table.flags.c_contiguous else _side_by_side([table])
     columns = []
-    for name, column in frame.items() if is_pandas else ((name, frame[name]) for name in column_names(frame)):
+    for name, column in frame.items() if is_pandas else _named_columns(frame):
         if is_pandas and column.dtype.kind in "biufO" and column.hasnans:
             column = column.to_numpy(dtype=object if column.dtype.kind == "O" else float, na_value=np.nan)
         columns.append(as_real(np.asarray(column), f"Column {name!r} of X"))
-    return _side_by_side([column[:, None] for column in columns]) if columns else np.empty((len(frame), 0))
+    if not columns:
+        return np.empty((len(frame), 0))
+    return np.array(columns).T if by_columns else _side_by_side([column[:, None] for column in columns])
+
+
+def _named_columns(frame: Any) -> Iterator[tuple[Any, Any]]:
+    if hasattr(frame, "get_columns"):  # Polars is slow to find a column by its name
+        return ((column.name, column.to_numpy()) for column in frame.get_columns())
+    return ((name, frame[name]) for name in column_names(frame))
 
 
 def _side_by_side(tables: list[np.ndarray]) -> np.ndarray:

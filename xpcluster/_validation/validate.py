@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from array_api_compat import device, is_dask_array
 
-from .._kernels.contract import Mapper, Tile, over_tiles
+from .._kernels.contract import Engine, Mapper, Tile, over_tiles
 from .._kernels.csr import Csr
 from .._kernels.space import Space
 from .._rows.checking import SAFE
 from .._rows.memory import require_memory
 from .._rows.rows import Rows
 from .._rows.threads import serial_blas
-from .._statistics.summaries import covariance, extent, moments
+from .._statistics.summaries import extent, host_moments, mean_products
 from .._xp import Array, dtype_kind, has_float64, namespace, to_host, widen
 from .caller import warn
 from .incomplete import admit_incomplete
@@ -122,7 +122,8 @@ def adopt(rows: Rows, space: Space, largest: float) -> Rows:
     if isinstance(rows.values, Csr):
         check_space(rows, _scale_of(space), space.metric)
         space = _unshifted(space)
-    return rows.but(space=space if space.dtype == dtype else replace(space, dtype=dtype))
+    space = space if space.dtype == dtype else replace(space, dtype=dtype)
+    return rows if space is rows.space else rows.but(space=space)
 
 
 def _scale_of(space: Space) -> str | None:
@@ -135,7 +136,7 @@ def _scale_of(space: Space) -> str | None:
 def check_centers(rows: Rows, centers: Array) -> Array:
     """`centers` of the working space, if they can be compared with rows. A user may have assigned them."""
     tiny, huge = SAFE[rows.space.dtype]
-    if not to_host(rows.engine.magnitudes(centers, tiny))[0] <= huge * _HEADROOM:
+    if not to_host(rows.engine.magnitudes(centers, tiny)).item(0) <= huge * _HEADROOM:
         raise ValueError("cluster_centers_ has NaN, infinity, or values too large for the fitted model.")
     return centers
 
@@ -176,7 +177,7 @@ def fit_space(rows: Rows, scale: str | None, metric: str) -> Space:
         shift, high = (to_host(end).astype(float) for end in extent(precise))
         spread = high - shift
     else:
-        shift, variances = (to_host(moment).astype(float) for moment in moments(precise))
+        shift, variances = host_moments(precise)
         spread = np.sqrt(variances)
     space = replace(space, shift=shift, factor=1 / np.where(spread > 0, spread, space.unit))
     if scale == "whiten":
@@ -192,7 +193,7 @@ def _log_threshold(rows: Rows) -> np.ndarray:
     xp = rows.xp
 
     def least(tile: Tile) -> Array:
-        return xp.stack([rows.engine.extent(tile)[0], _least_positive(tile)])
+        return xp.stack([rows.engine.extent(tile)[0], _least_positive(rows.engine, tile)])
 
     found = rows.reduce(over_tiles(least, xp.minimum, 4 * rows.row_length), xp.minimum)
     low, least_positive = to_host(found).astype(float) / rows.space.unit
@@ -200,7 +201,7 @@ def _log_threshold(rows: Rows) -> np.ndarray:
     return np.where(threshold > 0, threshold, 1.0)
 
 
-def _least_positive(tile: Tile) -> Array:
+def _least_positive(engine: Engine, tile: Tile) -> Array:
     """Each feature's least positive value in the present rows; infinity if it has none."""
     x, weight = tile.x, tile.weight
     if isinstance(x, Csr):
@@ -209,7 +210,10 @@ def _least_positive(tile: Tile) -> Array:
         np.minimum.at(least, x.indices[counts], x.data[counts])
         return least
     xp = namespace(x)
-    return xp.min(xp.where(x > 0 if weight is None else (x > 0) & (weight[:, None] > 0), x, xp.inf), axis=0)
+    # Rows are safe to square by now, so none is this large. `where` would branch on each value's sign.
+    beyond = float(xp.finfo(x.dtype).max)
+    least = engine.extent(tile._replace(x=xp.maximum(x, xp.astype(x <= 0, x.dtype) * beyond)))[0]
+    return xp.where(least < beyond, least, xp.inf)
 
 
 def _whitening(standard: Rows) -> np.ndarray:
@@ -218,7 +222,7 @@ def _whitening(standard: Rows) -> np.ndarray:
     stored = float(np.finfo(standard.natural_dtype).eps)
     noise = standard.shape[1] * max(100 * stored**2, 10 * float(np.finfo(standard.space.dtype).eps))
     with serial_blas():
-        variances, axes = np.linalg.eigh(to_host(covariance(standard)).astype(float))
+        variances, axes = np.linalg.eigh(to_host(mean_products(standard)).astype(float))
         return axes / np.sqrt(np.where(variances > noise, variances, 1.0)) @ axes.T
 
 

@@ -13,10 +13,12 @@ def find_vectors(X: Any) -> Any:
         return None
     if not hasattr(X, "columns"):
         return X if _holds_vectors(X) else None
-    if hasattr(X, "iloc"):
+    if _library(X) == "pandas":
         columns = {
-            name: X.iloc[:, j] for j, (name, dtype) in enumerate(X.dtypes.items()) if dtype.kind == "O"
+            X.columns[j]: X.iloc[:, j] for j, dtype in enumerate(X.dtypes.tolist()) if dtype.kind == "O"
         }
+    elif _library(X) == "polars" and hasattr(X, "get_columns"):
+        columns = {column.name: column for column in X.get_columns() if column.dtype.is_nested()}
     else:
         columns = {name: X[name] for name in getattr(X, "column_names", X.columns)}
     found = [name for name, column in columns.items() if _holds_vectors(column)]
