@@ -24,7 +24,7 @@ from .._validation.features import check_features
 from .._validation.incomplete import check_comparable
 from .._validation.inputs import Table, check_out, read_source, read_weight
 from .._validation.parameters import check_choice, check_integer
-from .._xp import Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
+from .._xp import NOTHING, Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
 from .plain import Plain
 
 T = TypeVar("T")
@@ -167,7 +167,7 @@ class CenterPredictor(Plain):
 
         def run(rows: Rows) -> T:
             rows = with_metric(rows)
-            with np.errstate(all="ignore"):
+            with NOTHING if rows.space.plain else np.errstate(all="ignore"):
                 centers = rows.transform_centers(self.cluster_centers_)
             return job(rows, self._model(rows, validate.check_centers(rows, centers), vars(self)))
 
@@ -218,8 +218,10 @@ class CenterPredictor(Plain):
 
     def _results(self, results: Results, table: Table, first_row: int = 0) -> tuple[Array, ...]:
         def job(rows: Rows, model: Model) -> tuple[Array, ...]:
-            dtype = min(rows.space.dtype, max(natural_dtype(self.cluster_centers_), rows.natural_dtype))
-            return tuple(like(each, table.home) for each in results(rows, model, dtype))
+            if (dtype := rows.space.dtype) == "float64":  # the work may be wider than both need
+                dtype = max(rows.natural_dtype, natural_dtype(self.cluster_centers_))
+            home = table.home
+            return tuple([like(each, home) for each in results(rows, model, dtype)])
 
         return self._on_new_rows(job, table, first_row=first_row)
 

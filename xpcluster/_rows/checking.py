@@ -44,10 +44,16 @@ class CheckedBlock:
 
     def tiles(self, width: int = 0) -> Iterator[Tile]:
         tiles = self._block.tiles(max(width, self._width))
-        while True:
-            with np.errstate(all="ignore"):  # NumPy would warn as it maps infinite rows
-                tile = next(tiles, None)
-            if tile is None:
-                return
+        for tile in tiles if self._space.plain else _quietly(tiles):
             _check(tile.x, self._engine, self._space)
             yield tile
+
+
+def _quietly(tiles: Iterator[Tile]) -> Iterator[Tile]:
+    """NumPy would warn as it maps infinite rows."""
+    while True:
+        with np.errstate(all="ignore"):
+            tile = next(tiles, None)
+        if tile is None:
+            return
+        yield tile

@@ -157,7 +157,10 @@ def hard_step(centers: np.ndarray, step: Step) -> HardStep:
 
     def run(block: Block, last: Assignment | None) -> Assignment:
         labels = np.full(block.size, -1, np.int32) if last is None else last.labels.copy()
-        sums = Sums(np.zeros(k), np.zeros(centers.shape), np.zeros((k, 1)), np.zeros(2))
+        # Fresh pages for so large a table can cost more than the pass.
+        offsets = last.sums.offsets if last and len(last.sums.mass) == k else np.empty(centers.shape)
+        offsets.fill(0)
+        sums = Sums(np.zeros(k), offsets, np.zeros((k, 1)), np.zeros(2))
         for span, x, weight in block.tiles(metric.width):
             _tally(x, or_empty(weight), metric.padded_table(x), labels[span], sums)
         _about(metric.centers, sums.mass, sums.offsets)
