@@ -6,7 +6,7 @@ the objective never rises.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Lifted:
         """`usual` is a squared distance that must stay visible beside the offsets."""
         self.squared_heights = offsets.max() - offsets
         if usual is None:
-            usual = float(np.median(to_host(rows.engine.spacing(centers))))
+            usual = float(np.sort(to_host(rows.engine.spacing(centers)))[len(offsets) // 2])
         if self.squared_heights.max() > 64 * usual:
             centers = widen(centers)
         heights = like(np.sqrt(self.squared_heights)[:, None], centers, centers.dtype)
@@ -92,6 +92,13 @@ class Balanced(Offset):
     last: np.ndarray | None = None  # labels of the present rows that keep the limits
     rivals: tuple[np.ndarray, np.ndarray] | None = None  # earlier candidates and costs, at these same centres
 
+    def untied(self) -> Self:
+        """A step's model, with offsets by which single rows can be labelled, and only the closest rivals."""
+        assert self.rivals is not None
+        assert self.last is not None
+        rivals = _closest_rivals(self.offsets, *self.rivals, _CANDIDATES[0])
+        return replace(self, offsets=_untied(self.offsets, *self.rivals, self.last), rivals=rivals)
+
     def step(self, rows: Rows) -> Update:
         present = to_host(rows.present(np.arange(rows.n_present)))
         nearest, candidates, costs = self._candidates(rows, present)
@@ -101,13 +108,11 @@ class Balanced(Offset):
         ):
             return replace(self, last=forced).step(rows)
         nearest[present] = labels
-        squared = np.sum(costs, axis=1, where=candidates == labels[:, None])
-        clusters = _summed(rows, self.centers, present, labels, squared)
+        clusters = _summed(rows, self.centers, present, labels, _own_costs(candidates, costs, labels))
         changed = present if self.last is None else present[labels != self.last]
         moved = len(changed) if rows.weight is None else to_host(rows.weight)[changed].sum()
         clusters = clusters._replace(moved=float(moved), labels=(rows.beside(nearest),))
-        model = replace(self, offsets=_untied(offsets, candidates, costs, labels, squared), last=labels)
-        model = replace(model, rivals=_closest_rivals(offsets, candidates, costs, _CANDIDATES[0]))
+        model = Balanced(self.centers, offsets, self.limits, labels, (candidates, costs))
         return Update(model, clusters, Balanced(clusters.means, offsets, self.limits, labels))
 
     def _candidates(self, rows: Rows, present: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -143,7 +148,7 @@ def iterate_balanced(rows: Rows, model: Balanced, stopping: Stopping) -> Solutio
     while True:
         solution = iterate_hard(rows, model, stopping._replace(max_iter=stopping.max_iter - len(history)))
         assert isinstance(solution.model, Balanced)
-        model, clusters = _settled(rows, solution.model, solution.clusters)
+        model, clusters = _settled(rows, solution.model.untied(), solution.clusters)
         history += [*solution.history[:-1], clusters.objective]
         arrived = clusters.gain <= 0.01 * clusters.objective or clusters.is_exact(rows)
         if arrived or len(history) == stopping.max_iter:
@@ -165,6 +170,7 @@ def _settled(rows: Rows, model: Balanced, clusters: Clusters) -> tuple[Balanced,
             break
         objective = clusters.objective
         model, clusters, _ = model.step(rows)
+        model = model.untied()
     return model, clusters
 
 
@@ -206,19 +212,22 @@ def _summed(
     return Clusters(centers, means, moving.mass, scatter, shift, 0.0, none, none, None, float(scatter.sum()))
 
 
-def _untied(
-    offsets: np.ndarray, candidates: np.ndarray, costs: np.ndarray, labels: np.ndarray, squared: np.ndarray
-) -> np.ndarray:
+def _own_costs(candidates: np.ndarray, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.asarray(costs.sum(axis=1, where=candidates == labels[:, None]))
+
+
+def _untied(offsets: np.ndarray, candidates: np.ndarray, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Offsets with the same labels, which put the rows that a flow leaves on a boundary a little inside."""
+    squared = _own_costs(candidates, costs, labels)
     enough = 1e-3 * float(np.median(squared))
     margins = costs - offsets[candidates] - (squared - offsets[labels])[:, None]
     close, slots = np.nonzero((margins < 4 * enough) & (candidates >= 0) & (candidates != labels[:, None]))
     owners, rivals, margins = labels[close], candidates[close, slots], margins[close, slots]
-    shifts = np.zeros(len(offsets))
+    shifts, rates = np.zeros(len(offsets)), 0.45 * (offsets != 0)
     for _ in range(32):
         may_fall, may_rise = np.full((2, len(offsets)), enough)
         now = margins + shifts[owners] - shifts[rivals]
         np.minimum.at(may_fall, owners, now)
         np.minimum.at(may_rise, rivals, now)
-        shifts = np.clip(shifts + 0.45 * (may_rise - may_fall) * (offsets != 0), -2 * enough, 2 * enough)
+        shifts = np.minimum(np.maximum(shifts + rates * (may_rise - may_fall), -2 * enough), 2 * enough)
     return offsets + shifts

@@ -10,6 +10,7 @@ from .._centroid.balanced import Balanced, Limits, Offset, iterate_balanced
 from .._centroid.balanced_start import balanced_start
 from .._centroid.model import Model
 from .._centroid.records import Solution, Stopping
+from .._rows.blocks import row_work
 from .._rows.rows import Rows
 from .._validation.parameters import check_effort, check_integer, check_number
 from .._xp import Array, take_rows, to_host
@@ -120,7 +121,7 @@ class BalancedKMeans(CenterEstimator):
         limits, k, effort = self._limits(rows.n_present), int(self.n_clusters), float(self.effort)
         if isinstance(self.init, str) and self.init == "auto":
             model = balanced_start(rows, k, limits, effort, rng)
-            work = rows.shape[0] * (rows.shape[1] + 4) * (k + 16)
+            work = rows.shape[0] * row_work(rows.shape[1], k)
             if isinstance(self.tol, str) and work > _SMALL_WORK * effort:
                 stopping = stopping._replace(least_gain=_HOPELESS / effort**2)
         else:
@@ -146,6 +147,7 @@ class BalancedKMeans(CenterEstimator):
             clusters = clusters._replace(mass=clusters.mass[order], scatter=clusters.scatter[order])
         else:  # reporting has rounded the centres
             model, clusters, _ = model.step(rows)
+            model = model.untied()
         return solution._replace(model=model, clusters=clusters, reported=reported)
 
     def _describe(self, solution: Solution, rows: Rows) -> dict[str, Any]:

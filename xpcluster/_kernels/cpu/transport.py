@@ -74,25 +74,29 @@ def _ascend(
 
     Each cluster's step grows while its offset keeps its direction, and halves when that turns.
     """
-    n, k = len(costs), len(offsets)
-    if limits[0] < limits[1] and offsets.all():  # every quota is at a limit, so the level settles their sum
-        offsets = offsets - np.quantile(offsets, (n / k - limits[0]) / (limits[1] - limits[0]))
+    n, k, (least, most) = len(costs), len(offsets), limits
+    if least < most and offsets.all():  # every quota is at a limit, so the level settles their sum
+        offsets = offsets - np.sort(offsets)[round((k - 1) * (n / k - least) / (most - least))]
     few = slice(0, n, 1 + n // 1024)
-    margin = np.median(np.ptp((costs[few] - offsets[candidates[few]])[:, :2], axis=1))
+    cheapest = costs[few, :2] - offsets[candidates[few, :2]]
+    margin = np.sort(np.abs(cheapest[:, -1] - cheapest[:, 0]))[len(cheapest) // 2]
     steps, moves, least_left = np.full(k, 0.5 * margin * k / n), np.zeros(k), np.inf
     for _ in range(_SWEEPS):
         labels = np.empty(n, np.int32)
         _label(candidates, costs, offsets, labels)
         sizes = np.bincount(labels, minlength=k)
-        quotas = np.select([offsets > 0, offsets < 0], limits, np.clip(sizes, *limits))
-        excess = np.append(sizes - quotas, quotas.sum() - n)
+        quotas = np.minimum(np.maximum(sizes, least), most)
+        quotas[offsets > 0], quotas[offsets < 0] = limits
+        excess = np.concatenate([sizes - quotas, [quotas.sum() - n]])
         if (left := np.abs(excess).sum()) < least_left:
             least_left, best = left, (labels, offsets, quotas, excess)
         if left <= max(k, 64) / 2:
             break
         before, moves = moves, np.sign(quotas - sizes)
         steps *= np.where(before * moves < 0, 0.5, np.where(before * moves > 0, 1.2, 1.0))
-        offsets = np.clip(0, *(offsets + steps * (limit - sizes) for limit in limits))
+        offsets = np.minimum(
+            np.maximum(offsets + steps * (least - sizes), 0), offsets + steps * (most - sizes)
+        )
     return best
 
 
