@@ -9,7 +9,7 @@ from ..membership_rule import MembershipRule
 from .jit import frozen, inline, kernel, or_empty
 from .lanes import BYTES, fill, load, multiply_add, peek, total, width
 from .membership import CHUNK, read_weights, share_out, write_memberships
-from .share_products import Workspace, add_by_products, workspace
+from .share_products import add_by_products, workspace
 from .tile import measure_all, padded, transpose_from, write_rows
 
 _LONG_ROW = 2 * BYTES  # from so many bytes a row, a matrix product sums the shares faster
@@ -34,7 +34,7 @@ def fuzzy_step(centers: np.ndarray, rule: MembershipRule, step: Step) -> Callabl
     def run(block: Block) -> Sums:
         mass, offsets, scatter, tallies = np.zeros(k), np.zeros((k, d)), np.zeros(k), np.zeros(2)
         squares = np.zeros((k * step.by_feature, d))
-        sums = mass, offsets, scatter, workspace(centers) if long_rows else squares
+        sums = (mass, offsets, scatter) if long_rows else (mass, offsets, scatter, squares)
         for _, x, weight in block.tiles():
             tallies[0] += sweep(frozen(x), or_empty(weight), points, float(rule.m), rule.noise, *sums)
         return Sums(mass, offsets, squares if step.by_feature else scatter[:, None], tallies)
@@ -106,10 +106,9 @@ def _step_on_long_rows(
     mass: np.ndarray,
     offsets: np.ndarray,
     scatter: np.ndarray,
-    room: Workspace,
 ) -> float:
     """As `_step`. It keeps no lane tiles, since the product reads the rows themselves."""
-    (n, d), w = x.shape, width(x)
+    (n, d), w, room = x.shape, width(x), workspace(centers, len(mass))
     chunk, step = room.chunk, (len(centers) + 1) * w
     rows = np.empty(w, np.int32)
     tile, weights = np.empty(d * w, x.dtype), np.empty(chunk * w, x.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from .jit import inline
+from .jit import inline, kernel
 from .lanes import (
     BYTES,
     Emitter,
@@ -36,7 +36,7 @@ _CHUNK_BYTES = 2**18  # of rows that stay in the second-level cache until they a
 
 
 class Workspace(NamedTuple):
-    """What the products of one block need."""
+    """What the products of one tile need."""
 
     chunk: int  # lane tiles that are summed at a time
     origin: np.ndarray  # (d,)
@@ -46,13 +46,24 @@ class Workspace(NamedTuple):
     panels: np.ndarray  # scratch
 
 
-def workspace(centers: np.ndarray) -> Workspace:
-    (k, d), dtype, w = centers.shape, centers.dtype, BYTES // centers.itemsize
+@kernel
+def workspace(centers: np.ndarray, k: int) -> Workspace:
+    """For the first k of the padded `centers`."""
+    d, dtype, w = centers.shape[1], centers.dtype, width(centers)
     chunk = max(64 // w, min(CHUNK, _CHUNK_BYTES // (d * BYTES)))
-    origin = centers.sum(axis=0) / k
-    reach = np.square(centers - origin).sum(axis=1) * _NEAR
+    origin, reach, lanes = np.zeros(d, dtype), np.zeros(k, dtype), np.zeros(w, dtype)
+    for j in range(k):
+        for f in range(d):
+            origin[f] += centers[j, f] / k
+    for j in range(k):
+        squared = 0.0
+        for f in range(d):
+            squared += (centers[j, f] - origin[f]) * (centers[j, f] - origin[f])
+        reach[j] = squared * _NEAR
+    for lane in range(w):
+        lanes[lane] = lane
     panels = np.empty(_PANELS * (chunk * w + 1) * w, dtype)
-    return Workspace(chunk, origin, reach, np.arange(w, dtype=dtype), np.zeros(k + 3, dtype), panels)
+    return Workspace(chunk, origin, reach, lanes, np.zeros(k + 3, dtype), panels)
 
 
 @inline
