@@ -107,6 +107,17 @@ def test_acceleration_halves_the_passes(dtype):
     assert np.median(savings) >= 2
 
 
+@both_floats
+def test_acceleration_leaves_a_saddle_and_does_not_seek_it(dtype):
+    """The start is near the cut along the longer axis, which the rows' symmetry makes a fixed point."""
+    quarter = np.random.default_rng(0).normal(size=(400, 2)) * [1.1, 1]
+    X = np.concatenate([quarter * [a, b] for a in (1, -1) for b in (1, -1)]).astype(dtype)
+    start = np.array([[0.02, 1], [-0.02, -1]])
+    fast, plain = (xc.FuzzyCMeans(2, m=1.5, init=start, accelerate=each).fit(X) for each in (True, False))
+    assert fast.objective_ == pytest.approx(plain.objective_, rel=1e-6)
+    assert fast.n_iter_ < plain.n_iter_ / 2
+
+
 def least_column_gap(model, X):
     """How different the two most alike membership columns are."""
     u = model.predict_proba(X)

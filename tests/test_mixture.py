@@ -190,6 +190,15 @@ def test_a_component_without_rows_is_moved_onto_some(kind):
     assert np.abs(model.means_).max() < np.abs(X).max()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_float32_converges_where_components_have_fewer_rows_than_features(seed):
+    rng, truth = np.random.default_rng(seed), np.arange(200) % 7
+    X = (rng.normal(size=(200, 40)) + 3 * rng.normal(size=(7, 40))[truth]).astype(np.float32)
+    model = xc.GaussianMixture(7, tol=1e-5, random_state=0).fit(X)
+    assert model.n_iter_ < 100
+    assert_same_partition(model.labels_, truth)
+
+
 @unconverged
 @pytest.mark.parametrize("scale", [None, "whiten", "log"])
 def test_a_warm_start_goes_on_from_the_last_fit(scale):

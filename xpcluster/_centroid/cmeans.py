@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from .._kernels.contract import Mapper
 from .._kernels.membership_rule import MembershipRule
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
-from .._statistics.summaries import share
+from .._statistics.summaries import Clusters, share
 from .._xp import Array, namespace
 from .fuzzifier import has_twins
 from .model import SoftModel, Update
 from .records import Solution, Stopping
 from .soft_loop import iterate_soft
+from .stopping import FuzzyTest
 
 _PROBE = Stopping(max_iter=200, tol=1e-7, on_collapse=True)
 
@@ -34,6 +35,12 @@ class FuzzyMeans(SoftModel):
     def step(self, rows: Rows) -> Update:
         clusters = share(rows, self.centers, self.m, noise=self.noise)
         return Update(self, clusters, FuzzyMeans(clusters.means, self.m, self.noise))
+
+    def prefers(self, trial: Clusters, current: Clusters) -> bool:
+        """Near the end, objectives differ by their rounding, and the size of the next step says more."""
+        rise = trial.objective - current.objective
+        rounding = 64 * float(namespace(self.centers).finfo(self.centers.dtype).eps) * current.objective
+        return rise <= 0 or (rise <= rounding and trial.gain < current.gain)
 
     def memberships(self, rows: Rows) -> Mapper:
         return rows.engine.memberships(self.centers, MembershipRule(self.m, self.noise))
@@ -55,9 +62,9 @@ def probing_sample(rows: Rows, k: int, rng: np.random.Generator) -> Rows:
     return coreset(rows, max(4096, 16 * k), rng)
 
 
-def probe(sample: Rows, model: FuzzyMeans) -> tuple[Solution, bool]:
+def probe(sample: Rows, model: FuzzyMeans, resumed: bool = False) -> tuple[Solution, bool]:
     """A quick run, and whether its clusters can be told apart, or need not be."""
-    found = iterate_soft(sample, model, _PROBE, accelerate=True)
+    found = iterate_soft(sample, model, _PROBE, True, partial(FuzzyTest, resumed=resumed))
     merging = found.collapsed or found.crowded or found.closing or has_twins(sample, found)
     return found, not merging or found.clusters.is_exact(sample)
 

@@ -10,11 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
+from .._rows.blocks import row_work
 from .._rows.rows import Rows
 from .._statistics.closest import ClosestDistances, quantiles
 from .._statistics.sampling import random_indices
 from .._statistics.summaries import Clusters
-from .._xp import Array, like, take_rows, to_host, widen
+from .._xp import Array, like, replace_rows, take_rows, to_host, widen
 from .cmeans import FuzzyMeans, probe, probing_sample
 from .minibatch import best_start
 from .noise import noise_level
@@ -24,7 +25,7 @@ from .seeding import greedy_seeds
 _SMALL = 2**20  # multiply-adds of a pass that takes no longer than its Python
 _CANDIDATES = 6  # places for a moved centre, of which the best is tried
 _TRIAL_STEPS = 30
-_NOISE_ROUNDS = 8
+_NOISE_ROUNDS = 12
 _LEAST_GAIN = 5e-4  # of the objective
 
 
@@ -62,6 +63,10 @@ class FuzzySearch:
     def _sample(self) -> Rows:
         return probing_sample(self._rows, self._start.shape[0], self._rng)
 
+    @cached_property
+    def _first_noise(self) -> float:
+        return noise_level(self._sample, self._start)
+
     def stays_distinct(self, m: float) -> bool:
         """Whether the clusters can be told apart at this m."""
         return self._search(m)[1]
@@ -76,27 +81,29 @@ class FuzzySearch:
 
     def _search(self, m: float) -> tuple[Solution, bool]:
         if m not in self._found:
-            found = (
-                self._with_own_noise(m) if self._noise is None else self._from(self._start, m, self._noise)
-            )
-            self._found[m] = found
+            if self._noise is None:
+                self._found[m] = self._with_own_noise(m)
+            else:
+                self._found[m] = self._improve(*probe(self._sample, FuzzyMeans(self._start, m, self._noise)))
         return self._found[m]
 
     def _with_own_noise(self, m: float) -> tuple[Solution, bool]:
-        """Better centres bring the rows nearer, which shows more outliers; so the two are found in turn."""
-        centers, noise = self._start, noise_level(self._sample, self._start)
-        for _ in range(_NOISE_ROUNDS):
-            best, distinct = self._from(centers, m, noise)
-            centers, before = best.model.centers, noise
-            if not distinct or math.isclose(
-                noise := noise_level(self._sample, centers), before, rel_tol=0.04
-            ):
-                break
-        return best, distinct
+        """Better centres bring the rows nearer, which shows more outliers; so the two are found in turn.
 
-    def _from(self, centers: Array, m: float, noise: float) -> tuple[Solution, bool]:
-        found = probe(self._sample, FuzzyMeans(centers, m, noise))
-        return self._improve(*found) if self._exploring else found
+        Moves cost far more than probes, so they wait until the two agree.
+        """
+        sample, centers, noise = self._sample, self._start, self._first_noise
+        for rounds_left in reversed(range(_NOISE_ROUNDS)):
+            best, distinct = probe(sample, FuzzyMeans(centers, m, noise))
+            level = noise_level(sample, best.model.centers) if distinct else noise
+            if _agree(level, noise) or not rounds_left:
+                unmoved, (best, distinct) = best, self._improve(best, distinct)
+                if best is unmoved or not distinct:
+                    break
+                if _agree(level := noise_level(sample, best.model.centers), noise):
+                    break
+            centers, noise = best.model.centers, level
+        return best, distinct
 
     def _improve(self, best: Solution, distinct: bool) -> tuple[Solution, bool]:
         """Move a centre that would be little missed to where the error is, for as long as that pays."""
@@ -106,13 +113,13 @@ class FuzzySearch:
         # A few passes over all the rows, and a fixed allowance that buys many on small data.
         steps = 8 * self._rows.n_present // sample.n_present + 2**28 // (_work(sample, k) + _SMALL)
         failures = 0
-        while steps > 0 and failures < _patience(best.clusters, model.noise, distinct):
+        while self._exploring and steps > 0 and failures < _patience(best.clusters, model.noise, distinct):
             moved = replace(model, centers=self._move(best.clusters, model.noise, failures))
             trial, taken = _race(sample, moved, best.clusters.objective * (1 - _LEAST_GAIN))
             steps -= taken + 2
             failures += 1
             if trial is not None:
-                found, stays_distinct = probe(sample, trial)
+                found, stays_distinct = probe(sample, trial, resumed=True)
                 steps -= len(found.history)
                 if stays_distinct or not distinct:
                     best, distinct, failures = found, stays_distinct, 0
@@ -125,14 +132,16 @@ class FuzzySearch:
         dropped = np.argsort(_losses(clusters, noise), kind="stable")[rng.integers(min(1 + failures // 2, k))]
         closest = ClosestDistances(sample, centers)
         if noise < math.inf:  # no row can cost more
-            closest.values = sample.xp.clip(closest.values, max=noise)
+            closest.values = sample.xp.where(closest.values < noise, closest.values, noise)
         candidates = closest.draw(quantiles(sample, rng, _CANDIDATES))
         if failures % 2 == 0:  # with many features, a centre on the row itself would win no other row
             homes = take_rows(centers, sample.engine.labels(centers).run(candidates)[0])
             candidates = sample.as_centers(homes + (candidates - homes) / 2)
-        order = np.arange(k)
-        order[dropped] = k
-        return take_rows(sample.xp.concat([centers, closest.add_best(candidates)]), order)
+        return replace_rows(centers, np.array([dropped]), closest.add_best(candidates))
+
+
+def _agree(noise: float, other: float) -> bool:
+    return math.isclose(noise, other, rel_tol=0.04)
 
 
 def _race(rows: Rows, model: FuzzyMeans, target: float) -> tuple[FuzzyMeans | None, int]:
@@ -176,4 +185,4 @@ def _patience(clusters: Clusters, noise: float, distinct: bool) -> int:
 
 
 def _work(rows: Rows, k: int) -> int:
-    return rows.n_present * (rows.row_length + 4) * (k + 16)
+    return rows.n_present * row_work(rows.row_length, k)

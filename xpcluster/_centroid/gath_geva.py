@@ -50,11 +50,9 @@ class _FixedPointTest(MixtureTest):
         mass = later.clusters.mass
         self.collapsed = bool(np.any(mass < self._starved * mass.sum()))
         self.finished |= self.collapsed and self.stopping.on_collapse
-
-    def _shrinking(self, earlier: Update, later: Update) -> bool:
-        """Only the shortest step so far counts, or extrapolation could return to a narrow pass for ever."""
+        # Only the shortest step so far is extrapolated, or the run could return to a narrow pass for ever.
         self._least_shift = min(self._least_shift, earlier.clusters.shift.sum())
-        return bool(later.clusters.shift.sum() < self._least_shift)
+        self.may_extrapolate &= bool(later.clusters.shift.sum() < self._least_shift)
 
 
 def gath_geva(
@@ -63,16 +61,24 @@ def gath_geva(
     ms: Sequence[float],
     stopping: Stopping,
     accelerate: bool,
+    explore: bool,
     rng: np.random.Generator,
 ) -> Solution:
-    """The solution at the first of `ms` at which no cluster starves, or else at the last."""
+    """The solution at the first of `ms` at which no cluster starves, or else at the last.
+
+    If it may `explore`, the run on all the rows goes on from the one that tried its m on a sample.
+    """
     sample = cache(lambda: sample_for_shapes(rows, start.centers.shape[0], start.family, rng))
     settled = cache(lambda: expectation_maximization(sample(), start, _SETTLE, accelerate=True).model)
 
-    def promising(m: float) -> bool:
-        return not _run(sample(), settled(), m, _PROBE, accelerate=True).collapsed
+    @cache
+    def probe(m: float) -> Solution:
+        return _run(sample(), settled(), m, _PROBE, accelerate=True)
 
-    return search_m(rows, ms, promising, lambda m: _run(rows, start, m, stopping, accelerate))
+    def solve(m: float) -> Solution:
+        return _run(rows, probe(m).model if explore and m != ms[-1] else start, m, stopping, accelerate)
+
+    return search_m(rows, ms, lambda m: not probe(m).collapsed, solve)
 
 
 def _run(rows: Rows, start: Model, m: float, stopping: Stopping, accelerate: bool) -> Solution:

@@ -1,6 +1,7 @@
 """Gaussian mixtures, fitted by expectation-maximisation (Dempster, Laird and Rubin 1977)."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from .records import Solution, Stopping
 from .soft_loop import iterate_soft
 
 NARROW = 1e-3  # Gaussians of this share of their clusters' width give each row to the nearest alone
+_CANCELLING = 6, 32  # the fewest and the most steps
 
 
 class SingularCovariance(ValueError):
@@ -125,7 +127,11 @@ class Mixture(Gaussians):
 
 
 class MixtureTest:
-    """Two steps in a row are small by `stop_on`. Under "centers", weights and covariances count too."""
+    """Two steps in a row are small by `stop_on`. Under "centers", weights and covariances count too.
+
+    Rounding can jostle the likelihood of a flat cluster by more than `tol` for ever. So under "objective" it
+    is also enough that several steps cancel.
+    """
 
     collapsed = crowded = closing = False
 
@@ -134,16 +140,18 @@ class MixtureTest:
         self.converged = self.finished = False
         self.may_extrapolate = bool(start.clusters.mass.all())
         self._was_small = resumed  # a run that goes on from another needs only one
+        self._objectives: deque[float] = deque(maxlen=_CANCELLING[1])
 
     def observe(self, earlier: Update, later: Update) -> None:
         small = self._small(earlier, later)
-        self.converged = self.finished = small and self._was_small
-        self.may_extrapolate = bool(later.clusters.mass.all()) and self._shrinking(earlier, later)
+        self.converged = self.finished = (small and self._was_small) or self._cancel(earlier, later)
+        self.may_extrapolate = bool(later.clusters.mass.all())
         self._was_small = small
 
-    def _shrinking(self, earlier: Update, later: Update) -> bool:
-        """Steps that grow are leaving a saddle, to which extrapolation would return."""
-        return bool(later.clusters.shift.sum() < earlier.clusters.shift.sum())
+    def _cancel(self, earlier: Update, later: Update) -> bool:
+        self._objectives.append(earlier.clusters.objective)
+        nets = (abs(each - later.clusters.objective) for each in list(self._objectives)[: 1 - _CANCELLING[0]])
+        return self.stopping.stop_on == "objective" and min(nets, default=math.inf) < self.stopping.tol
 
     def _small(self, earlier: Update, later: Update) -> bool:
         tol, stop_on = self.stopping.tol, self.stopping.stop_on

@@ -25,17 +25,19 @@ def noise_level(rows: Rows, centers: Array) -> float:
     counted = (weight > 0) & (squared > rows.space.resolution)
     if not counted.any():
         return math.inf
-    distances, weight = np.sqrt(squared[counted]), weight[counted]
-    limit, within = _median(distances, weight), np.zeros(len(distances), bool)
-    while np.count_nonzero(distances <= limit) > np.count_nonzero(within):
-        within = distances <= limit
-        median = _median(distances[within], weight[within])
-        deviation = _MAD_TO_DEVIATION * _median(np.abs(distances[within] - median), weight[within])
+    order = np.flatnonzero(counted)[squared[counted].argsort()]
+    distances, weight = np.sqrt(squared[order]), weight[order]
+    limit, count = _median(distances, weight), 0
+    while (within := int(distances.searchsorted(limit, "right"))) > count:
+        count = within
+        median = _median(distances[:count], weight[:count])
+        gaps = np.abs(distances[:count] - median)
+        order = gaps.argsort(kind="stable")  # which merges two sorted runs
+        deviation = _MAD_TO_DEVIATION * _median(gaps[order], weight[order])
         limit = max(limit, median + _DEVIATIONS * max(deviation, _LEAST_DEVIATION * median))
     return limit * limit
 
 
-def _median(values: np.ndarray, weight: np.ndarray) -> float:
-    order = np.argsort(values)
-    running = np.cumsum(weight[order])
-    return float(values[order[np.searchsorted(running, running[-1] / 2)]])
+def _median(ascending: np.ndarray, weight: np.ndarray) -> float:
+    running = weight.cumsum()
+    return float(ascending[running.searchsorted(running[-1] / 2)])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._rows.rows import Rows
+from .._rows.threads import serial_blas
 from .anderson import Anderson
 from .lloyd import next_model
 from .model import SoftModel, Update
@@ -13,6 +14,7 @@ from .stopping import FuzzyTest
 _ROUNDING = {"float32": 1e-4, "float64": 1e-8}  # an objective that rises by less has only been rounded
 
 
+@serial_blas()  # or the products of an extrapolation would round by the thread count
 def iterate_soft(
     rows: Rows,
     model: SoftModel,

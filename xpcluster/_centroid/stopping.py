@@ -65,13 +65,14 @@ class FuzzyTest:
     Small steps alone prove nothing: centres that start together part slowly at first.
     """
 
-    def __init__(self, rows: Rows, stopping: Stopping, start: Update) -> None:
+    def __init__(self, rows: Rows, stopping: Stopping, start: Update, resumed: bool = False) -> None:
         self.rows, self.stopping, self.m = rows, stopping, start.model.m
         self.converged = False
         self.crowded = bool(self._coinciding(start.clusters).any())
         self.closing = False  # whether some centres are approaching each other at a steady rate
-        # Centres that start together may draw closer for a while before they part.
-        self._patience = 20 if self.crowded else 3
+        # Centres that start together may draw closer for a while before they part; unless steps have
+        # brought them together, from which this run is `resumed`.
+        self._patience = 20 if self.crowded and not resumed else 3
         self._closing_for = 0
         self._check_rows(start.clusters)
 
@@ -106,16 +107,17 @@ class FuzzyTest:
 
     def _steady(self, earlier: Update, later: Update) -> bool:
         before, after = earlier.clusters, later.clusters
-        coinciding = self._coinciding(after)
-        parting = after.spacing > before.spacing * np.where(coinciding, 1.002, 1.02)
-        self.closing = bool(np.any(after.spacing < before.spacing * 0.998))
+        coinciding, shift = self._coinciding(after), after.shift.sum()
+        self.closing = bool((after.spacing < before.spacing * 0.998).any())
         self.crowded = bool(coinciding.any())
-        self._closing_for = self._closing_for + 1 if np.any(coinciding & ~parting) else 0
-        if not after.shift.any():
+        stuck = self.crowded and not _parting_from_together(before, after)[coinciding].all()
+        self._closing_for = self._closing_for + 1 if stuck else 0
+        if not shift:
             self._closing_for = self._patience * self.crowded
             return True
-        if after.shift.sum() > before.shift.sum() or not self._small(earlier, later):
+        if shift > before.shift.sum() or not self._small(earlier, later):
             return False
+        parting = after.spacing > before.spacing * np.where(coinciding, 1.002, 1.02)
         unsteady = parting | (after.spacing < before.spacing * 0.98)
         # Rounding jostles centres that have met, so they need no longer hold still.
         met = after.spacing <= 1e-8 * _radii(after)
@@ -141,6 +143,11 @@ class FuzzyTest:
         about 2 s / ((m - 1) r).
         """
         return clusters.spacing <= (0.05 * min(self.m - 1, 1)) ** 2 * _radii(clusters)
+
+
+def _parting_from_together(before: Clusters, after: Clusters) -> np.ndarray:
+    """Which centres drew away from their neighbours at all, and by more than float32 rounds them."""
+    return np.asarray(after.spacing > before.spacing * 1.002 + 1e-13 * _radii(after))
 
 
 def _radii(clusters: Clusters) -> np.ndarray:

@@ -104,7 +104,7 @@ class GathGeva(DensityEstimator, FuzzyEstimator):
             family = Family(rows, start, "full", self._floor(rows))
             search = isinstance(self.init, str) and self.init == "auto"
             first = best_mixture(rows, start, family, rng) if search else Mixture.about(rows, start, family)
-            return gath_geva(rows, first, self._candidate_ms(), stopping, self.accelerate, rng)
+            return gath_geva(rows, first, self._candidate_ms(), stopping, self.accelerate, search, rng)
 
     def _warn_about(self, solution: Solution, rows: Rows, rng: np.random.Generator) -> None:
         super()._warn_about(solution, rows, rng)
