@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from array_api_compat import device
 
-from .._kernels.array_api.distances import differences
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters
 from .._xp import Array, like, to_host
@@ -44,7 +43,9 @@ class AdaptiveEllipsoids(Ellipsoids):
         stride = ((means - self.centers)[:, None, :] @ self.factors)[:, 0, :]
         shift = xp.sum(stride * stride, axis=1) + radii * xp.sum((after - before) ** 2, axis=1)
         squares = rows.engine.elliptic_squares(self.norms._replace(centers=means))
-        apart = squares.run(means)[0] + radii * differences(after, after)
+        overlaps = after @ after.T
+        sizes = xp.linalg.diagonal(overlaps)
+        apart = squares.run(means)[0] + radii * xp.abs(sizes[:, None] + sizes - 2 * overlaps)
         spacing = xp.min(xp.where(xp.eye(k, dtype=xp.bool, device=device(means)), xp.inf, apart), axis=0)
         found = to_host(xp.concat([mass, scatter, shift, spacing, loss])).astype(np.float64)
         (mass, scatter, shift, spacing), objective = found[:-1].reshape(4, k), float(found[-1])

@@ -17,7 +17,6 @@ from .covariances import Family, color, invert
 from .gaussians import NARROW, Gaussians, Mixture, expectation_maximization
 from .records import Stopping
 
-_SETTLE = Stopping(max_iter=3, tol=1e-3, stop_on="objective")
 _PARTED = 0.96  # a partition coefficient; one long group that is cut in two has about 0.93
 _ROUND = 4  # steps
 _PASSES = 64  # over all the rows, whose work a search may take
@@ -46,13 +45,14 @@ def best_mixture(rows: Rows, centers: Array, family: Family, rng: np.random.Gene
     return best if sample.n_present == rows.n_present else _tournament(rows, _join(first, best))
 
 
-def soften(rows: Rows, centers: Array, family: Family) -> tuple[Mixture, bool]:
+def soften(rows: Rows, centers: Array, family: Family, least_gain: float = 1e-3) -> tuple[Mixture, bool]:
     """The mixture a few steps from these centres of k-means, and whether its clusters are well parted.
 
-    They are if the steps find nothing more to gain and few rows are shared. Then no search is worth while.
+    They are if a step adds under `least_gain` to the mean log-likelihood and few rows are shared. Then no
+    search is worth while.
     """
-    start = Mixture.about(rows, centers, family)
-    solution = expectation_maximization(rows, start, _SETTLE, accelerate=False, resumed=True)
+    start, few_steps = Mixture.about(rows, centers, family), Stopping(3, least_gain, "objective")
+    solution = expectation_maximization(rows, start, few_steps, accelerate=False, resumed=True)
     model = solution.model
     assert isinstance(model, Mixture)
     if not solution.converged:

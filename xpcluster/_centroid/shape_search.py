@@ -29,6 +29,7 @@ from .shapes import Frame, Shapes
 from .soft_loop import iterate_soft
 
 _PROBE = Stopping(max_iter=40, tol=1e-5, on_collapse=True)
+_CHALLENGE = _PROBE._replace(max_iter=8)  # a start that is not ahead by then seldom ends elsewhere, or better
 _NEARLY_HARD = 1.02
 # Joining costs pieces^2 * features^3, and beyond this would outweigh the fit.
 _MOST_JOINING_WORK = 2**28
@@ -61,7 +62,7 @@ def best_ellipsoids(
 
     @cache
     def probe(m: float, start: int) -> Solution:
-        return _run(sample, model(m, start), _PROBE, accelerate=True)
+        return _run(sample, model(m, start), _CHALLENGE if start else _PROBE, accelerate=True)
 
     def solve(m: float) -> Solution:
         rule = stopping._replace(on_collapse=m != ms[-1])
@@ -76,7 +77,7 @@ def best_ellipsoids(
 
 def _well_parted(rows: Rows, centers: Array) -> bool:
     with fitting_gaussians():
-        return soften(rows, centers, Family(rows, centers, "full", None))[1]
+        return soften(rows, centers, Family(rows, centers, "full", None), least_gain=1e-2)[1]
 
 
 def _run(rows: Rows, start: Model, stopping: Stopping, accelerate: bool) -> Solution:

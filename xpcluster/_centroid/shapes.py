@@ -8,7 +8,7 @@ from array_api_compat import device
 
 from .._rows.rows import Rows
 from .._statistics.summaries import assign, moments
-from .._xp import Array, like, namespace, to_host
+from .._xp import Array, like, to_host
 
 
 class Shapes(NamedTuple):
@@ -42,19 +42,20 @@ class Frame:
         logs = np.log(variances[varying]) / 2
         units = np.exp(logs - logs.mean())  # their product is 1, so volumes keep their meaning
         self.rank = len(varying)
-        self._select = like(np.eye(rows.shape[1])[:, varying], pooled)
-        self._units = like(units, pooled)
+        select = np.eye(rows.shape[1])[:, varying]
+        self._select, self._units = like(select, pooled), like(units, pooled)
+        self._into = like(select / units, pooled)
         self._floor = 1 / min(max_condition, 1e-3 / eps)
 
     def transform(self, offsets: Array) -> Array:
         """Vectors of the working space, shape (..., d), in this frame."""
-        return offsets @ self._select / self._units
+        return offsets @ self._into
 
     def inverse_transform(self, offsets: Array) -> Array:
         return (offsets * self._units) @ self._select.T
 
     def transform_covariances(self, covariances: Array) -> Array:
-        return self.transform(self.transform(covariances).mT)
+        return self._into.T @ covariances @ self._into
 
     def shapes(self, covariances: Array) -> Shapes:
         """The shapes of covariances in this frame. One that is zero is round."""
@@ -62,15 +63,16 @@ class Frame:
         variances, axes = xp.linalg.eigh(covariances)
         largest = variances[:, -1:]
         ratios = variances / xp.where(largest > 0, largest, math.inf)
-        logs = xp.log(xp.where(ratios > self._floor, ratios, self._floor))
-        return Shapes(axes, logs - xp.mean(logs, axis=1, keepdims=True))
+        return self._of_unit_volume(axes, xp.log(xp.where(ratios > self._floor, ratios, self._floor)))
 
     def from_logarithms(self, logarithms: Array) -> Shapes:
         """The shapes whose matrix logarithms are these, as far as the bound allows."""
         xp = self.xp
         logs, axes = xp.linalg.eigh(logarithms)
-        logs = xp.maximum(logs, logs[:, -1:] + math.log(self._floor))
-        return Shapes(axes, logs - xp.mean(logs, axis=1, keepdims=True))
+        return self._of_unit_volume(axes, xp.maximum(logs, logs[:, -1:] + math.log(self._floor)))
+
+    def _of_unit_volume(self, axes: Array, logs: Array) -> Shapes:
+        return Shapes(axes, logs - self.xp.sum(logs, axis=1, keepdims=True) / self.rank)
 
     def round(self, k: int) -> Shapes:
         """Shapes that are round in the working space, as far as the bound allows."""
@@ -80,8 +82,8 @@ class Frame:
 
     def factors(self, shapes: Shapes) -> Array:
         """The shapes as the passes take them, in the working space."""
-        lower = namespace(shapes.logs).linalg.cholesky(shapes.apply(self.xp.exp(-shapes.logs)))
-        return self._select @ (lower / self._units[:, None]) @ self._select.T
+        lower = self.xp.linalg.cholesky(shapes.apply(self.xp.exp(-shapes.logs)))
+        return self._into @ lower @ self._select.T
 
     def roots(self, shapes: Shapes) -> Array:
         """Tables R of the working space, shape (k, d, d), for which each shape is ``R.T @ R``."""

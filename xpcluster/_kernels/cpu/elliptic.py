@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -93,10 +94,15 @@ def fuzzy_step(norms: Norms) -> Callable[[Block], Products]:
         if diagonal:
             return Products(sums[:, 0, 0], sums[:, 1], sums[:, 2:], loss)
         lower = sums[:, 1 : d + 1, 1 : d + 1]
-        products = np.where(np.tri(d, dtype=bool), lower, lower.mT)
+        products = np.where(_lower_triangle(d), lower, lower.mT)
         return Products(sums[:, 0, 0].copy(), sums[:, 1 : d + 1, 0].copy(), products, loss)
 
     return run
+
+
+@lru_cache(maxsize=1)
+def _lower_triangle(d: int) -> np.ndarray:
+    return np.tri(d, dtype=bool)
 
 
 @inline
