@@ -22,6 +22,7 @@ Namespace: TypeAlias = Any
 T = TypeVar("T")
 
 NOTHING: AbstractContextManager[None] = nullcontext()
+FEW_DIFFERENCES = 2**15  # that take no longer than the Python of a search
 _FEW_TERMS = 2**18  # a table of so many costs less than the hundred small calls of a sorted sum
 _FEW_VALUES = 2**14  # NumPy sums so many by label before SciPy has built a matrix
 _HOST = np.empty((0, 0))
@@ -200,6 +201,14 @@ def row_sums(x: Array) -> Array:
 def squared_norms(x: Array) -> Array:
     """Each row's sum of squares. It is no matrix product, which a library may be set to round to TF32."""
     return np.einsum("ij,ij->i", x, x) if isinstance(x, np.ndarray) else namespace(x).sum(x * x, axis=1)
+
+
+def squared_differences(a: Array, b: Array) -> Array:
+    """The squared distance from each row of `a` to each of `b`. It suits `FEW_DIFFERENCES`."""
+    differences = a[:, None, :] - b
+    if isinstance(differences, np.ndarray):
+        return np.einsum("ijf,ijf->ij", differences, differences)
+    return namespace(a).sum(differences * differences, axis=2)
 
 
 def running_sum(x: Array) -> Array:

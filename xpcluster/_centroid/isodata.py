@@ -52,7 +52,7 @@ def isodata(
     def measure(centers: Array) -> tuple[Clusters, np.ndarray]:
         """The clusters, and their sizes, which sum to the weight of the rows."""
         if fuzzy is None:
-            clusters = assign(rows, centers, by_feature=True)
+            clusters = assign(rows, centers, by_feature=rule.max_std < np.inf or rule.min_distance > 0)
             return clusters, clusters.mass
         clusters = share(rows, centers, fuzzy.m, by_feature=True)
         return clusters, clusters.mass * (rows.mass / clusters.mass.sum())
@@ -131,6 +131,8 @@ def _too_small(sizes: np.ndarray, rule: Rule) -> np.ndarray:
 
 def _too_wide(clusters: Clusters, sizes: np.ndarray, rule: Rule) -> np.ndarray:
     """The clusters to split, widest first."""
+    if rule.max_std == np.inf:
+        return np.empty(0, int)
     mass, k = clusters.mass, len(sizes)
     wide = np.sqrt(clusters.widest) > rule.max_std
     if 2 * k > rule.hint and wide.any():
@@ -142,7 +144,7 @@ def _too_wide(clusters: Clusters, sizes: np.ndarray, rule: Rule) -> np.ndarray:
 
 
 def _any_too_close(clusters: Clusters, rule: Rule) -> bool:
-    may_merge = len(clusters.mass) > rule.min_clusters and rule.max_merges > 0
+    may_merge = len(clusters.mass) > rule.min_clusters and rule.max_merges > 0 and rule.min_distance > 0
     return may_merge and bool(np.sqrt(clusters.spacing.min()) < rule.min_distance)
 
 

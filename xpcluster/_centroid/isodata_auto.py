@@ -12,7 +12,7 @@ from .._scores.groups import describe, without_absent
 from .._scores.merit import BicScorer
 from .._statistics.results import labels_of
 from .._statistics.sampling import coreset
-from .._statistics.summaries import Clusters, share
+from .._statistics.summaries import Clusters, assign, share
 from .._xp import Array, take_rows
 from .isodata import Fuzziness, Rule, isodata
 from .records import Event, Solution, Stopping
@@ -106,7 +106,7 @@ def _assess(scorer: GroupScorer, clusters: Clusters) -> Grouping | None:
 
 def _by_merit(paths: list[Path], rule: Rule) -> Path:
     scorer = BicScorer(paths[0].sample)
-    return max(paths, key=lambda path: scorer.of_clusters(path.clusters))
+    return max(paths, key=lambda path: scorer.of_centers(path.clusters.centers))
 
 
 # Each chooses among paths to ascending numbers of clusters, from 1.
@@ -135,15 +135,16 @@ def _settle(
 
 
 def _split_widest(path: Path, rule: Rule) -> tuple[Array, list[Event]] | None:
-    mass = path.clusters.mass
-    gains = np.where(mass >= 2 * rule.min_size, mass * path.clusters.widest, 0)
+    if path.k >= rule.max_clusters or path.clusters.is_exact(path.sample):
+        return None
+    clusters = assign(path.sample, path.clusters.centers, by_feature=True)
+    gains = np.where(clusters.mass >= 2 * rule.min_size, clusters.mass * clusters.widest, 0)
     count = min(1 + path.k // 8, rule.max_clusters - path.k, np.count_nonzero(gains > gains.max() / 4))
-    if count == 0 or path.clusters.is_exact(path.sample):
+    if count == 0:
         return None
     chosen = np.argsort(-gains, kind="stable")[:count]
-    return split(path.sample, path.clusters, chosen), events(
-        len(path.steps) + 1, "split", mass[chosen], path.k
-    )
+    log = events(len(path.steps) + 1, "split", clusters.mass[chosen], path.k)
+    return split(path.sample, clusters, chosen), log
 
 
 def _merge_cheapest(path: Path, rule: Rule) -> tuple[Array, list[Event]] | None:

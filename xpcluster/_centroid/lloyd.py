@@ -49,7 +49,7 @@ def iterate_hard(rows: Rows, model: Model, stopping: Stopping) -> Solution:
 
 def next_model(rows: Rows, update: Update) -> Any:
     """The model that follows a step, with its empty clusters moved."""
-    if update.clusters.mass.all():
+    if np.count_nonzero(mass := update.clusters.mass) == len(mass):
         return update.following
     return replace(update.following, centers=next_centers(rows, update.clusters))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.batches import Batch
-from .._xp import greatest, like, namespace, take_rows, to_host
+from .._xp import FEW_DIFFERENCES, greatest, like, namespace, squared_differences, take_rows, to_host
 from .running_means import Moves, RunningMeans
 
 _CHEAP = 0.35  # of the median cost. The gains of small clusters are too noisy to justify dearer moves.
@@ -14,7 +14,6 @@ _MOST_STEPS = 6  # that a trial gets to settle
 _SETTLED = 1e-6  # the relative fall of the objective at which the last steps end
 # In units of a move's expected gain: the cost, and the loss after one step, from which it hardly ever pays.
 _HOPELESS_COST, _HOPELESS_LOSS = 6.0, 1.5
-_FEW_DIFFERENCES = 2**15  # that take no longer than the Python of a search
 
 
 class _Prospects(NamedTuple):
@@ -143,11 +142,11 @@ def _movers(state: RunningMeans, cheapest: np.ndarray, count: int) -> tuple[np.n
 def _neighbors(state: RunningMeans, these: np.ndarray) -> np.ndarray:
     """The nearest other centre to each of these."""
     means = state.means
-    if len(these) * state.k * means.shape[1] > _FEW_DIFFERENCES:
+    if len(these) * state.k * means.shape[1] > FEW_DIFFERENCES:
         return state.filing.neighbors(means, these)
-    xp, differences = namespace(means), take_rows(means, these)[:, None, :] - means
+    xp, table = namespace(means), squared_differences(take_rows(means, these), means)
     others = like(these[:, None] != np.arange(state.k), means)
-    return to_host(xp.argmin(xp.where(others, xp.sum(differences * differences, axis=2), xp.inf), axis=1))
+    return to_host(xp.argmin(xp.where(others, table, xp.inf), axis=1))
 
 
 def _best_moves(state: RunningMeans, cheapest: np.ndarray, longest: np.ndarray, count: int) -> Moves:

@@ -5,7 +5,7 @@ from array_api_compat import device
 
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters
-from .._xp import Array, like, spans, take_rows, to_host, widen
+from .._xp import Array, like, replace_rows, spans, take_rows, to_host, widen
 from .records import Event
 
 
@@ -24,11 +24,14 @@ def split(rows: Rows, clusters: Clusters, chosen: np.ndarray) -> Array:
 def merge(rows: Rows, clusters: Clusters, pairs: np.ndarray) -> Array:
     """Replace each pair of means, shape (pairs, 2), by their size-weighted mean in the place of the first."""
     means, (first, second) = widen(clusters.means), pairs.T
-    partner, pull = np.arange(len(clusters.mass)), np.zeros(len(clusters.mass))
-    partner[first] = second
-    pull[first] = clusters.mass[second] / np.maximum(clusters.mass[first] + clusters.mass[second], 1e-300)
-    merged = means + like(pull, means)[:, None] * (take_rows(means, partner) - means)
-    return rows.as_centers(take_rows(merged, np.delete(np.arange(len(pull)), second)))
+    pull = clusters.mass[second] / np.maximum(clusters.mass[first] + clusters.mass[second], 1e-300)
+    homes = take_rows(means, first)
+    merged = replace_rows(
+        means, first, homes + like(pull, means)[:, None] * (take_rows(means, second) - homes)
+    )
+    kept = np.ones(len(clusters.mass), bool)
+    kept[second] = False
+    return rows.as_centers(take_rows(merged, kept.nonzero()[0]))
 
 
 def cheapest_pairs(
@@ -53,6 +56,9 @@ def cheapest_pairs(
         hopeful = np.flatnonzero(~taken & (costs < below))
         if not len(hopeful):
             break
+        if most == 1:
+            first = hopeful[costs[hopeful].argmin()]
+            return np.sort([[first, partners[first]]])
         firsts = hopeful[(partners[partners[hopeful]] == hopeful) & (hopeful < partners[hopeful])]
         if not len(firsts):  # rounding can make a cost differ by its direction
             firsts = hopeful[[costs[hopeful].argmin()]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._rows.rows import Rows
 from .._statistics.summaries import Clusters, largest_change, mean_variance
-from .._xp import like, to_host, widen
+from .._xp import like, squared_norms, to_host, widen
 from .model import Update
 from .records import Stopping
 
@@ -49,13 +49,13 @@ def _bulk_variance(rows: Rows, clusters: Clusters) -> float:
     within = within**2 / d if rows.space.metric == "cityblock" else np.maximum(within - clusters.shift, 0)
     while True:
         shares = mass / mass.sum()
-        offsets = means - xp.sum(like(shares, means)[:, None] * means, axis=0)
-        squared = within + to_host(xp.sum(offsets * offsets, axis=1))
-        order = np.argsort(squared)
-        usual = squared[order[np.searchsorted(np.cumsum(shares[order]), 0.9)]]
+        offsets = means - xp.sum(like(shares[:, None], means) * means, axis=0)
+        squared = within + to_host(squared_norms(offsets))
+        order = squared.argsort()
+        usual = squared[order[shares[order].cumsum().searchsorted(0.9)]]
         far = (squared > 100 * usual) & (mass > 0)
         if not far.any():
-            return float(np.sum(shares * squared)) / d
+            return float((shares * squared).sum()) / d
         mass = np.where(far, 0, mass)
 
 

@@ -50,10 +50,7 @@ class BicScorer:
 
     def of_centers(self, centers: Array) -> float:
         """The merit of giving each row to its nearest centre."""
-        return self.of_clusters(assign(self.rows, centers, by_feature=True))
-
-    def of_clusters(self, clusters: Clusters) -> float:
-        """`clusters` must be hard, and measured by feature."""
+        clusters = assign(self.rows, centers, by_feature=True)
         return self.of_groups(clusters, results.labels_of(self.rows, clusters))
 
     def of_groups(self, groups: Clusters | Groups, codes: Array) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels.array_api.distances import Distances
 from .._kernels.contract import Mapper
 from .._rows.rows import Rows
-from .._xp import Array, like, namespace, take_rows, to_host, widen
+from .._xp import FEW_DIFFERENCES, Array, like, namespace, squared_differences, take_rows, to_host, widen
 from .groups import Groups, Members, row_mean
 from .mean_distances import mean_distances
 
@@ -27,11 +27,12 @@ def davies_bouldin(groups: Groups) -> float:
     """The mean over groups of the worst ratio of two groups' summed spreads to the distance between them."""
     filled = np.flatnonzero(groups.mass)
     means, k = take_rows(groups.means, filled), len(filled)
-    xp, metric, spread = namespace(means), Distances(means), like(groups.spread[filled], means)
+    xp, spread = namespace(means), like(groups.spread[filled], means)
+    metric = Distances(means) if k * k * means.shape[1] > FEW_DIFFERENCES else None
     step, worst = max(1, 2**20 // k), []
     for start in range(0, k, step):
         span = slice(start, min(start + step, k))
-        apart = xp.sqrt(metric.table(means[span, :])[0])
+        apart = xp.sqrt(metric.table(means[span, :])[0] if metric else squared_differences(means, means))
         worst.append(xp.max((spread[:, None] + spread[span]) / xp.where(apart > 0, apart, xp.inf), axis=0))
     return float(to_host(xp.mean(xp.concat(worst))))
 

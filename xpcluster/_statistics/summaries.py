@@ -96,7 +96,7 @@ def _gather(
             break
     mass, scatter, shift = summary[:k], summary[k : 2 * k], summary[2 * k : 3 * k]
     spacing, widest = summary[3 * k + 2 : 4 * k + 2], summary[4 * k + 2 :]
-    objective = float(scatter.sum())
+    objective = float(np.add.reduce(scatter))
     return Clusters(
         centers, means, mass, scatter, shift, moved, spacing, widest, variances, objective, labels
     )
