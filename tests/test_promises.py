@@ -244,7 +244,9 @@ def test_7_a_failing_kernel_is_not_hidden(monkeypatch, Estimator):
     def broken(*arguments):
         raise RuntimeError("no kernel")
 
-    monkeypatch.setattr(cpu, "ENGINE", cpu.ENGINE._replace(hard_step=broken, fuzzy_step=broken))
+    monkeypatch.setattr(
+        cpu, "ENGINE", cpu.ENGINE._replace(hard_step=broken, fuzzy_step=broken, nearest=broken)
+    )
     with pytest.raises(RuntimeError, match="no kernel"):
         Estimator(2).fit(groups()[0])
 

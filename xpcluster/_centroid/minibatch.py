@@ -5,7 +5,8 @@
 3. Follow mini-batches for a few epochs, and make on the way the moves that are expected to pay.
 4. Sweep the rows once more by Hartigan's rule.
 
-With few rows, or few features and centres, the last two steps are left to the iteration that follows.
+With few rows, or few features and centres, the last two steps are left to the iteration that follows. Where
+dense centres outweigh a batch of sparse rows, steps on all the rows take their place.
 
 Budgets count multiply-adds and not time, so results repeat.
 """
@@ -52,10 +53,10 @@ class Plan(NamedTuple):
 
 
 class Start(NamedTuple):
+    """Centres; and the present rows' labels, if the centres are their means and seem to have settled."""
+
     centers: Array
-    labels: Array | None = (
-        None  # of the present rows, if the centres are their means and seem to have settled
-    )
+    labels: Array | None = None
 
 
 def best_start(
@@ -86,34 +87,35 @@ def search(
         visits += more
         report(visits * plan.row_work, max(visits, plan.n_visits) * plan.row_work)
 
+    state = _grow_and_try(rows, k, plan, effort, rng)
+    count(plan.n_trial_steps * plan.n_trial_rows)
+    # A batch must repay the Python of its step, and the work on k dense centres.
+    center_rows = _CENTER_WORK * rows.shape[1] / rows.row_length
+    if plan.epochs and plan.n_trial_steps and plan.n_rows <= min(2 * center_rows, most_rows(rows)):
+        finish(state, math.ceil(_WHOLE_STEPS * effort))
+        count(round(plan.n_visits) - visits)
+    elif plan.epochs:
+        least_batch = max(4 * _STEP_WORK / plan.row_work, center_rows, k / 2)
+        hartigan(state, anneal(state, plan.epochs, least_batch, effort, count), plan.sweeps, count)
+        return Start(state.centers)
+    settled = state.batches.size == n_present and is_settled(state)
+    return Start(state.centers, state.batches.unshuffled(state.labels) if settled else None)
+
+
+def _grow_and_try(rows: Rows, k: int, plan: Plan, effort: float, rng: np.random.Generator) -> RunningMeans:
+    """The first two steps, on a coreset. The result is ready for any epochs on all the rows."""
     few = coreset(rows, plan.n_trial_rows if plan.n_trial_steps else max(4 * k, 2048), rng)
     few, columns = few.without_empty_columns()
     state = _grow(Batches(few, few.n_present, rng), k, 2 if plan.n_rows > 32 * k else 8, rng)
     if plan.n_trial_steps:
-        final = few.n_present == rows.n_present and not plan.epochs
         patience = math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE))
+        final = few.n_present == rows.n_present and not plan.epochs
         state = try_moves(state, plan.n_trial_steps, patience, final)
-        count(plan.n_trial_steps * plan.n_trial_rows)
+    if plan.epochs and (few.n_present < rows.n_present or columns is not None):
+        state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
     if columns is not None:
         state.restore(columns, rows.shape[1])
-    if plan.epochs:
-        if few.n_present < rows.n_present or columns is not None:
-            state.follow(Batches(rows, plan.n_rows, rng))
-        if columns is not None:
-            state.filing.update(state.centers)
-        # A batch must repay the Python of its step, and the work on k dense centres.
-        heavy = _CENTER_WORK * rows.shape[1] / rows.row_length
-        if plan.n_trial_steps and plan.n_rows <= min(2 * heavy, most_rows(rows)):
-            finish(state, math.ceil(_WHOLE_STEPS * effort))
-            count(round(plan.n_visits) - visits)
-        else:
-            labels = anneal(
-                state, plan.epochs, max(4 * _STEP_WORK / plan.row_work, heavy, k / 2), effort, count
-            )
-            hartigan(state, labels, plan.sweeps, count)
-            return Start(state.centers)
-    whole = plan.n_trial_steps and state.batches.size == n_present and is_settled(state)
-    return Start(state.centers, state.batches.unshuffled(state.labels) if whole else None)
+    return state
 
 
 def _plan(rows: Rows, k: int, effort: float) -> Plan:
@@ -133,10 +135,8 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     # The centres of sparse rows are dense, and can outweigh them.
     center_work = _CENTER_WORK * k * (rows.shape[1] - rows.row_length)
     n_trial_steps = max(_FEWEST_STEPS, int(budget / (step_work + center_work)))
-    # Two or three centres allow few moves, and need few steps.
-    if budget < min(_FEWEST_STEPS, 6 * k if narrow else math.inf) * step_work or n_trial_rows > most_rows(
-        rows
-    ):
+    needed = min(_FEWEST_STEPS, 6 * k) if narrow else _FEWEST_STEPS  # two or three centres allow few moves
+    if budget < needed * step_work or n_trial_rows > most_rows(rows):
         n_trial_steps = 0
     elif narrow or (n_trial_rows == n and n * work < 32 * _STEP_WORK):
         epochs = 0.0
