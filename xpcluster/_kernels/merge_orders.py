@@ -47,9 +47,11 @@ class OrderedAgglomeration(Agglomeration, Protocol):
 
 def by_distance(*rounds: Merges, stable: bool = True) -> Merges:
     """All the merges, shortest first."""
-    merges = Merges(*map(np.concatenate, zip(*rounds, strict=True)))
-    order = np.argsort(merges.distances, stable=stable)
-    return Merges(*(column[order] for column in merges))
+    first, second, distances = (
+        rounds[0] if len(rounds) == 1 else map(np.concatenate, zip(*rounds, strict=True))
+    )
+    order = distances.argsort(stable=stable)
+    return Merges(first[order], second[order], distances[order])
 
 
 def agglomerate(clusters: Any, method: Method, mass: np.ndarray, advance: Advance, until: int = 1) -> Merges:

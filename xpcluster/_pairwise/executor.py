@@ -22,6 +22,7 @@ from .._xp import NOTHING, Array, namespace, on_device_of, widen, widest_float
 # Work is counted in multiply-adds. A task is worth waking a thread for, and short enough for Ctrl-C.
 _LEAST_WORK = 2**21
 _MOST_WORK = 2**28
+_SMALL_TABLE = 2**20  # values that the host always has room for
 
 
 class PairExecutor:
@@ -100,6 +101,8 @@ class PairExecutor:
 
     def allocate(self, shape: tuple[int, ...], advice: str, copies: int = 1) -> Array:
         """An empty table. It is refused, with `advice`, unless memory can hold so many `copies` of it."""
+        if isinstance(self.home, np.ndarray) and math.prod(shape) * copies < _SMALL_TABLE:
+            return np.empty(shape)
         xp, dtype = namespace(self.home), widest_float(self.home)
         size = math.prod(shape) * xp.finfo(dtype).bits // 8 * copies
         require_memory(size if isinstance(self.home, np.ndarray) else 0, advice)

@@ -103,7 +103,8 @@ def _neighborhoods(
         unsettled = []
         step = _BATCH // width // 64 * 64 or max(1, _BATCH // width)
         for batch in np.split(queries, range(step, len(queries), step)):
-            raw, neighbors = search.nearest(take_rows(points, batch), width)
+            everything = len(batch) == points.shape[0] and bool((batch[1:] > batch[:-1]).all())
+            raw, neighbors = search.nearest(points if everything else take_rows(points, batch), width)
             distances = xp.sqrt(raw) if spec.root else raw
             k_distance = distances[:, k + itself - 1]
             tied = to_host(distances[:, -1] <= k_distance * tie) & (width < n)

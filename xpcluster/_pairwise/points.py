@@ -15,8 +15,10 @@ from .._validation.features import feature_names
 from .._validation.inputs import read_table
 from .._validation.metrics import METRICS
 from .._validation.parameters import check_choice
-from .._xp import Array, like, namespace, to_host
+from .._xp import Array, item_bytes, like, namespace, to_host
 from .distances import ANGULAR, Metric, fit_metric, squares_are_taken
+
+_LARGEST = {size: float(np.finfo(f"f{size}").max) for size in (4, 8)}
 
 
 def read_rows(X: Any, name: str = "X") -> Array:
@@ -79,13 +81,16 @@ def _read_option(key: str, value: Any, d: int) -> Any:
 
 
 def extremes(x: Array) -> tuple[float, float]:
+    if isinstance(x, np.ndarray):  # on a small table, the wrappers would take most of the time
+        return float(np.minimum.reduce(x, None)), float(np.maximum.reduce(x, None))
     xp = namespace(x)
     return float(to_host(xp.min(x))), float(to_host(xp.max(x)))
 
 
 def _magnitude(x: Array) -> float:
     """The largest absolute value, with no copy of `x`."""
-    return float(np.max(np.abs(extremes(x))))
+    least, greatest = extremes(x)
+    return max(-least, greatest)
 
 
 def _unit(x: Array) -> float:
@@ -99,10 +104,10 @@ def _unit(x: Array) -> float:
 
 def check_range(points: Array, metric: Metric, name: str = "X") -> None:
     """Raise if distances among such points could overflow."""
-    xp, spec = namespace(points), metric.spec
+    spec = metric.spec
     if points.shape[0] and spec.term != HAMMING:
         largest = _magnitude(points) * (1 if spec.factor is None else float(spec.factor.max()))
-        room = float(xp.finfo(points.dtype).max) / (4 * points.shape[1])
+        room = _LARGEST[item_bytes(points)] / (4 * points.shape[1])
         if not largest < (math.sqrt(room) if spec.term == SQUARES else room):
             raise ValueError(
                 f"{name} has values too large for their {metric.name} distances to be finite. "
@@ -121,7 +126,7 @@ def transform(x: Array, metric: Metric, name: str = "X") -> Array:
     """The rows as points, all of which must have distances."""
     points = metric.transform(x)
     check_range(points, metric, name)
-    if (blank := directionless(points, metric)).any():
+    if metric.name in ANGULAR and (blank := directionless(points, metric)).any():
         kind = "zero" if metric.name == "cosine" else "constant"
         raise ValueError(
             f"Row {np.argmax(blank)} of {name} is {kind}, so it has no {metric.name} distance. "

@@ -62,8 +62,7 @@ def column_names(frame: Any) -> list[Any]:
 def read_source(X: Any, one_pass: bool = False) -> Table:
     """As `read_table`, but X may also be sparse, and stays where it is if it is on disk or in Dask."""
     if type(X) is np.ndarray and X.dtype.kind in "biuf":
-        _check_shape(X.shape)
-        return Table(X, None)
+        return read_table(X)
     if is_sparse(X):
         return Table(_from_sparse(X), None)
     if hasattr(X, "to_dask_array"):
@@ -83,13 +82,17 @@ def read_table(X: Any, one_pass: bool = False) -> Table:
 
     For `one_pass` a frame stays in column order, since its tiles are put in row order sooner than the whole.
     """
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        _check_shape(X.shape)
+        return Table(X, None)
     if is_sparse(X):
         raise TypeError("Sparse input is not supported here. Pass X.toarray() if that fits in memory.")
     if is_dask_array(X) or hasattr(X, "to_dask_array"):
         raise TypeError("Dask input is not supported here. Pass X.compute(), or a sample of X.")
-    if (vectors := find_vectors(X)) is not None:
-        X = stack_vectors(vectors, "X")
-    values = _from_frame(X, one_pass) if is_frame(X) else as_real(X, "X")
+    if (values := _from_plain_frame(X, one_pass)) is None:
+        if (vectors := find_vectors(X)) is not None:
+            X = stack_vectors(vectors, "X")
+        values = _from_columns(X, one_pass) if is_frame(X) else as_real(X, "X")
     _check_shape(values.shape)
     masked = isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)
     return Table(values, np.ma.getmaskarray(X).any(axis=1) if masked else None)
@@ -198,12 +201,24 @@ def _not_numbers(name: str, found: str) -> ValueError:
     return ValueError(f"{name} holds {found}, not numbers. Convert it to numbers, or leave it out.")
 
 
-def _from_frame(frame: Any, by_columns: bool = False) -> np.ndarray:
+def _from_frame(frame: Any) -> np.ndarray:
     """A frame as one array, with NaN for its missing values."""
+    table = _from_plain_frame(frame, False)
+    return _from_columns(frame, False) if table is None else table
+
+
+def _from_plain_frame(X: Any, by_columns: bool) -> np.ndarray | None:
+    """X as one array, if it is a pandas frame of NumPy's numbers."""
+    if not (is_frame(X) and hasattr(X, "iloc")):
+        return None
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(X.dtypes.tolist())):
+        return None
+    table = X.to_numpy()
+    return table if by_columns or table.flags.c_contiguous else _side_by_side([table])
+
+
+def _from_columns(frame: Any, by_columns: bool) -> np.ndarray:
     is_pandas = hasattr(frame, "iloc")
-    if is_pandas and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
-        table = frame.to_numpy()
-        return table if by_columns or table.flags.c_contiguous else _side_by_side([table])
     columns = []
     for name, column in frame.items() if is_pandas else _named_columns(frame):
         if is_pandas and column.dtype.kind in "biufO" and column.hasnans:

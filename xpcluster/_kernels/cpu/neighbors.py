@@ -67,7 +67,7 @@ def _among_few(
     targets: np.ndarray, spec: MetricSpec, executor: Executor, queries: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where the queries are the targets, a table measures each pair only once."""
-    if not np.array_equal(queries, targets):
+    if queries is not targets and not np.array_equal(queries, targets):
         return _in_sweeps(targets, spec, executor, len(queries))(queries, k)
     from scipy.spatial.distance import squareform
 

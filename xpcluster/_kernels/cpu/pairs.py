@@ -22,20 +22,22 @@ def merge_points(
         return boruvka.spanning_tree(tree, executor)
     # A table is measured once, where searches measure each pair several times; but it leaves the cache.
     if n <= min(1000 + 64 * d, _IN_CACHE if method.ward else _MOST_TABLED):
-        return merge_table(strips.raw_triangle(x, spec, executor), method, mass, executor)
+        return merge_table(strips.raw_triangle(x, spec, executor), method, mass, executor, ours=True)
     return agglomerate(
         PointClusters(x, spec, method.inverses(mass), executor), method, mass, executor.advance
     )
 
 
-def merge_table(condensed: np.ndarray, method: Method, mass: np.ndarray, executor: Executor) -> Merges:
+def merge_table(
+    condensed: np.ndarray, method: Method, mass: np.ndarray, executor: Executor, ours: bool = False
+) -> Merges:
     """In rounds, which threads share, while the table is large and the method allows; then one by one."""
     n = len(mass)
     heights = np.zeros(n)
     if not method.reducible:
         return one_by_one(condensed, method, mass, heights, executor)
     if n <= _IN_CACHE:
-        table = condensed.copy() if method.lance_williams is None else condensed
+        table = condensed.copy() if method.lance_williams is None and not ours else condensed
         return by_distance(one_by_one(table, method, mass, heights, executor))
     clusters = TableClusters(condensed, method.lance_williams or FARTHER, method.inverses(mass), executor)
     early = agglomerate(clusters, method, mass, executor.advance, _IN_CACHE)
