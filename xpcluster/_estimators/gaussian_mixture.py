@@ -52,7 +52,8 @@ class GaussianMixture(DensityEstimator):
         Each component has any covariance; all share one; each has a diagonal one; each has one variance.
         The type holds after `scale`.
     tol : float, default=1e-4
-        A fit stops when two iterations in a row change the mean log-likelihood by less.
+        A fit stops when two iterations in a row change the mean log-likelihood by less, or several cancel
+        to within it.
     reg_covar : float or "auto", default="auto"
         Added to every variance, after `scale`. ``"auto"`` is 1e-8 of the feature's variance, or less where
         groups lie very far apart.
