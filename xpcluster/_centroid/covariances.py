@@ -58,12 +58,17 @@ class Family:
         if covariances.shape[1] != self.identity.shape[0]:
             covariances = diagonals(covariances)[:, None, :] * self.identity
         if self.type == "spherical":
-            covariances = xp.mean(covariances, axis=2, keepdims=True) * self.identity
+            covariances = xp.sum(covariances, axis=2, keepdims=True) * (self.identity / covariances.shape[2])
         elif self.type == "tied":
             each = xp.reshape(covariances, (*weights.shape, *covariances.shape[1:]))
-            shared = root(xp.sum(weights[:, :, None, None] * each, axis=1))
-            return xp.reshape(xp.broadcast_to(shared[:, None, ...], each.shape), covariances.shape)
+            return _for_each(root(xp.sum(weights[:, :, None, None] * each, axis=1)), weights)
         return root(covariances)
+
+    def factors(self, roots: Array, weights: Array) -> Array:
+        """The inverses of such roots."""
+        if self.type == "tied":
+            return _for_each(invert(roots[:: weights.shape[1], ...]), weights)
+        return invert(roots)
 
     def is_flat(self, roots: Array) -> Array:
         """Along which features, shape (k, d), a cluster has little more spread than the floor gives it."""
@@ -127,6 +132,12 @@ def to_data_units(space: Space, n_features: int) -> np.ndarray:
 def from_data_units(space: Space, n_features: int) -> np.ndarray:
     table = to_data_units(space, n_features)
     return 1 / table if table.shape[0] == 1 else np.linalg.inv(table)
+
+
+def _for_each(shared: Array, weights: Array) -> Array:
+    """Each mixture's table, for each of its components."""
+    xp, table = namespace(shared), shared.shape[1:]
+    return xp.reshape(xp.broadcast_to(shared[:, None, ...], (*weights.shape, *table)), (-1, *table))
 
 
 def _variances(rows: Rows, centers: Array) -> tuple[np.ndarray, np.ndarray]:

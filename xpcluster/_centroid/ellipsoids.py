@@ -50,8 +50,8 @@ class Ellipsoids(SoftModel):
     def moments(self, rows: Rows) -> Moments:
         """Share the rows among the clusters, and weigh them by their memberships to the power m."""
         xp, sums = rows.xp, self._sums(rows)
-        unused = xp.zeros_like(sums.mass)
-        first = Sums(sums.mass + 0.0, sums.offsets + 0.0, unused[:, None], xp.concat([unused[:1]] * 2))
+        mass = sums.mass + 0.0  # in one piece. It also stands in for the sums on which no mean depends
+        first = Sums(mass, sums.offsets + 0.0, mass[:, None], xp.concat([mass[:1]] * 2))
         means = rows.engine.summarize(self.centers, first, rows.space.spherical)[0]
         divisor = xp.where(sums.mass > 0, sums.mass, 1.0)[:, None, None]
         offsets = sums.offsets[:, None, :] / divisor
@@ -59,7 +59,8 @@ class Ellipsoids(SoftModel):
         about_centers = sums.products / divisor
         if self.factors.shape[1] == 1:
             return Moments(sums, means, about_centers, about_centers - offsets * offsets + aside * aside)
-        return Moments(sums, means, about_centers, about_centers - offsets.mT * offsets + aside.mT * aside)
+        change = xp.concat([aside, -offsets], axis=1).mT @ xp.concat([aside, offsets], axis=1)
+        return Moments(sums, means, about_centers, about_centers + change)
 
     def _sums(self, rows: Rows) -> Products:
         k, height, d = self.factors.shape

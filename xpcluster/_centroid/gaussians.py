@@ -16,7 +16,7 @@ from .._rows.rows import Rows
 from .._rows.threads import serial_blas
 from .._statistics.summaries import Clusters, largest_change
 from .._xp import Array, namespace, to_host, widen
-from .covariances import Family, diagonals, invert, to_data_units
+from .covariances import Family, diagonals, to_data_units
 from .ellipsoids import Ellipsoids
 from .model import Update
 from .records import Solution, Stopping
@@ -70,7 +70,7 @@ class Mixture(Gaussians):
 
     @classmethod
     def of(cls, centers: Array, m: float, weights: Array, family: Family, roots: Array) -> Self:
-        return cls(centers, m, invert(roots), weights, family, roots)
+        return cls(centers, m, family.factors(roots, weights), weights, family, roots)
 
     @classmethod
     def about(cls, rows: Rows, centers: Array, family: Family) -> "Mixture":
