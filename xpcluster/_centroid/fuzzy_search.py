@@ -5,6 +5,8 @@ fuzzy objective, so k-means spends centres on scattered rows that fuzzy c-means 
 """
 
 import math
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -38,7 +40,7 @@ def first_centers(rows: Rows, k: int, rng: np.random.Generator, trim: bool) -> A
         # A pivot is near itself, and may yet be an outlier.
         near = near & like(~np.isin(np.arange(rows.shape[0]), to_host(drawn)), near)
         rows = rows.but(weight=widen(near) * (1 if rows.weight is None else rows.weight))
-    if k <= 16 and _work(rows, k) <= _SMALL:  # the search needs no help
+    elif k <= 16 and _work(rows, k) <= _SMALL:  # k-means would spend centres on scattered rows
         return greedy_seeds(probing_sample(rows, k, rng), k, rng)
     return best_start(rows, k, rng)
 
@@ -112,32 +114,35 @@ class FuzzySearch:
         k = model.centers.shape[0]
         # A few passes over all the rows, and a fixed allowance that buys many on small data.
         steps = 8 * self._rows.n_present // sample.n_present + 2**28 // (_work(sample, k) + _SMALL)
-        failures = 0
-        while self._exploring and steps > 0 and failures < _patience(best.clusters, model.noise, distinct):
-            moved = replace(model, centers=self._move(best.clusters, model.noise, failures))
-            trial, taken = _race(sample, moved, best.clusters.objective * (1 - _LEAST_GAIN))
+        moves = self._moves(best.clusters, model.noise, distinct)
+        while self._exploring and steps > 0 and (moved := next(moves, None)) is not None:
+            target = best.clusters.objective * (1 - _LEAST_GAIN)
+            trial, taken = _race(sample, replace(model, centers=moved), target)
             steps -= taken + 2
-            failures += 1
             if trial is not None:
                 found, stays_distinct = probe(sample, trial, resumed=True)
                 steps -= len(found.history)
                 if stays_distinct or not distinct:
-                    best, distinct, failures = found, stays_distinct, 0
+                    best, distinct = found, stays_distinct
+                    moves = self._moves(best.clusters, model.noise, distinct)
         return best, distinct
 
-    def _move(self, clusters: Clusters, noise: float, failures: int) -> Array:
+    def _moves(self, clusters: Clusters, noise: float, distinct: bool) -> Iterator[Array]:
         """The centres with one of them moved. The more moves have failed, the more it is left to chance."""
+        if not (patience := _patience(clusters, noise, distinct)):
+            return
         sample, rng, centers = self._sample, self._rng, clusters.centers
-        k = centers.shape[0]
-        dropped = np.argsort(_losses(clusters, noise), kind="stable")[rng.integers(min(1 + failures // 2, k))]
+        least_missed = np.argsort(_losses(clusters, noise), kind="stable")
         closest = ClosestDistances(sample, centers)
         if noise < math.inf:  # no row can cost more
             closest.values = sample.xp.where(closest.values < noise, closest.values, noise)
-        candidates = closest.draw(quantiles(sample, rng, _CANDIDATES))
-        if failures % 2 == 0:  # with many features, a centre on the row itself would win no other row
-            homes = take_rows(centers, sample.engine.labels(centers).run(candidates)[0])
-            candidates = sample.as_centers(homes + (candidates - homes) / 2)
-        return replace_rows(centers, np.array([dropped]), closest.add_best(candidates))
+        for failures in range(patience):
+            dropped = least_missed[rng.integers(min(1 + failures // 2, len(least_missed)))]
+            candidates = closest.draw(quantiles(sample, rng, _CANDIDATES))
+            if failures % 2 == 0:  # with many features, a centre on the row itself would win no other row
+                homes = take_rows(centers, sample.engine.labels(centers).run(candidates)[0])
+                candidates = sample.as_centers(homes + (candidates - homes) / 2)
+            yield replace_rows(centers, np.array([dropped]), copy(closest).add_best(candidates))
 
 
 def _agree(noise: float, other: float) -> bool:

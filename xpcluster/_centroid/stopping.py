@@ -69,7 +69,7 @@ class FuzzyTest:
         self.rows, self.stopping, self.m = rows, stopping, start.model.m
         self.converged = False
         self.crowded = bool(self._coinciding(start.clusters).any())
-        self.closing = False  # whether some centres are approaching each other at a steady rate
+        self._spacings = start.clusters.spacing, start.clusters.spacing  # before and after the last step
         # Centres that start together may draw closer for a while before they part; unless steps have
         # brought them together, from which this run is `resumed`.
         self._patience = 20 if self.crowded and not resumed else 3
@@ -80,6 +80,12 @@ class FuzzyTest:
     def collapsed(self) -> bool:
         """Whether some centres coincide and show no sign of parting."""
         return self._closing_for >= self._patience
+
+    @property
+    def closing(self) -> bool:
+        """Whether some centres are approaching each other at a steady rate."""
+        before, after = self._spacings
+        return bool(np.any(after < before * 0.998))
 
     @property
     def finished(self) -> bool:
@@ -108,7 +114,7 @@ class FuzzyTest:
     def _steady(self, earlier: Update, later: Update) -> bool:
         before, after = earlier.clusters, later.clusters
         coinciding, shift = self._coinciding(after), after.shift.sum()
-        self.closing = bool((after.spacing < before.spacing * 0.998).any())
+        self._spacings = before.spacing, after.spacing
         self.crowded = bool(coinciding.any())
         stuck = self.crowded and not _parting_from_together(before, after)[coinciding].all()
         self._closing_for = self._closing_for + 1 if stuck else 0
@@ -152,4 +158,4 @@ def _parting_from_together(before: Clusters, after: Clusters) -> np.ndarray:
 
 def _radii(clusters: Clusters) -> np.ndarray:
     """Each cluster's mean squared distance to its centre."""
-    return clusters.scatter / np.where(clusters.mass > 0, clusters.mass, 1)
+    return clusters.scatter / (clusters.mass + 1e-300)
