@@ -83,14 +83,13 @@ def fuzzy_step(norms: Norms) -> Callable[[Block], Products]:
     n_sets, (_, _, diagonal, m, _, temperature, largest) = norms.n_sets, packed
     centers = packed.centers.reshape(n_sets, -1, d)
     factors, penalties = packed.factors.reshape(n_sets, -1), packed.penalties.reshape(n_sets, -1)
+    rule = m, penalties, temperature, largest, negligible
 
     def run(block: Block) -> Products:
         sums, loss = np.zeros((k, 3, d) if diagonal else (k, d + 2, d + 3)), np.zeros(n_sets)
         for tile in block.tiles(width=0 if diagonal else d):
-            x, weight = frozen(tile.x), or_empty(tile.weight)
-            for s, part in enumerate(sums.reshape(n_sets, -1, *sums.shape[1:])):
-                rule = m, penalties[s], temperature, largest, negligible
-                loss[s] += _fuzzy_step(x, weight, centers[s], factors[s], diagonal, *rule, part)
+            parts = sums.reshape(n_sets, -1, *sums.shape[1:])
+            _fuzzy_step(frozen(tile.x), or_empty(tile.weight), centers, factors, diagonal, *rule, parts, loss)
         if diagonal:
             return Products(sums[:, 0, 0], sums[:, 1], sums[:, 2:], loss)
         lower = sums[:, 1 : d + 1, 1 : d + 1]
@@ -248,18 +247,22 @@ def _tabulate(
 def _fuzzy_step(
     x: np.ndarray,
     weight: np.ndarray,
-    centers: np.ndarray,
-    factors: np.ndarray,
+    all_centers: np.ndarray,
+    all_factors: np.ndarray,
     diagonal: bool,
     m: float,
-    penalties: np.ndarray,
+    all_penalties: np.ndarray,
     temperature: float,
     largest: float,
     negligible: float,
-    sums: np.ndarray,
-) -> float:
-    """Each centre queues the rows in which it has a share, and sums them when the queue is full."""
-    (n, d), k, w = x.shape, len(centers), width(x)
+    all_sums: np.ndarray,
+    losses: np.ndarray,
+) -> None:
+    """Each centre queues the rows in which it has a share, and sums them when the queue is full.
+
+    The sets of centres, along the first axis of the tables, take turns in one call, so threads seldom wait.
+    """
+    (n, d), k, w = x.shape, all_centers.shape[1], width(x)
     rows, tile, amounts = np.empty(w, np.int32), np.empty(d * w, x.dtype), np.ones(w, x.dtype)
     table, shares = np.empty(k * w, x.dtype), np.empty(k * w, x.dtype)
     room = (QUEUE + 1) * w
@@ -269,42 +272,43 @@ def _fuzzy_step(
     partials = np.zeros((k, 2, d + -d % w if diagonal else 0), x.dtype)
     # Squares are summed straight from the rows, so wide ones must not wait until they have left the cache.
     full = w * (max(1, min(QUEUE - 1, _CACHE // (d * BYTES))) if diagonal else QUEUE - 1)
-    objective = 0.0
 
-    for start in range(0, n, w):
-        last = start + w >= n
-        transpose_from(x, start, rows, tile, 0)
-        if last or len(weight):
-            for lane in range(w):
-                amounts[lane] = 0 if start + lane >= n else peek(weight, start + lane) if len(weight) else 1
-        amount = load(amounts, 0)
-        _measure(tile, centers, factors, diagonal, table)
-        factor, loss = _share(table, m, penalties, temperature, largest, True, shares)
-        objective += total(where(amount <= 0.0, 0.0, loss * amount))
-        factor, present = factor * amount, bits(fill(x, 0.0) < amount)
-
-        for j in range(k):
-            share, count = load(shares, j * w), counts[j]
-            wanted = bits(fill(x, negligible) < share) & present
-            if wanted == (1 << w) - 1:
-                store(queued_shares, j * room + count, share * factor)
+    for s in range(len(losses)):
+        centers, factors, penalties, sums = all_centers[s], all_factors[s], all_penalties[s], all_sums[s]
+        for start in range(0, n, w):
+            last = start + w >= n
+            transpose_from(x, start, rows, tile, 0)
+            if last or start == 0 or len(weight):
                 for lane in range(w):
-                    queued_rows[j, np.uintp(count + lane)] = start + lane
-                count += w
-            elif wanted:
-                store(shares, j * w, share * factor)
-                for lane in range(w):  # without branches, which could not be predicted
-                    queued_shares[j, np.uintp(count)] = peek(shares, j * w + lane)
-                    queued_rows[j, np.uintp(count)] = start + lane
-                    count += (wanted >> lane) & 1
-            if count >= full or (last and count):
-                queue = queued_rows[j], queued_shares[j]
-                if diagonal:
-                    sums[j, 0, 0] += add_squares(x, queue[0], queue[1], count, centers[j], partials[j])
-                else:
-                    add_products(x, queue[0], queue[1], count, centers[j], scratch, sums[j])
-                count = 0
-            counts[j] = count
-        if diagonal and (last or start // w % 64 == 63):
-            move_squares(partials, sums)
-    return objective
+                    row = start + lane
+                    amounts[lane] = 0 if row >= n else peek(weight, row) if len(weight) else 1
+            amount = load(amounts, 0)
+            _measure(tile, centers, factors, diagonal, table)
+            factor, loss = _share(table, m, penalties, temperature, largest, True, shares)
+            losses[s] += total(where(amount <= 0.0, 0.0, loss * amount))
+            factor, present = factor * amount, bits(fill(x, 0.0) < amount)
+
+            for j in range(k):
+                share, count = load(shares, j * w), counts[j]
+                wanted = bits(fill(x, negligible) < share) & present
+                if wanted == (1 << w) - 1:
+                    store(queued_shares, j * room + count, share * factor)
+                    for lane in range(w):
+                        queued_rows[j, np.uintp(count + lane)] = start + lane
+                    count += w
+                elif wanted:
+                    store(shares, j * w, share * factor)
+                    for lane in range(w):  # without branches, which could not be predicted
+                        queued_shares[j, np.uintp(count)] = peek(shares, j * w + lane)
+                        queued_rows[j, np.uintp(count)] = start + lane
+                        count += (wanted >> lane) & 1
+                if count >= full or (last and count):
+                    queue = queued_rows[j], queued_shares[j]
+                    if diagonal:
+                        sums[j, 0, 0] += add_squares(x, queue[0], queue[1], count, centers[j], partials[j])
+                    else:
+                        add_products(x, queue[0], queue[1], count, centers[j], scratch, sums[j])
+                    count = 0
+                counts[j] = count
+            if diagonal and (last or start // w % 64 == 63):
+                move_squares(partials, sums)
