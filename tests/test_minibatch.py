@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.datasets import load_iris
 
 import xpcluster as xc
@@ -252,3 +253,11 @@ def test_the_search_knows_its_objective_on_the_sphere(sparse):
     state.refit(batch, None)
     offsets = X - state.centers[batches.unshuffled(state.labels)]
     assert state.objective == pytest.approx(np.sum(offsets**2) / 400)
+
+
+def test_clusters_of_two_rows_come_near_wards_partition():
+    """Merging the closest pairs does well here, and moving all rows at once by Hartigan's rule badly."""
+    X = groups(600, 48, 9)[0]
+    ward = fcluster(linkage(X, "ward"), 300, "maxclust")
+    least = sum(np.sum((X[ward == j] - X[ward == j].mean(axis=0)) ** 2) for j in set(ward))
+    assert np.mean([xc.KMeans(300, random_state=seed).fit(X).inertia_ for seed in range(4)]) < 1.07 * least

@@ -46,6 +46,8 @@ class Plan(NamedTuple):
     sweeps: float  # by Hartigan's rule
     n_trial_rows: int
     n_trial_steps: int
+    least_batch: float
+    whole: bool  # whether steps on all the rows take the place of the epochs and the sweeps
 
     @property
     def n_visits(self) -> float:
@@ -89,14 +91,11 @@ def search(
 
     state = _grow_and_try(rows, k, plan, effort, rng)
     count(plan.n_trial_steps * plan.n_trial_rows)
-    # A batch must repay the Python of its step, and the work on k dense centres.
-    center_rows = _CENTER_WORK * rows.shape[1] / rows.row_length
-    if plan.epochs and plan.n_trial_steps and plan.n_rows <= min(2 * center_rows, most_rows(rows)):
+    if plan.whole:
         finish(state, math.ceil(_WHOLE_STEPS * effort))
         count(round(plan.n_visits) - visits)
     elif plan.epochs:
-        least_batch = max(4 * _STEP_WORK / plan.row_work, center_rows, k / 2)
-        hartigan(state, anneal(state, plan.epochs, least_batch, effort, count), plan.sweeps, count)
+        hartigan(state, anneal(state, plan.epochs, plan.least_batch, effort, count), plan.sweeps, count)
         return Start(state.centers)
     settled = state.batches.size == n_present and is_settled(state)
     return Start(state.centers, state.batches.unshuffled(state.labels) if settled else None)
@@ -112,7 +111,7 @@ def _grow_and_try(rows: Rows, k: int, plan: Plan, effort: float, rng: np.random.
         final = few.n_present == rows.n_present and not plan.epochs
         state = try_moves(state, plan.n_trial_steps, patience, final)
     if plan.epochs and (few.n_present < rows.n_present or columns is not None):
-        state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
+        state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng, shuffled=not plan.whole)
     if columns is not None:
         state.restore(columns, rows.shape[1])
     return state
@@ -140,7 +139,11 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
         n_trial_steps = 0
     elif narrow or (n_trial_rows == n and n * work < 32 * _STEP_WORK):
         epochs = 0.0
-    return Plan(n, work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps)
+    # A batch must repay the Python of its step, and the work on k dense centres.
+    center_rows = _CENTER_WORK * rows.shape[1] / rows.row_length
+    least_batch = max(4 * _STEP_WORK / work, center_rows, k / 2)
+    whole = bool(epochs and n_trial_steps and n <= min(2 * center_rows, most_rows(rows)))
+    return Plan(n, work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps, least_batch, whole)
 
 
 def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> RunningMeans:

@@ -32,7 +32,7 @@ def _prospects(state: RunningMeans) -> _Prospects:
     cheapest, longest = costs.argsort(kind="stable"), (-gains).argsort(kind="stable")
     n_promising = int(np.count_nonzero(costs[cheapest] < 1.5 * gains[longest]))
     cheapest, longest = cheapest[: np.count_nonzero(costs < np.inf)], longest[: np.count_nonzero(gains)]
-    return _Prospects(costs, gains, state.reaches(), cheapest, longest, n_promising)
+    return _Prospects(costs, gains, state.reaches(gains), cheapest, longest, n_promising)
 
 
 def paying_moves(state: RunningMeans, costs: np.ndarray, gains: np.ndarray) -> Moves:
@@ -178,6 +178,10 @@ def _settle(
         return 1
     for n_steps in range(2, most + 1):
         state.refit(batch, state.labels, axes)
+        if state.fall < -tol * state.objective:
+            # In tiny clusters, rows that move at once undo each other's gains. Lloyd's step mends that.
+            state.refit(batch, None, axes)
+            return n_steps + 1
         if state.fall <= tol * state.objective or state.objective - 3 * state.fall > target:
             return n_steps
     return most

@@ -14,7 +14,7 @@ def stable_order(centers: Array, centered: bool = False) -> np.ndarray:
     """
     xp, wide = namespace(centers), widen(centers) / centers.shape[1]
     rounding = max(4 * float(xp.finfo(centers.dtype).eps), _SUMMING)
-    sums, sizes = to_host(xp.sum(xp.concat([wide[None, ...], xp.abs(wide)[None, ...]]), axis=2))
+    sums, sizes = to_host(xp.concat([xp.sum(wide, axis=1)[None, :], xp.sum(xp.abs(wide), axis=1)[None, :]]))
     sums = np.zeros_like(sums) if centered else sums
     order = sums.argsort()
     if (sums[order[1:]] - sums[order[:-1]] > rounding * sizes.max()).all():

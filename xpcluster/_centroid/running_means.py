@@ -201,9 +201,9 @@ class RunningMeans:
         """What splitting each cluster across its long axis would take from `objective`, were it Gaussian."""
         return 2 / np.pi * self.sums[SPREAD] / np.maximum(self.sums[SPREAD_SEEN], 1)
 
-    def reaches(self) -> np.ndarray:
-        """How far from each centre the means of the two halves of its cluster lie."""
-        return np.sqrt(self.gains() * self.sums[COUNT].sum() / np.maximum(self.sums[MASS], 1e-100))
+    def reaches(self, gains: np.ndarray) -> np.ndarray:
+        """How far from each centre the means of the two halves of its cluster lie, by its `gains`."""
+        return np.sqrt(gains * np.add.reduce(self.sums[COUNT]) / np.maximum(self.sums[MASS], 1e-100))
 
     def halve(self, movers: np.ndarray, donors: np.ndarray, reaches: np.ndarray) -> None:
         """Put each mover and its donor at the means of the two halves of the donor's cluster."""
@@ -214,7 +214,7 @@ class RunningMeans:
     def move(self, moves: Moves) -> None:
         """`halve`, and share out what the centres have gathered."""
         sums, (movers, heirs, donors) = self.sums, moves
-        self.halve(movers, donors, self.reaches())
+        self.halve(movers, donors, self.reaches(self.gains()))
         sums[:SPREAD, movers] = sums[:SPREAD, donors] = sums[:SPREAD, donors] / 2
         sums[SPREAD:, movers] = sums[SPREAD:, donors] = 0
         sums[UTILITY:, heirs] = 0
