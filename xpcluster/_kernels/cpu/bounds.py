@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import borrowing_kernel, inline
-from .lanes import BYTES, bits, fill, load, lookup, peek, store, where
+from .lanes import BYTES, bits, count_bits, fill, load, lookup, peek, store, where
 
 LANES = BYTES // 4
 UP, DOWN = np.float32(1 + 2.0**-21), np.float32(1 - 2.0**-21)  # outweigh a few float32 roundings
 
-# For each byte, the positions of its set bits, and their count.
+# For each byte, the positions of its set bits.
 _BYTE_BITS = np.arange(256 + LANES // 8)[:, None] >> np.arange(8) & 1  # with room to load a whole vector
 _POSITIONS = np.argsort(1 - _BYTE_BITS, kind="stable").astype(np.int32)
-_COUNTS = np.bitwise_count(np.arange(256))
 
 
 class Bounds(NamedTuple):
@@ -31,12 +30,19 @@ class Bounds(NamedTuple):
 
 
 @inline
-def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:
-    """List the rows from `start` whose bits are set, with no branch. Writes up to a vector too many."""
-    for byte in range(LANES // 8):
-        pattern = mask >> 8 * byte & 255
-        store(todo, count, load(_POSITIONS, 8 * pattern) + (start + 8 * byte))
-        count += peek(_COUNTS, pattern)
+def _list_marked(todo: np.ndarray, n_masks: int) -> int:
+    """List the rows whose bits are set in the masks at the end of `todo`, with no branch, and count them.
+
+    This is a loop of its own, since on many hosts a load waits until all earlier stores know their address.
+    """
+    count, first = 0, len(todo) - n_masks
+    following = peek(todo, min(first, len(todo) - 1))
+    for step in range(n_masks):
+        mask, following = following, peek(todo, min(first + step + 1, len(todo) - 1))
+        for byte in range(LANES // 8):
+            pattern = mask >> 8 * byte & 255
+            store(todo, count, load(_POSITIONS, 8 * pattern) + (step * LANES + 8 * byte))
+            count += count_bits(pattern)
     return count
 
 
@@ -44,14 +50,15 @@ def _append(todo: np.ndarray, count: int, start: int, mask: int) -> int:
 def find_stale(bounds: Bounds, drift: np.ndarray, todo: np.ndarray) -> int:
     """Loosen each row's bounds by the centres' `drift`, or else list the row. Returns the count.
 
-    A listed row keeps its old bounds, which still hold for the centres that did not move.
+    A listed row keeps its old bounds, which still hold for the centres that did not move. `todo` has room
+    for every row and a vector.
     """
     labels, upper_bounds, lower_bounds = bounds
     farthest = runner_up = np.float32(0)
     for j in range(len(drift)):
         runner_up = max(runner_up, min(farthest, drift[j]))
         farthest = max(farthest, drift[j])
-    count, whole = 0, len(labels) // LANES
+    whole = len(labels) // LANES
     for step in range(whole):
         at = step * LANES
         own, upper, lower = lookup(drift, labels, at), load(upper_bounds, at), load(lower_bounds, at)
@@ -60,7 +67,8 @@ def find_stale(bounds: Bounds, drift: np.ndarray, todo: np.ndarray) -> int:
         # Selecting the changes, not the results, avoids masked stores, which are slow on some CPUs.
         store(upper_bounds, at, (upper + where(stands, own, 0.0)) * UP)
         store(lower_bounds, at, lower * DOWN - where(stands, others, 0.0))
-        count = _append(todo, count, at, ~bits(stands))
+        todo[len(todo) - whole + step] = ~bits(stands)
+    count = _list_marked(todo, whole)
     for i in range(whole * LANES, len(labels)):
         todo[count] = i
         count += 1
@@ -83,15 +91,13 @@ def record(found: np.ndarray, todo: np.ndarray, count: int, slack: float, bounds
 
 @inline
 def find_changed(before: np.ndarray, after: np.ndarray, todo: np.ndarray) -> int:
-    """List the rows whose label differs. Returns their count."""
-    count = 0
-    for start in range(0, len(after), LANES):
-        mask = 0
-        if start + LANES <= len(after):
-            mask = bits(load(before, start) != load(after, start))
-        else:
-            for lane in range(len(after) - start):
-                mask |= (before[start + lane] != after[start + lane]) << lane
-        if mask:
-            count = _append(todo, count, start, mask)
+    """List the rows whose label differs, as `find_stale` does. Returns their count."""
+    whole = len(after) // LANES
+    for step in range(whole):
+        todo[len(todo) - whole + step] = bits(load(before, step * LANES) != load(after, step * LANES))
+    count = _list_marked(todo, whole)
+    for i in range(whole * LANES, len(after)):
+        todo[count] = i
+        count += before[i] != after[i]
+    store(todo, count, fill(todo, 0))
     return count

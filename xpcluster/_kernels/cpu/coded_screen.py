@@ -172,11 +172,16 @@ def _find_candidates(
             upper = load(uppers, last + at)
             if bits(upper < lowest - most) == (1 << LANES) - 1:
                 continue
-            # First, with no branch and the page's widest doubt, the centres that matter in some lane.
+            # First, by the page's widest doubt, the centres that matter in some lane.
             limit, n_found = (upper if last else minimum(lowest + most, upper)) + most, 0
-            for j in range(size):
-                found[np.uint32(n_found)] = j
-                n_found += bits(limit < load(table, j * LANES)) != (1 << LANES) - 1
+            for first in range(0, size, 64):
+                near = 0
+                for j in range(first, min(size, first + 64)):
+                    near |= np.int64(bits(limit < load(table, j * LANES)) != (1 << LANES) - 1) << j - first
+                while near:
+                    found[np.uint32(n_found)] = first + lowest_bit(near)
+                    near &= near - 1
+                    n_found += 1
             for entry in range(n_found):
                 j = found[entry]
                 head = (page + j) * codes.shape[1]
@@ -190,12 +195,10 @@ def _find_candidates(
                 elif bits(bound < upper):
                     upper = _enter(uppers, at, where(bound < upper, bound, upper))
             store(uppers, last + at, upper)
-            n_near, n_found, real = n_found, 0, (1 << min(LANES, n - at)) - 1
-            for entry in range(n_near):
+            real = (1 << min(LANES, n - at)) - 1
+            for entry in range(n_found):
                 j = found[entry]
-                mask = ~bits(upper < load(table, j * LANES) - load(doubts, j * LANES)) & real
-                found[np.uint32(n_found)] = mask << 8 | j
-                n_found += mask != 0
+                found[entry] |= (~bits(upper < load(table, j * LANES) - load(doubts, j * LANES)) & real) << 8
             for entry in range(n_found):
                 j, candidates = found[entry] & 255, found[entry] >> 8
                 while candidates:

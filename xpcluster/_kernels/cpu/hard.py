@@ -18,7 +18,7 @@ from .nearest import NearestSearch
 
 # Sums that fall this far below their peak have lost digits to cancellation, and are counted afresh.
 LOST_PRECISION = 1e-4
-_AHEAD = 8  # rows that are on their way from memory
+_AHEAD = 8  # rows that are on their way from memory; less than a vector
 
 
 class RunningSums(Protocol):
@@ -165,10 +165,13 @@ def _move(
     d, moved, count = x.shape[1], 0.0, find_changed(before, after, todo)
     for leaving in range(2):
         labels, sign = (before, -1.0) if leaving else (after, 1.0)
+        following = peek(todo, 0)
+        its_label = peek(labels, following)
         for slot in range(count):
-            prefetch(x, peek(todo, min(slot + _AHEAD, count - 1)) * d)
-            i = peek(todo, slot)
-            j, amount = peek(labels, i), sign * (peek(weight, i) if len(weight) else 1.0)
+            i, j, following = following, its_label, peek(todo, slot + 1)
+            its_label = peek(labels, following)  # read early, so that this row's stores do not hold it up
+            prefetch(x, peek(todo, slot + _AHEAD) * d)
+            amount = sign * (peek(weight, i) if len(weight) else 1.0)
             if j < 0 or amount == 0:
                 continue
             squared = fill(offsets, 0.0)

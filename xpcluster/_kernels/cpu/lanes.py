@@ -328,6 +328,12 @@ def lowest_bit(_: Any, number: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, number: Any) -> Any:
+    """How many bits of an integer are set."""
+    return operation(number(number), lambda e, value: e.builder.ctpop(value))
+
+
+@intrinsic
 def low_bits(_: Any, number: Any) -> Any:
     """The lowest 32 bits of a float."""
 
