@@ -220,7 +220,7 @@ class CenterPredictor(Plain):
         def job(rows: Rows, model: Model) -> tuple[Array, ...]:
             if (dtype := rows.space.dtype) == "float64":  # the work may be wider than both need
                 dtype = max(rows.natural_dtype, natural_dtype(self.cluster_centers_))
-            home = table.home
+            home, rows.summed = table.home, False
             return tuple([like(each, home) for each in results(rows, model, dtype)])
 
         return self._on_new_rows(job, table, first_row=first_row)

@@ -17,8 +17,9 @@ from .threads import checkpoint
 _MB = 2**20
 # Work is counted in multiply-adds. A block is worth waking a thread for; a tile keeps Ctrl-C prompt.
 _BLOCK_WORK = 2**23
+_SECOND_BLOCK = 5 * 2**22  # below this, two threads mostly wait for each other's Python
 _TILE_WORK = 2**30
-_SPARSE_COST = 4  # of a stored value, in dense ones
+_SPARSE_COST = 5  # of a stored value, in dense ones
 _MOST_BLOCKS = 64
 _LEAST_ROWS = 192  # of a block
 
@@ -33,6 +34,7 @@ class Source(Protocol):
     omitted: Array | None
     n_clusters: int
     pass_cost: int
+    summed: bool
     mapped: tuple[Space, Array] | None
 
     @property
@@ -103,10 +105,15 @@ def cut(rows: Source) -> list[RowBlock]:
         return [RowBlock(rows, 0, n)]
     # Each block has its own sums, which must repay their merging and fit in memory.
     affordable = max(4, (min(_bytes(rows) // 8, 256 * _MB) + 16 * _MB) // (16 * rows.n_clusters * d))
+    if isinstance(rows.values, Csr):  # few stored values do not repay a table of sums
+        affordable = min(
+            affordable, max(1, len(rows.values.data) * (rows.n_clusters + 16) // (16 * rows.n_clusters * d))
+        )
+    affordable = affordable if rows.summed else _MOST_BLOCKS
     # Larger jobs get both more and larger blocks, so that Python's share of the time keeps falling.
     length = rows.row_length * (_SPARSE_COST if isinstance(rows.values, Csr) else 1)
     work = n * rows.pass_cost * row_work(length, rows.n_clusters)
-    worthwhile = max(math.isqrt(work // _BLOCK_WORK), min(work // _BLOCK_WORK, 2))
+    worthwhile = max(math.isqrt(work // _BLOCK_WORK), 2 if work >= _SECOND_BLOCK else 1)
     count = 1 << max(min(worthwhile, max(2, n // 1024), affordable, _MOST_BLOCKS).bit_length() - 1, 0)
     grain = rows.values.grain if isinstance(rows.values, Stored) else 1
     edges = sorted({n, *(n * block // count // grain * grain for block in range(count))})

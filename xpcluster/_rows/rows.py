@@ -69,6 +69,7 @@ class Rows:
     unchecked: bool = False  # if so, the next pass checks the rows and may raise `Unusual`
     mapped: tuple[Space, Array] | None = None  # the first rows, already in that space
     fill: np.ndarray | None = None  # (d,) if rows may lack values: what `take` puts there, in data units
+    summed: bool = True  # whether passes may keep sums for each centre, which limit the blocks
     watcher: Callable[[int], None] | None = field(default=None, init=False)  # hears of the next pass's rows
     known: Known = field(default_factory=Known, init=False)
     _assignments: list[Assignment] = field(default_factory=list, init=False)  # the blocks' last
