@@ -27,7 +27,8 @@ def absorb(
     def task(start: int, stop: int) -> None:
         sweep(*rows, *state, np.zeros((2, d + -d % (BYTES // 4)), dtype), start, stop)
 
-    run(task, k, 8 * (d + 16) * (x.shape[0] // k + 2))
+    n_rows = x.shape[0] // k + 2
+    run(task, k, 8 * (d + 16) * n_rows if isinstance(x, np.ndarray) else 32 * (len(x.data) // k + d))
     return Moving(means, sums[0], axes, sums[1]), Tally(sums[2], sums[3], sums[4], sums[5])
 
 
@@ -168,13 +169,16 @@ def _absorb_sparse(
                 column = np.uint64(peek(x.indices, at))
                 offset = peek(x.data, at) - np.float64(means[j, column])
                 steps[0, column] += share * offset
-                steps[1, column] += share * along * offset
                 stored[0, column] += share
-                stored[1, column] += share * along
+                if len(axes):
+                    steps[1, column] += share * along * offset
+                    stored[1, column] += share * along
             shares += share
             projections += share * along
+        for f in range(d if len(axes) else 0):
+            steps[1, f] -= (projections - stored[1, f]) * means[j, f] * (shares != stored[0, f])
+            stored[1, f] = 0.0
         for f in range(d):
             steps[0, f] -= (shares - stored[0, f]) * means[j, f]
-            steps[1, f] -= (projections - stored[1, f]) * means[j, f] * (shares != stored[0, f])
-            stored[0, f] = stored[1, f] = 0.0
+            stored[0, f] = 0.0
         advance(means, axes, steps, 1.0, sums, j)
