@@ -19,6 +19,7 @@ from xpcluster._kernels.csr import Csr
 from xpcluster._kernels.space import Space
 from xpcluster._rows.batches import Batches
 from xpcluster._rows.engines import open_rows
+from xpcluster._xp import like, to_host
 
 from .reference import squared_distances
 from .support import around, assert_close, assert_nearest, groups, sipu
@@ -216,12 +217,12 @@ def test_no_row_costs_more_than_a_centre_is_worth(seed):
 
 
 @pytest.mark.parametrize("n", [500, 70_001])
-def test_batches_hold_each_present_row_once_and_mix_sorted_ones(n):
-    rows = open_rows(np.arange(2.0 * n)[:, None], None, "auto").but(weight=np.arange(2.0 * n) % 2)
-    batches = Batches(rows, n, np.random.default_rng(0))
+def test_batches_hold_each_present_row_once_and_mix_sorted_ones(backend, n):
+    rows = open_rows(backend.array(np.arange(2.0 * n)[:, None]), None, backend.engine)
+    batches = Batches(rows.but(weight=like(np.arange(2.0 * n) % 2, rows.home)), n, np.random.default_rng(0))
     shuffled = batches[slice(0, n)].x[:, 0]
-    assert np.array_equal(batches.unshuffled(shuffled), np.arange(1, 2 * n, 2))
-    assert np.histogram(shuffled[:250], 5, (0, 2 * n))[0].min() > 30
+    assert np.array_equal(to_host(batches.unshuffled(shuffled)), np.arange(1, 2 * n, 2))
+    assert np.histogram(to_host(shuffled)[:250], 5, (0, 2 * n))[0].min() > 30
 
 
 @pytest.mark.parametrize("n", [300, 6000])

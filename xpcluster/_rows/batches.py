@@ -82,17 +82,17 @@ class BatchPasses:
 
 
 class Batches(BatchPasses):
-    """`size` present rows, shuffled once. A buffer holds those that come next, or all if they are few."""
+    """`size` present rows, as a rule shuffled once. A buffer holds the next ones, or all if they are few."""
 
     def __init__(self, rows: Rows, size: int, rng: np.random.Generator, shuffled: bool = True) -> None:
         super().__init__(rows)
         self.size = size
         self._order = _shuffle(size, rows.home, rng) if shuffled else np.arange(size)
-        if size < rows.n_present:
-            ranks = np.sort(rng.choice(rows.n_present, size, replace=False, shuffle=False))
-            self._order = take_rows(like(rows.present(ranks), self._order), self._order)
-        elif size < rows.shape[0]:
-            self._order = take_rows(like(rows.present(np.arange(size)), self._order), self._order)
+        if size < rows.shape[0]:
+            ranks = np.arange(size)
+            if size < rows.n_present:
+                ranks = np.sort(rng.choice(rows.n_present, size, replace=False, shuffle=False))
+            self._order = take_rows(like(rows.present(ranks), rows.home), self._order)
         # From disk or Dask, filling a buffer reads all the rows.
         at_hand = rows.remembers and not isinstance(rows.values, Stored)
         self._capacity = 0 if at_hand and size * _row_bytes(rows) > _NEAR_BYTES else most_rows(rows)
