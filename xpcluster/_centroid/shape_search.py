@@ -29,7 +29,6 @@ from .shapes import Frame, Shapes
 from .soft_loop import iterate_soft
 
 _PROBE = Stopping(max_iter=40, tol=1e-5, on_collapse=True)
-_CHALLENGE = _PROBE._replace(max_iter=8)  # a start that is not ahead by then seldom ends elsewhere, or better
 _NEARLY_HARD = 1.02
 # Joining costs pieces^2 * features^3, and beyond this would outweigh the fit.
 _MOST_JOINING_WORK = 2**28
@@ -62,7 +61,7 @@ def best_ellipsoids(
 
     @cache
     def probe(m: float, start: int) -> Solution:
-        return _run(sample, model(m, start), _CHALLENGE if start else _PROBE, accelerate=True)
+        return _run(sample, model(m, start), _PROBE, accelerate=True)
 
     def solve(m: float) -> Solution:
         rule = stopping._replace(on_collapse=m != ms[-1])
