@@ -8,6 +8,8 @@ from sklearn import mixture
 from sklearn.datasets import load_iris, load_wine
 
 import xpcluster as xc
+from xpcluster._kernels.contract import Norms, Products
+from xpcluster._rows.engines import open_rows
 from xpcluster._xp import to_host
 from xpcluster.metrics import matched_accuracy
 
@@ -188,6 +190,24 @@ def test_a_component_without_rows_is_moved_onto_some(kind):
     model = xc.GaussianMixture(3, covariance_type=kind, means_init=np.r_[X[:2], [[1e6, 1e6]]]).fit(X)
     assert model.cluster_weights_.min() > 0.5
     assert np.abs(model.means_).max() < np.abs(X).max()
+
+
+@pytest.mark.parametrize("height", [1, 5])
+def test_rival_mixtures_step_as_each_would_alone(height):
+    rng = np.random.default_rng(0)
+    X, centers, penalties = rng.normal(size=(203, 5)), rng.normal(size=(6, 5)), rng.random(6)
+    factors = 1 + rng.random((6, 1, 5)) if height == 1 else np.tril(rng.random((6, 5, 5)))
+
+    def step(engine, members, n_sets):
+        rows, norms = (
+            open_rows(X, None, engine),
+            (centers[members], factors[members], 1.0, penalties[members]),
+        )
+        return rows.reduce(rows.engine.elliptic_step(Norms(*norms, n_sets=n_sets)), Products.plus)
+
+    alone = (step("array-api", members, 1) for members in (slice(0, 3), slice(3, 6)))
+    for together, *parts in zip(step("auto", slice(6), 2), *alone, strict=True):
+        assert_close(together, np.concatenate(parts), atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(3))
