@@ -177,7 +177,9 @@ def _find_candidates(
             for first in range(0, size, 64):
                 near = 0
                 for j in range(first, min(size, first + 64)):
-                    near |= np.int64(bits(limit < load(table, j * LANES)) != (1 << LANES) - 1) << j - first
+                    near |= (
+                        0 if bits(limit < load(table, j * LANES)) == (1 << LANES) - 1 else 1
+                    ) << j - first
                 while near:
                     found[np.uint32(n_found)] = first + lowest_bit(near)
                     near &= near - 1

@@ -18,6 +18,7 @@ from .nearest import NearestSearch
 
 # Sums that fall this far below their peak have lost digits to cancellation, and are counted afresh.
 LOST_PRECISION = 1e-4
+_FEW_CENTERS = 256
 _AHEAD = 8  # rows that are on their way from memory; less than a vector
 
 
@@ -90,9 +91,11 @@ class _CompleteSums:
     def __init__(self, k: int, d: int, by_feature: bool) -> None:
         # The mass and the scatter; the largest that those have been; the count of rows that have weight.
         self._totals = np.zeros((5, k))
-        # The last vector of a row adds zeros to what follows it, so the last row needs room.
-        self._offsets = np.zeros(k * d + DOUBLES)[: k * d].reshape(k, d)
-        self._squares = np.zeros(k * d + DOUBLES)[: k * d].reshape(k, d) if by_feature else None
+        # The last vector of a row adds zeros to what follows it, so the last row needs room. Among few
+        # centres each has that room, or else most loads would wait for a neighbour's overlapping store.
+        self._d, width = d, d + -d % DOUBLES if k <= _FEW_CENTERS else d
+        self._offsets = np.zeros(k * width + DOUBLES)[: k * width].reshape(k, width)
+        self._squares = np.zeros(k * width + DOUBLES)[: k * width].reshape(k, width) if by_feature else None
 
     def follow(self, old: np.ndarray, new: np.ndarray, slack: float, drift: np.ndarray) -> None:
         _follow(old, new, slack, self._totals, self._offsets, self._squares, drift)
@@ -112,8 +115,9 @@ class _CompleteSums:
         return bool(np.count_nonzero(self._totals[:2] < LOST_PRECISION * self._totals[2:4]))
 
     def result(self, tallies: np.ndarray) -> Sums:
-        squares = self._totals[1, :, None] if self._squares is None else self._squares
-        return Sums(self._totals[0], self._offsets, squares, tallies)
+        offsets = np.ascontiguousarray(self._offsets[:, : self._d])
+        squares = self._totals[1, :, None] if self._squares is None else self._squares[:, : self._d].copy()
+        return Sums(self._totals[0], offsets, squares, tallies)
 
 
 @inline
@@ -176,11 +180,11 @@ def _move(
                 continue
             squared = fill(offsets, 0.0)
             for f in range(0, d, DOUBLES):
-                at = j * d + f
+                at = j * offsets.shape[1] + f
                 if f + DOUBLES <= d:
-                    diff = load_doubles(x, i * d + f, None) - load_doubles(centers, at, None)
+                    diff = load_doubles(x, i * d + f, None) - load_doubles(centers, j * d + f, None)
                 else:
-                    diff = load_doubles(x, i * d + f, d - f) - load_doubles(centers, at, d - f)
+                    diff = load_doubles(x, i * d + f, d - f) - load_doubles(centers, j * d + f, d - f)
                 store(offsets, at, multiply_add(diff, amount, load(offsets, at)))
                 squared = multiply_add(diff, diff, squared)
                 if squares is not None:
