@@ -127,9 +127,9 @@ class Balanced(Offset):
             np.full((len(present), count + 1), -1, np.int32),
             np.zeros((len(present), count + 1)),
         )
-        candidates[:, :-1] = found[present]
-        costs[:, :-1] = np.maximum(squared[present] - lifted.squared_heights[candidates[:, :-1]], 0)
-        if self.last is not None:
+        candidates[:, :-1] = listed = found.take(present, axis=0)
+        costs[:, :-1] = np.maximum(squared.take(present, axis=0) - lifted.squared_heights.take(listed), 0)
+        if self.last is not None and count < k:
             far = np.flatnonzero(np.all(candidates != self.last[:, None], axis=1))
             candidates[far, -1] = self.last[far]
             for span in spans(0, len(far), most_rows(rows) // 4 + 1):
@@ -213,7 +213,7 @@ def _summed(
 
 
 def _own_costs(candidates: np.ndarray, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return np.asarray(costs.sum(axis=1, where=candidates == labels[:, None]))
+    return np.asarray(costs[candidates == labels[:, None]])  # no row lists a centre twice
 
 
 def _untied(offsets: np.ndarray, candidates: np.ndarray, costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
