@@ -54,7 +54,7 @@ class Anderson:
         gram = of_steps @ of_steps.T
         ridge = self._eye[: gram.shape[0], : gram.shape[0]] * (gram * self._rounding + 1e-12)
         leap = xp.linalg.solve(gram + ridge, of_steps @ direction).T @ of_ends
-        guess = end + leap * (size * xp.sign(leap @ direction))
+        guess = end + size * xp.where(leap @ direction < 0, -leap, leap)
         return update.following.at_coordinates(self._rows, xp.reshape(guess, target.shape), self._radius)
 
     def reject(self) -> None:
