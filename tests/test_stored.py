@@ -11,7 +11,7 @@ from xpcluster._rows import stored
 
 from .support import assert_close, every_estimator, groups, objective, run_python
 
-h5py, zarr = pytest.importorskip("h5py"), pytest.importorskip("zarr")
+zarr = pytest.importorskip("zarr")
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,7 @@ def on_disk(kind, X, folder, chunks=None, mode="r"):
         return np.load(folder / "X.npy", mmap_mode=mode)
     if kind == "zarr":
         return zarr.create_array(folder / "X.zarr", data=X, chunks=chunks)
+    h5py = pytest.importorskip("h5py")
     with h5py.File(folder / "X.h5", "w") as file:
         file.create_dataset("X", data=X, chunks=chunks)
     return h5py.File(folder / "X.h5", mode)["X"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import array_api_compat
 import array_api_compat.numpy
@@ -16,10 +16,9 @@ from array_api_compat import (
     is_torch_array,
 )
 
-Array: TypeAlias = Any
-DType: TypeAlias = Any
-Namespace: TypeAlias = Any
-T = TypeVar("T")
+type Array = Any
+type DType = Any
+type Namespace = Any
 
 NOTHING: AbstractContextManager[None] = nullcontext()
 FEW_DIFFERENCES = 2**15  # that take no longer than the Python of a search
@@ -297,7 +296,7 @@ def true_first(mask: Array, count: int) -> Array:
     return xp.argsort(xp.astype(~mask, xp.int8), stable=True)[:count]
 
 
-def merge_pairwise(parts: Iterable[T], merge: Callable[[T, T], T]) -> T:
+def merge_pairwise[T](parts: Iterable[T], merge: Callable[[T, T], T]) -> T:
     """Merge `parts` as a balanced tree, in an order that depends on their count alone."""
     stack: list[T] = []
     for count, part in enumerate(parts, start=1):

@@ -5,7 +5,7 @@ one that it would get alone.
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,9 +43,6 @@ class Solved(NamedTuple):
     @property
     def inertia(self) -> Array:
         return namespace(self.scatter).sum(self.scatter, axis=1)
-
-
-Tables = TypeVar("Tables", Problems, Solved)
 
 
 def make_plan(n: int, d: int, k: int, effort: float, max_iter: int, rng: np.random.Generator) -> Plan:
@@ -138,7 +135,7 @@ def _lloyd(problems: Problems, centers: Array, plan: Plan, engine: Engine, renum
     return solved
 
 
-def _some(tables: Tables, chosen: np.ndarray) -> Tables:
+def _some[Tables: (Problems, Solved)](tables: Tables, chosen: np.ndarray) -> Tables:
     """The entries of the chosen problems."""
     return type(tables)(*(None if each is None else take_rows(each, chosen) for each in tables))
 

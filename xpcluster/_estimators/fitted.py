@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from array_api_compat import is_dask_array
@@ -27,7 +27,6 @@ from .._validation.parameters import check_choice, check_integer
 from .._xp import NOTHING, Array, has_float64, like, natural_dtype, on_device_of, put_rows, to_host
 from .plain import Plain
 
-T = TypeVar("T")
 Result = Callable[[Rows, Any, str], Array]  # from rows, the fitted model, and the name of a float dtype
 Results = Callable[[Rows, Any, str], tuple[Array, ...]]
 
@@ -149,7 +148,7 @@ class CenterPredictor(Plain):
             rows.weight, rows.weight_unit = read_weight(sample_weight, rows)
             return rows if table.masked is None else validate.omit(rows, rows.beside(table.masked))
 
-    def _on_new_rows(
+    def _on_new_rows[T](
         self,
         job: Callable[[Rows, Model], T],
         table: Table,

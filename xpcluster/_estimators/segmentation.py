@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from array_api_compat import device, is_dask_array, is_writeable_array
@@ -20,8 +20,6 @@ from .._validation.images import Image, read_image
 from .._validation.parameters import check_choice, check_integer
 from .._xp import Array, like, namespace, on_device_of, running_sum, take_rows, true_first
 from .public import FuzzyCMeans
-
-T = TypeVar("T")
 
 _TILE = 2**20  # values in a tile, on the host
 _LARGE_TILE = 2**24  # where each operation has a cost of its own
@@ -218,7 +216,9 @@ def _depth(model: Any, image: Image) -> int:
     return max(image.pixels.shape[-1], len(getattr(model, "cluster_weights_", ())))
 
 
-def _by_tiles(task: Callable[[Tile], T], pixels: Array, depth: int, radius: int) -> Iterator[tuple[Tile, T]]:
+def _by_tiles[T](
+    task: Callable[[Tile], T], pixels: Array, depth: int, radius: int
+) -> Iterator[tuple[Tile, T]]:
     on_host = isinstance(pixels, np.ndarray)
     parts = tiles(tuple(pixels.shape[:-1]), (_TILE if on_host else _LARGE_TILE) // depth, radius)
     return zip(parts, map_ahead(task, parts, thread_count() if on_host else 1), strict=True)

@@ -5,13 +5,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from .._rows.threads import one_thread
 from .._xp import spans
 
-T = TypeVar("T")
-R = TypeVar("R")
 Box = tuple[slice, ...]
 
 
@@ -40,7 +38,7 @@ def tiles(shape: tuple[int, ...], pixels: int, radius: int) -> list[Tile]:
     return [with_margin(core, shape, radius) for core in cores]
 
 
-def map_ahead(task: Callable[[T], R], items: Sequence[T], threads: int) -> Generator[R, None, None]:
+def map_ahead[T, R](task: Callable[[T], R], items: Sequence[T], threads: int) -> Generator[R]:
     """Each item's result in order. Threads work ahead, but only so far that few results wait in memory."""
     threads = min(threads, len(items))
     if threads <= 1:

@@ -1,7 +1,7 @@
 """What a pass is given, what it returns, and the set of passes that makes an engine."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from .batched_contract import BatchedPasses
 from .membership_rule import MembershipRule
 from .minibatch_contract import Choice, HartiganStep, Index, Moving, Pricing, Run, Tally
 from .space import Space
-
-T = TypeVar("T")
 
 
 class Tile(NamedTuple):
@@ -32,7 +30,7 @@ class Block(Protocol):
         """The rows in order, in tiles small enough for `width` temporary values a row."""
 
 
-def over_tiles(sweep: Callable[[Tile], T], merge: Callable[[T, T], T], width: int) -> Callable[[Block], T]:
+def over_tiles[T](sweep: Callable[[Tile], T], merge: Callable[[T, T], T], width: int) -> Callable[[Block], T]:
     """A pass over a block, from one over a tile."""
     return lambda block: merge_pairwise(map(sweep, block.tiles(width)), merge)
 

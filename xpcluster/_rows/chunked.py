@@ -6,7 +6,7 @@ Whatever has an entry for each row is a Dask array too. Tasks keep nothing, so a
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -30,7 +30,6 @@ from .._xp import (
 from .rows import Rows
 from .threads import one_thread
 
-T = TypeVar("T")
 Opener = Callable[[Array], Rows]  # of one chunk
 
 _FAN_IN = 8  # a power of two, so that the tree of tasks merges in the order of `merge_pairwise`
@@ -107,7 +106,7 @@ class DaskRows(Rows):
             settings["engine"] = self.engine
         return partial(_open_chunk, self.open_chunk, settings)
 
-    def reduce(self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         job = _shared(partial(_reduce_chunk, self._opener(), sweep, merge))
         parts = [_task(_call, job, *chunk) for chunk in self._chunks]
         while len(parts) > 1:
@@ -223,7 +222,7 @@ def _compute(tasks: list[Any]) -> list[Any]:
 # What follows runs in the tasks.
 
 
-def _call(job: list[Callable[..., T]], *arguments: Any) -> T:
+def _call[T](job: list[Callable[..., T]], *arguments: Any) -> T:
     return job[0](*arguments)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from array_api_compat import device
@@ -34,8 +34,6 @@ from .._xp import (
 from .blocks import cut, is_converted
 from .checking import CheckedBlock
 from .threads import run_all, serial_blas, thread_count
-
-T = TypeVar("T")
 
 _MAPPED_BYTES = 40 * 2**20
 _MAPPING_COST = 4  # in hard passes with one centre
@@ -135,7 +133,7 @@ class Rows:
 
     # Passes
 
-    def each(self, sweep: Callable[[Block], T]) -> list[T]:
+    def each[T](self, sweep: Callable[[Block], T]) -> list[T]:
         """The result of a pass on each block, in order."""
         blocks, watcher, self.watcher = self.blocks, self.watcher, None
         if self.unchecked:
@@ -147,7 +145,7 @@ class Rows:
         self.unchecked = False
         return results
 
-    def reduce(self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, sweep: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """The results of a pass on every block, merged in a fixed order."""
         return merge_pairwise(self.each(sweep), merge)
 
@@ -328,7 +326,7 @@ class Rows:
         )
 
 
-def _watched(sweep: Callable[[Block], T], watcher: Callable[[int], None], block: Block) -> T:
+def _watched[T](sweep: Callable[[Block], T], watcher: Callable[[int], None], block: Block) -> T:
     result = sweep(block)
     watcher(block.size)
     return result

@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Cancelled(Exception):
@@ -108,7 +105,7 @@ def checkpoint() -> None:
         raise Cancelled
 
 
-def run_all(function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
+def run_all[T, R](function: Callable[[T], R], items: Sequence[T], n_threads: int) -> list[R]:
     """``[function(item) for item in items]``, shared between the calling thread and the pool."""
     if min(n_threads, len(items)) == 1:
         return [function(item) for item in items]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -19,8 +19,6 @@ from ..sources import Reading, Request, companion
 from .scene import Read, Scene
 from .scratch import ScratchMap, scratch_map
 from .writing import float_layers
-
-T = TypeVar("T")
 
 _TILE = 2**21  # pixels that the majority filter takes at a time
 
@@ -97,7 +95,7 @@ class Mapmaker:
         folder = self.request.path.parent if self.request.path else self.reading.scratch
         return stack.enter_context(scratch_map(self.scene.shape, self.k, folder))
 
-    def _each(self, title: str, task: Callable[[Read, Box], T], windows: list[Box]) -> Iterator[T]:
+    def _each[T](self, title: str, task: Callable[[Read, Box], T], windows: list[Box]) -> Iterator[T]:
         with closing(self.scene.each(task, windows)) as results:
             yield from tqdm(results, title, len(windows), unit="window", disable=not self.request.verbose)
 

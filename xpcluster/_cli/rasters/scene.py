@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import groupby
 from queue import SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from rasterio.enums import MaskFlags
@@ -20,8 +20,6 @@ from . import gdal
 from .bands import Band, File
 from .masks import Inside, read_mask
 from .nodata import Nodata, needs_gdal_mask
-
-T = TypeVar("T")
 
 _WINDOW = 2**22  # values in a window
 
@@ -104,7 +102,7 @@ class Scene:
         (rows, columns), (height, width) = self.window_shape(max(depth, len(self.bands))), self.shape
         return [(down, across) for down in spans(0, height, rows) for across in spans(0, width, columns)]
 
-    def each(self, task: Callable[[Read, Box], T], windows: list[Box]) -> Generator[T, None, None]:
+    def each[T](self, task: Callable[[Read, Box], T], windows: list[Box]) -> Generator[T, None, None]:
         """The task's result for each window, in order. Each thread reads through handles of its own."""
         threads = min(thread_count(), len(windows), 8)
         idle: SimpleQueue[Handles] = SimpleQueue()

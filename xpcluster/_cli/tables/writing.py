@@ -6,6 +6,7 @@ import io
 import math
 import re
 import tempfile
+import traceback
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -180,5 +181,6 @@ def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
+            traceback.clear_frames(error.args[0].__traceback__)  # closes its archive while the buffer is open
             raise error.args[0] from None
     path.write_bytes(buffer.getvalue())

@@ -8,7 +8,7 @@ ever reordered, so a lane's result does not depend on its neighbours.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import config, types
@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Vector: TypeAlias = Any  # a Lanes value, in compiled code
+type Vector = Any  # a Lanes value, in compiled code
 
 FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Two registers on x86 and four on Arm: six accumulators and their operands fit without spilling.
