@@ -43,7 +43,7 @@ class Screen(NamedTuple):
 
 def fit_quantizer(centers: Array) -> Quantizer:
     quantizer = Quantizer(cupy.empty(centers.shape[1], centers.dtype), cupy.empty(1, centers.dtype))
-    launch(find_frame, (1,), pair(centers, centers), quantizer, BK=32, BD=128)
+    launch(find_frame, (1,), pair(centers, centers), quantizer, BK=32, BD=64, warps=8)
     return quantizer
 
 
