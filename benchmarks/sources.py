@@ -1,17 +1,20 @@
 """Rows on disk, in batches, sparse, and on a Dask cluster of two worker processes."""
 
+import ast
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import scipy
 import sklearn.cluster
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 
 import xpcluster as xc
 
 from .datasets import cases, overlapping
+from .defaults import three_seeds
 from .harness import OURS, compare, inertia, installed
 
 
@@ -77,6 +80,26 @@ def text():
         compare(f"{work}: {title}", runs, lambda model: model.inertia_)
 
 
+def docstrings():
+    """Real text: the longer docstrings of scikit-learn and SciPy, shuffled."""
+    files = sorted(path for each in (sklearn, scipy) for path in Path(each.__file__).parent.rglob("*.py"))
+    nodes = (
+        node for path in files if "tests" not in path.parts for node in ast.walk(ast.parse(path.read_bytes()))
+    )
+    texts = [
+        ast.get_docstring(node) or "" for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)
+    ]
+    texts = np.random.default_rng(0).permutation(
+        np.array([text for text in texts if len(text) > 200], object)
+    )
+    for n, k in [(300, 5), (1000, 8), (len(texts), 10), (len(texts), 50)]:
+        X = TfidfVectorizer(stop_words="english").fit_transform(texts[:n])
+        classes = {OURS: xc.KMeans, "scikit-learn": sklearn.cluster.KMeans}
+        runs = {name: partial(three_seeds, each, X, k) for name, each in classes.items()}
+        title = f"Three default fits of docstrings, {n} x {X.shape[1]}, k={k}"
+        compare(title, runs, lambda fits, X=X: -np.mean([xc.KMeans.from_centers(c).score(X) for c in fits]))
+
+
 def cluster():
     import dask.array as da
     import distributed
@@ -102,6 +125,6 @@ def cluster():
 
 
 def main(only=None):
-    for part in (on_disk, batches, text, cluster):
+    for part in (on_disk, batches, text, docstrings, cluster):
         if not only or only in part.__name__:
             part()

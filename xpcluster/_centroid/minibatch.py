@@ -5,8 +5,8 @@
 3. Follow mini-batches for a few epochs, and make on the way the moves that are expected to pay.
 4. Sweep the rows once more by Hartigan's rule.
 
-With few rows, or few features and centres, the last two steps are left to the iteration that follows. Where
-dense centres outweigh a batch of sparse rows, steps on all the rows take their place.
+With few rows, or few features and centres, the last two steps are left to the iteration that follows. Sparse
+rows that their dense centres would outweigh have a search of their own, in `relocation.py`.
 
 Budgets count multiply-adds and not time, so results repeat.
 """
@@ -18,14 +18,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._rows.batches import Batches, most_rows
-from .._rows.blocks import row_work
+from .._rows.blocks import is_converted, row_work
 from .._rows.rows import Rows
 from .._statistics.sampling import coreset
 from .._xp import Array
 from .epochs import anneal, hartigan
-from .moves import finish, is_settled, try_moves
+from .moves import is_settled, try_moves
 from .one_feature import optimal_centers
 from .probing import centers_met
+from .relocation import Relocation
 from .running_means import RunningMeans
 
 _ROWS_A_CENTER = 2048  # fitting on so many costs about 0.1% of the objective
@@ -35,7 +36,7 @@ _FREE_WORK = 2**27  # what nobody would notice
 _TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
 _NARROW = 2**13  # the work on a row below which Lloyd's iteration, which skips most rows, beats epochs
 _FEWEST_STEPS = 24  # that trials are worth making with
-_WHOLE_STEPS = 16  # on all the rows, in place of epochs whose batches would be nearly as large
+_FEW_BATCHES = 4  # of sparse rows, below which a serial search is quicker than epochs
 _PATIENCE = 6  # trials that may fail in a row
 
 
@@ -47,7 +48,6 @@ class Plan(NamedTuple):
     n_trial_rows: int
     n_trial_steps: int
     least_batch: float
-    whole: bool  # whether steps on all the rows take the place of the epochs and the sweeps
 
     @property
     def n_visits(self) -> float:
@@ -79,6 +79,9 @@ def search(
     if rows.shape[1] == 1 and rows.space.metric == "euclidean":
         report(rows.n_present, rows.n_present)
         return Start(optimal_centers(rows, k))
+    if start := _relocated(rows, k, effort, rng):
+        report(rows.n_present, rows.n_present)
+        return start
     plan, visits, n_present = _plan(rows, k, effort), 0, rows.n_present
     if plan.epochs and plan.n_rows < rows.n_present and plan.n_rows <= most_rows(rows):
         rows = coreset(rows, plan.n_rows, rng)
@@ -91,29 +94,44 @@ def search(
 
     state = _grow_and_try(rows, k, plan, effort, rng)
     count(plan.n_trial_steps * plan.n_trial_rows)
-    if plan.whole:
-        finish(state, math.ceil(_WHOLE_STEPS * effort))
-        count(round(plan.n_visits) - visits)
-    elif plan.epochs:
+    if plan.epochs:
         hartigan(state, anneal(state, plan.epochs, plan.least_batch, effort, count), plan.sweeps, count)
         return Start(state.centers)
     settled = state.batches.size == n_present and is_settled(state)
     return Start(state.centers, state.batches.unshuffled(state.labels) if settled else None)
 
 
+def _relocated(rows: Rows, k: int, effort: float, rng: np.random.Generator) -> Start | None:
+    """The start of `Relocation`, if it suits these rows. Far from the origin its sums lose their digits."""
+    if rows.engine.partition is None or rows.n_present > _FEW_BATCHES * _center_rows(rows):
+        return None
+    if is_converted(rows) and rows.shape[0] > most_rows(rows):
+        return None
+    x, present = (
+        rows.engine.prepare(rows.values, rows.space, rows.omitted),
+        rows.present(np.arange(rows.n_present)),
+    )
+    partition = rows.engine.partition(x, rows.weight, k, rows.space.spherical)
+    if not Relocation(partition, rng.permutation(present), k, rng).run(effort).is_reliable:
+        return None
+    return Start(rows.as_centers(partition.means()), partition.labels[present])
+
+
+def _center_rows(rows: Rows) -> float:
+    """The rows whose work in a step equals that on the dense centres."""
+    return _CENTER_WORK * rows.shape[1] / rows.row_length
+
+
 def _grow_and_try(rows: Rows, k: int, plan: Plan, effort: float, rng: np.random.Generator) -> RunningMeans:
     """The first two steps, on a coreset. The result is ready for any epochs on all the rows."""
     few = coreset(rows, plan.n_trial_rows if plan.n_trial_steps else max(4 * k, 2048), rng)
-    few, columns = few.without_empty_columns()
     state = _grow(Batches(few, few.n_present, rng), k, 2 if plan.n_rows > 32 * k else 8, rng)
     if plan.n_trial_steps:
         patience = math.ceil(effort * min(k * (k - 1) // 2, _PATIENCE))
         final = few.n_present == rows.n_present and not plan.epochs
         state = try_moves(state, plan.n_trial_steps, patience, final)
-    if plan.epochs and (few.n_present < rows.n_present or columns is not None):
-        state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng, shuffled=not plan.whole)
-    if columns is not None:
-        state.restore(columns, rows.shape[1])
+    if plan.epochs and few.n_present < rows.n_present:
+        state.batches = state.filing.passes = Batches(rows, plan.n_rows, rng)
     return state
 
 
@@ -140,10 +158,8 @@ def _plan(rows: Rows, k: int, effort: float) -> Plan:
     elif narrow or (n_trial_rows == n and n * work < 32 * _STEP_WORK):
         epochs = 0.0
     # A batch must repay the Python of its step, and the work on k dense centres.
-    center_rows = _CENTER_WORK * rows.shape[1] / rows.row_length
-    least_batch = max(4 * _STEP_WORK / work, center_rows, k / 2)
-    whole = bool(epochs and n_trial_steps and n <= min(2 * center_rows, most_rows(rows)))
-    return Plan(n, work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps, least_batch, whole)
+    least_batch = max(4 * _STEP_WORK / work, _center_rows(rows), k / 2)
+    return Plan(n, work, epochs, effort if epochs else 0.0, n_trial_rows, n_trial_steps, least_batch)
 
 
 def _grow(batches: Batches, k: int, factor: int, rng: np.random.Generator) -> RunningMeans:

@@ -83,11 +83,6 @@ def try_moves(best: RunningMeans, n_steps: int, patience: int, final: bool) -> R
     return best
 
 
-def finish(state: RunningMeans, n_steps: int) -> None:
-    """Let the centres settle on all the rows at once, where no move is to follow."""
-    _settle(state, state.batches[slice(0, state.batches.size)], _SETTLED, most=n_steps, axes=False)
-
-
 def is_settled(state: RunningMeans) -> bool:
     return abs(state.fall) <= _SETTLED * state.objective
 

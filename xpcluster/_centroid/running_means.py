@@ -176,14 +176,6 @@ class RunningMeans:
         self.sums[SPREAD:] = 0
         self.filing.update(self.centers)
 
-    def restore(self, columns: np.ndarray, n_features: int) -> None:
-        """Put zeros for the features that the rows so far have lacked. They have had these `columns`."""
-        tables = np.zeros((2, self.k, n_features), self.means.dtype)
-        tables[0][:, columns], tables[1][:, columns] = self.means, self.axes
-        self.means, self.axes = tables
-        self.filing = Filing(self.batches, self._rng)
-        self.filing.update(self.centers)
-
     def isolate(self, batch: Batch, movers: np.ndarray, rows: Array) -> None:
         """Put each mover on a row of its own."""
         self.means = replace_rows(self.means, movers, _dense(batch.x, rows))

@@ -8,7 +8,7 @@ import numpy as np
 from .._xp import Array, merge_pairwise
 from .batched_contract import BatchedPasses
 from .membership_rule import MembershipRule
-from .minibatch_contract import Choice, HartiganStep, Index, Moving, Pricing, Run, Tally
+from .minibatch_contract import Choice, HartiganStep, Index, Moving, Partition, Pricing, Run, Tally
 from .space import Space
 
 
@@ -144,5 +144,7 @@ class Engine(NamedTuple):
     group_distances: Callable[[Array, Array, np.ndarray, bool], Mapper]
     # `choose` and `absorb` in one sweep. It gives None where the two are as quick.
     hartigan_step: Callable[[Array, Array | None, int, Run], HartiganStep | None] | None = None
+    # From rows, their weights, k, and whether centres lie on the sphere. Only sparse rows gain by it.
+    partition: Callable[[Array, Array | None, int, bool], Partition] | None = None
     step_work: int = 2**20  # the multiply-adds that it makes in the time that the Python of a step takes
     complete: "Engine | None" = None  # in an engine for incomplete rows, the one that it wraps

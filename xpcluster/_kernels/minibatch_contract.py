@@ -4,7 +4,7 @@ They serve a search, so they may be approximate. Tables with k entries are on th
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -84,3 +84,27 @@ class Stepped(NamedTuple):
 
 # A step on the rows of one batch, among k centres. The next may reuse the memory of `Stepped.sums`.
 HartiganStep = Callable[[Standing], Stepped]
+
+
+class Swept(NamedTuple):
+    """What a `Partition` finds as it sweeps some rows."""
+
+    losses: np.ndarray  # what each adds to the objective of its cluster
+    margins: np.ndarray  # how much more it would add to the next cheapest
+    n_moved: int
+    objective: float  # of the clusters, if these rows are all that they have
+    is_reliable: bool  # false if that has cancelled to less than half of its digits, or is zero
+
+
+class Partition(Protocol):
+    """Rows on the host, in k clusters whose means follow each row that comes or goes."""
+
+    labels: np.ndarray  # -1 for a row that is in none, as all are at first
+
+    def place(self, rows: np.ndarray, labels: np.ndarray) -> None: ...
+
+    def sweep(self, rows: np.ndarray) -> Swept:
+        """Give each row in turn to its best cluster by Hartigan's rule. No cluster is emptied or started."""
+
+    def means(self) -> np.ndarray:
+        """In float64, and zero for an empty cluster."""

@@ -82,12 +82,12 @@ class BatchPasses:
 
 
 class Batches(BatchPasses):
-    """`size` present rows, as a rule shuffled once. A buffer holds the next ones, or all if they are few."""
+    """`size` present rows, shuffled once. A buffer holds the next ones, or all if they are few."""
 
-    def __init__(self, rows: Rows, size: int, rng: np.random.Generator, shuffled: bool = True) -> None:
+    def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
         super().__init__(rows)
         self.size = size
-        self._order = _shuffle(size, rows.home, rng) if shuffled else np.arange(size)
+        self._order = _shuffle(size, rows.home, rng)
         if size < rows.shape[0]:
             ranks = np.arange(size)
             if size < rows.n_present:
@@ -98,9 +98,6 @@ class Batches(BatchPasses):
         self._capacity = 0 if at_hand and size * _row_bytes(rows) > _NEAR_BYTES else most_rows(rows)
         self._held = slice(0, 0)
         self._buffer = Batch(None, None)
-        if not shuffled and isinstance(rows.values, Csr) and size == rows.shape[0]:  # they need no gathering
-            self._held = slice(0, size)
-            self._buffer = Batch(rows.engine.prepare(rows.values, rows.space, None), rows.weight)
 
     def unshuffled(self, per_row: Array) -> Array:
         """An entry for each of the shuffled rows, put in the order that those had."""

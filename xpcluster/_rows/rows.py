@@ -294,18 +294,6 @@ class Rows:
         (table,) = first.map(Mapper(lambda x: (x,), 0), first.empty(dtype.name, d))
         return self.but(mapped=(self.space, table))
 
-    def without_empty_columns(self) -> tuple["Rows", np.ndarray | None]:
-        """Sparse rows with only the columns in use, and those. Others stay as they are, with None."""
-        if not isinstance(self.values, Csr):
-            return self, None
-        used = np.zeros(self.shape[1], bool)
-        used[self.values.indices] = True
-        if 3 * len(columns := np.flatnonzero(used)) > 2 * len(used) or not len(columns):
-            return self, None
-        x, numbers = self.engine.prepare(self.values, self.space, self.omitted), np.cumsum(used) - 1
-        x = x._replace(indices=numbers.astype(x.indices.dtype)[x.indices], width=len(columns))
-        return self._in_memory(x, self.space.within(), self.weight), columns
-
     def of_points(self, points: Array, weight: np.ndarray) -> "Rows":
         """Weighted points of the working space, as rows of their own."""
         values = Csr.of_dense(points) if isinstance(self.values, Csr) else points

@@ -14,7 +14,7 @@ from ..minibatch_contract import Choice, Index, Pricing, Run
 from ..space import Space, symlog
 from . import ENGINE as DENSE
 from .choosing import merge
-from .jit import borrowing_kernel, inline, kernel, or_empty, strict_kernel
+from .jit import borrowing_kernel, kernel, or_empty, strict_kernel
 from .lanes import (
     DOUBLES,
     bits,
@@ -30,7 +30,9 @@ from .lanes import (
     store_doubles,
 )
 from .preprocess import copy_rows, inverse_length
+from .relocating import SparsePartition
 from .sparse_labelled import add_exactly, group_distances, group_sums
+from .sparse_products import multiply
 
 
 class SparseDistances(tabled.TableDistances):
@@ -69,42 +71,13 @@ def _sum_squares(columns: np.ndarray, norms: np.ndarray) -> None:
         store(norms, padded + j, low)
 
 
-@inline
-def _multiply(x: Csr, i: int, columns: np.ndarray, products: np.ndarray) -> float:
-    """Write the products of row i with every centre, and return its own. The sums stay in registers."""
-    padded, start, stop, squared = columns.shape[1], peek(x.indptr, i), peek(x.indptr, i + 1), 0.0
-    wide = padded - padded % (4 * DOUBLES)
-    for j in range(0, wide, 4 * DOUBLES):
-        first = second = third = fourth = fill(products, 0.0)
-        squared = 0.0
-        for at in range(start, stop):
-            value, place = np.float64(peek(x.data, at)), peek(x.indices, at) * padded + j
-            squared += value * value
-            first = multiply_add(load_doubles(columns, place, None), value, first)
-            second = multiply_add(load_doubles(columns, place + DOUBLES, None), value, second)
-            third = multiply_add(load_doubles(columns, place + 2 * DOUBLES, None), value, third)
-            fourth = multiply_add(load_doubles(columns, place + 3 * DOUBLES, None), value, fourth)
-        store(products, j, first)
-        store(products, j + DOUBLES, second)
-        store(products, j + 2 * DOUBLES, third)
-        store(products, j + 3 * DOUBLES, fourth)
-    for j in range(wide, padded, DOUBLES):
-        first, squared = fill(products, 0.0), 0.0
-        for at in range(start, stop):
-            value, place = np.float64(peek(x.data, at)), peek(x.indices, at) * padded + j
-            squared += value * value
-            first = multiply_add(load_doubles(columns, place, None), value, first)
-        store(products, j, first)
-    return squared
-
-
 @strict_kernel
 def _measure(
     x: Csr, columns: np.ndarray, norms: np.ndarray, doubt: float, products: np.ndarray, table: np.ndarray
 ) -> None:
     """``|x|^2 + |c|^2 - 2 x.c`` in float64; by differences where that cancels to less than `doubt`."""
     for i in range(len(table)):
-        squared = _multiply(x, i, columns, products)
+        squared = multiply(x, i, columns, products)
         for first in range(0, len(products), DOUBLES):
             both = load(norms, first) + squared
             distances = multiply_add(load(products, first), -2.0, both)
@@ -315,6 +288,7 @@ ENGINE = tabled.engine_on(DENSE, SparseDistances)._replace(
     flaws=flaws,
     extent=extent,
     choose=choose,
+    partition=SparsePartition,
     hard_step=hard_step,
     fuzzy_step=fuzzy_step,
     group_sums=group_sums,
