@@ -37,6 +37,7 @@ _TRIAL_SHARE = 0.3  # of the epochs' work, which trials may take as well
 _NARROW = 2**13  # the work on a row below which Lloyd's iteration, which skips most rows, beats epochs
 _FEWEST_STEPS = 24  # that trials are worth making with
 _FEW_BATCHES = 4  # of sparse rows, below which a serial search is quicker than epochs
+_MOST_RELOCATED = 2**19  # rows, for each of which that search holds up to a hundred bytes
 _PATIENCE = 6  # trials that may fail in a row
 
 
@@ -103,14 +104,12 @@ def search(
 
 def _relocated(rows: Rows, k: int, effort: float, rng: np.random.Generator) -> Start | None:
     """The start of `Relocation`, if it suits these rows. Far from the origin its sums lose their digits."""
-    if rows.engine.partition is None or rows.n_present > _FEW_BATCHES * _center_rows(rows):
+    if not rows.engine.partition or rows.n_present > min(_FEW_BATCHES * _center_rows(rows), _MOST_RELOCATED):
         return None
     if is_converted(rows) and rows.shape[0] > most_rows(rows):
         return None
-    x, present = (
-        rows.engine.prepare(rows.values, rows.space, rows.omitted),
-        rows.present(np.arange(rows.n_present)),
-    )
+    x = rows.engine.prepare(rows.values, rows.space, rows.omitted)
+    present = rows.present(np.arange(rows.n_present))
     partition = rows.engine.partition(x, rows.weight, k, rows.space.spherical)
     if not Relocation(partition, rng.permutation(present), k, rng).run(effort).is_reliable:
         return None
