@@ -129,3 +129,10 @@ def test_coinciding_clusters_lower_m_or_warn():
     assert xc.GustafsonKessel(3, random_state=0).fit(X).m_ < 2
     with pytest.warns(ConvergenceWarning, match="coincide at m=2"):
         xc.GustafsonKessel(3, m=2, random_state=0).fit(X)
+
+
+def test_steps_that_vanish_faster_and_faster_end_on_the_repeated_rows():
+    X = np.repeat([[0.0, 0.0], [200.0, 200.0]], [1950, 50], axis=0)
+    for offset in np.geomspace(1e-3, 30, 40):
+        model = xc.GustafsonKessel(2, init=X[[0, -1]] + offset, tol=0, max_iter=12, random_state=0).fit(X)
+        assert_close(model.cluster_centers_, X[[0, -1]], atol=1e-9)

@@ -10,6 +10,7 @@ from .._xp import Array, widen
 from .model import SoftModel, Update
 
 _DEPTH = 5
+_VANISHED = 2.0**-52  # of the longest step. In units of a shorter one, the squares of others could overflow.
 
 
 class Anderson:
@@ -25,6 +26,7 @@ class Anderson:
         self._past: Array | None = None  # each row is a step and then its end; the latest comes first
         self._rest = 2  # plain steps to take before the next extrapolation
         self._rejections = 0
+        self._longest = 0.0  # of the steps
         self._extrapolated = False
         self._rounding = 100 * float(np.finfo(rows.space.dtype).eps)
 
@@ -46,7 +48,8 @@ class Anderson:
             self._rejections = 0
         self._rest -= 1
         size = float(update.clusters.shift.sum()) ** 0.5
-        self._extrapolated = self._rest < 0 and past is not None and size > 0
+        self._longest = max(self._longest, size)
+        self._extrapolated = self._rest < 0 and past is not None and size > _VANISHED * self._longest
         if not self._extrapolated:
             return None
         changes, n = (latest - past) / size, end.shape[1]
