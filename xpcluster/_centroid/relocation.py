@@ -89,12 +89,14 @@ class Relocation:
         trials_left, failures = effort * (4 + 3 * math.log2(self._k)), 0
         while trials_left > 0 and swept.is_reliable:
             costs = self._costs(swept)
+            usual = np.median(costs)
+            n_cheap = int(np.count_nonzero(costs < _CHEAP * usual))
             # Where the usual cluster is worth more than its scatter, a cheap one is half of a group.
-            parted = np.median(costs) > swept.objective / self._k
-            halved = parted and costs.min() < _CHEAP * np.median(costs)
+            parted = usual > swept.objective / self._k
+            halved = parted and n_cheap > 0
             if failures >= effort * (3 * _PATIENCE if halved else 1 if parted else _PATIENCE):
                 break
-            count = max(1, int(np.count_nonzero(costs < _CHEAP * np.median(costs))) // 2 >> failures)
+            count = max(1, n_cheap // 2 >> failures)
             if failures > 1:
                 costs *= np.cbrt(self._rng.standard_exponential(self._k))
             score = self._lottery_by_cluster if failures % 2 else self._lottery

@@ -27,16 +27,17 @@ class SparsePartition:
         self._step = max(1, _CALL_WORK // (k * (len(x.data) // x.shape[0] + 4)))
         self._sums = np.zeros((x.width, k + -k % DOUBLES))
         self._totals = np.zeros((3, k))
-        self._state = x, or_empty(weight), self.labels, self._sums, self._totals, np.empty(k + DOUBLES)
+        self._state = x, or_empty(weight), self.labels, self._sums, self._totals
 
     def place(self, rows: np.ndarray, labels: np.ndarray) -> None:
         _place(*self._state, rows.astype(np.int64, copy=False), labels.astype(np.int32, copy=False))
 
     def sweep(self, rows: np.ndarray) -> Swept:
         rows, (losses, margins) = rows.astype(np.int64, copy=False), np.empty((2, len(rows)))
-        costs, squares, n_moved = np.empty(self._k), 0.0, 0
+        scratch = np.empty(self._sums.shape[1]), np.empty(self._k)
+        squares, n_moved = 0.0, 0
         for span in spans(0, len(rows), self._step):
-            found = _sweep(*self._state, rows[span], self._spherical, costs, losses[span], margins[span])
+            found = _sweep(*self._state, rows[span], self._spherical, *scratch, losses[span], margins[span])
             squares, n_moved = squares + found[0], n_moved + found[1]
         mass, lengths = self._totals[:_COUNT, self._totals[_COUNT] > 0].clip(1e-300)
         objective = squares + (mass - 2 * np.sqrt(lengths) if self._spherical else -lengths / mass).sum()
@@ -79,7 +80,6 @@ def _place(
     labels: np.ndarray,
     sums: np.ndarray,
     totals: np.ndarray,
-    products: np.ndarray,
     rows: np.ndarray,
     targets: np.ndarray,
 ) -> None:
@@ -106,9 +106,9 @@ def _sweep(
     labels: np.ndarray,
     sums: np.ndarray,
     totals: np.ndarray,
-    products: np.ndarray,
     rows: np.ndarray,
     spherical: bool,
+    products: np.ndarray,
     costs: np.ndarray,
     losses: np.ndarray,
     margins: np.ndarray,
